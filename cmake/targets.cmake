@@ -1,0 +1,36 @@
+# weft_library(NAME [PUBLIC lib...] [PRIVATE lib...] [FOLDERS subfolder...])
+#
+# Makes the static library weft_NAME from the .cpp and .proto files of the current folder and of
+# FOLDERS. x/y.proto is included as "x/y.pb.h".
+function(weft_library name)
+  cmake_parse_arguments(arg "" "" "PUBLIC;PRIVATE;FOLDERS" ${ARGN})
+  set(target weft_${name})
+  add_library(${target} STATIC)
+  foreach(folder . ${arg_FOLDERS})
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
+    file(GLOB protos CONFIGURE_DEPENDS ${folder}/*.proto)
+    target_sources(${target} PRIVATE ${sources})
+    foreach(proto ${protos})
+      weft_add_proto(${target} ${proto})
+    endforeach()
+  endforeach()
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
+  target_include_directories(${target} PUBLIC ${weft_SOURCE_DIR})
+  target_link_libraries(${target} PUBLIC fmt::fmt ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+function(weft_add_proto target proto)
+  cmake_path(NORMAL_PATH proto)
+  file(RELATIVE_PATH stem ${weft_SOURCE_DIR} ${proto})
+  cmake_path(REMOVE_EXTENSION stem)
+  set(generated ${weft_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${generated})
+  add_custom_command(
+    OUTPUT ${generated}/${stem}.pb.cc ${generated}/${stem}.pb.h
+    COMMAND protobuf::protoc -I${weft_SOURCE_DIR} --cpp_out=${generated} ${proto}
+    DEPENDS ${proto})
+  set_source_files_properties(${generated}/${stem}.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1")
+  target_sources(${target} PRIVATE ${generated}/${stem}.pb.cc)
+  target_include_directories(${target} SYSTEM PUBLIC ${generated})
+  target_link_libraries(${target} PUBLIC protobuf::libprotobuf)
+endfunction()

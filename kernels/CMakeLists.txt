@@ -1,0 +1,1 @@
+weft_library(kernels PUBLIC weft_layouts)

@@ -1,0 +1,1 @@
+weft_library(compile PUBLIC weft_graph)

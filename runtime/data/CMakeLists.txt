@@ -1,0 +1,1 @@
+weft_library(data PUBLIC weft_cluster weft_kernels)

@@ -1,0 +1,71 @@
+// Examples by number, whatever the format of their files.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace weft {
+
+enum class Objective : uint8_t {
+  classify_images,
+  next_token,     // Example i is tokens i * context to (i + 1) * context inclusive.
+  masked_tokens,  // As in BERT: 15% of the positions of each example are predicted.
+};
+
+enum class Split : uint8_t { train, test };
+
+struct ImageShape {
+  int64_t rows = 0;
+  int64_t cols = 0;
+  int64_t channels = 0;
+  bool operator==(const ImageShape&) const = default;
+};
+
+struct DataRequest {
+  std::string path;
+  Objective objective = Objective::classify_images;
+  uint64_t seed = 0;        // Of a hold-out, and of masks.
+  bool needs_train = true;  // Otherwise data with only a test split will do.
+  ImageShape image;         // What a trained model takes; zeros leave it to the data.
+  int64_t classes = 0;      // Labels or tokens are below it; zero leaves classes to the data.
+  int64_t context = 0;      // Tokens in an example.
+  std::string tokenizer;    // A tokenizer.json, or empty.
+};
+
+struct DataInfo {
+  std::string format;  // "IDX"
+  int64_t train_examples = 0;
+  int64_t test_examples = 0;
+  ImageShape image;  // Zeros for text.
+  int64_t classes = 0;
+  std::vector<std::string> class_names;  // Empty where classes are just numbers.
+  int64_t context = 0;                   // Zero for images.
+  int64_t targets_per_example = 1;       // The sum of an example's weights.
+  uint64_t fingerprint = 0;              // Differs for other data; the same for a moved copy.
+  std::vector<std::string> notes;        // What the user should be told, such as a hold-out.
+};
+
+// Where one example goes. An image has `pixels` as [rows, cols, channels] in [0, 1], one label and
+// one weight. A text has `context` each of tokens, labels and weights. Weights are 0 or 1.
+struct Example {
+  std::span<float> pixels;
+  std::span<int32_t> tokens;
+  std::span<int32_t> labels;
+  std::span<float> weights;
+};
+
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+  virtual const DataInfo& info() const = 0;
+  // Safe to call from several threads. Masks differ from `epoch` to epoch.
+  virtual void read(Split split, int64_t index, int64_t epoch, const Example& example) const = 0;
+};
+
+// Finds the format from the content of the file or folder.
+std::unique_ptr<Dataset> open_dataset(const DataRequest& request);
+
+}  // namespace weft

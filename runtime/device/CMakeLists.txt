@@ -1,0 +1,1 @@
+weft_library(device PUBLIC weft_compile weft_cluster)

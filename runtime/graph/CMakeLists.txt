@@ -1,0 +1,1 @@
+weft_library(graph PUBLIC weft_layouts weft_kernels)

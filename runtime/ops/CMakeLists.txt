@@ -1,0 +1,1 @@
+weft_library(ops PUBLIC weft_graph)
