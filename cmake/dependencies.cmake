@@ -1,7 +1,7 @@
 # The libraries that weft links. launch/setup installs them.
 
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI REQUIRED COMPONENTS CXX)
+add_compile_definitions(OMPI_SKIP_MPICXX)
+find_package(MPI REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)

@@ -1,1 +1,1 @@
-weft_library(cluster PUBLIC weft_layouts MPI::MPI_CXX Threads::Threads)
+weft_library(cluster PUBLIC weft_layouts MPI::MPI_C Threads::Threads)
