@@ -1,0 +1,23 @@
+// Where one rank keeps its part of a tensor that outlives a step, such as a parameter.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kernels/dtype.h"
+#include "layouts/box.h"
+
+namespace weft {
+
+// Every rank lists the same tensors in the same order, also those of which it holds nothing.
+struct StoredTensor {
+  std::string name;
+  DType type = DType::f32;
+  std::vector<int64_t> shape;  // Of the whole tensor.
+  Box box;                     // This rank's part, which may be empty.
+  int64_t offset = 0;          // In bytes, in the device's state region. The box is dense there.
+  bool primary = false;        // True on exactly one of the ranks that hold this box.
+};
+
+}  // namespace weft
