@@ -1,0 +1,323 @@
+#include "tests/kernels/reference.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "kernels/random.h"
+
+namespace weft::test {
+namespace {
+
+using namespace kernels;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+double greater(double a, double b) { return std::isnan(a) || a > b ? a : b; }
+
+double apply(Fn fn, double a, double b, double c) {
+  const double k = std::sqrt(2 / std::numbers::pi);
+  const auto bend = [&] { return std::tanh(k * (a + 0.044715 * a * a * a)); };
+  switch (fn) {
+    case Fn::neg: return -a;
+    case Fn::abs: return std::abs(a);
+    case Fn::exp: return std::exp(a);
+    case Fn::log: return std::log(a);
+    case Fn::sqrt: return std::sqrt(a);
+    case Fn::tanh: return std::tanh(a);
+    case Fn::erf: return std::erf(a);
+    case Fn::sigmoid: return 1 / (1 + std::exp(-a));
+    case Fn::sin: return std::sin(a);
+    case Fn::cos: return std::cos(a);
+    case Fn::floor: return std::floor(a);
+    case Fn::relu: return greater(a, 0);
+    case Fn::gelu_tanh: return a * (1 + bend()) / 2;
+    case Fn::gelu_tanh_slope:
+      return (1 + bend()) / 2 + a * (1 - bend() * bend()) * k * (1 + 3 * 0.044715 * a * a) / 2;
+    case Fn::add: return a + b;
+    case Fn::sub: return a - b;
+    case Fn::mul: return a * b;
+    case Fn::div: return a / b;
+    case Fn::max: return greater(a, b);
+    case Fn::min: return -greater(-a, -b);
+    case Fn::pow: return std::pow(a, b);
+    case Fn::less: return a < b;
+    case Fn::less_equal: return a <= b;
+    case Fn::equal: return a == b;
+    default: return a != 0 ? b : c;
+  }
+}
+
+double uniform(uint64_t key, double step, double counter) {
+  return random_uniform(random_bits(key, static_cast<uint64_t>(step)),
+                        static_cast<uint64_t>(counter));
+}
+
+// The value of every term at element `at` of `inputs`.
+Values evaluate(const Expr& expr, const Values* inputs, size_t at) {
+  Values values;
+  values.reserve(expr.terms.size());
+  for (const Term& term : expr.terms) {
+    const auto input = [&](int i) { return inputs[term.args[i]][at]; };
+    const auto arg = [&](int i) { return i < arity(term.fn) ? values[term.args[i]] : 0; };
+    values.push_back(term.fn == Fn::input      ? static_cast<float>(input(0))
+                     : term.fn == Fn::constant ? term.value
+                     : term.fn == Fn::uniform  ? uniform(term.key, input(1), input(0))
+                                               : apply(term.fn, arg(0), arg(1), arg(2)));
+  }
+  return values;
+}
+
+double reduce(Reduction reduction, const Values& values) {
+  double sum = 0;
+  double most = -kInfinity;
+  double least = kInfinity;
+  for (double value : values) {
+    sum += value;
+    most = greater(most, value);
+    least = -greater(-least, -value);
+  }
+  if (reduction == Reduction::sum) return sum;
+  if (reduction == Reduction::min) return least;
+  if (reduction == Reduction::max || !std::isfinite(most)) return most;
+  sum = 0;
+  for (double value : values) sum += std::exp(value - most);
+  return most + std::log(sum);
+}
+
+// Calls visit(pixel of y, pixel of x, place in the window) for each pair that a window joins.
+template <class Visit>
+void sweep(const Extents& x, const Extents& y, Sweep rows, Sweep cols, Visit visit) {
+  for (int64_t pixel = 0; pixel < y[0] * y[1] * y[2]; ++pixel) {
+    for (int64_t tap = 0; tap < rows.size * cols.size; ++tap) {
+      const int64_t row = pixel / y[2] % y[1] * rows.stride - rows.padding + tap / cols.size;
+      const int64_t col = pixel % y[2] * cols.stride - cols.padding + tap % cols.size;
+      if (row < 0 || row >= x[1] || col < 0 || col >= x[2]) continue;
+      visit(pixel, (pixel / y[2] / y[1] * x[1] + row) * x[2] + col, tap);
+    }
+  }
+}
+
+// Works on dense copies of the views. The outputs start as zeros.
+struct Reference {
+  const Call& call;
+  std::vector<Values> in, out;
+
+  const Extents& of_input(int i) const { return call.inputs[i].extents; }
+  const Extents& of_output(int i) const { return call.outputs[i].extents; }
+
+  void operator()(const Map& map) {
+    const size_t results = map.expr.results.size();
+    for (size_t set = 0; set < map.segments; ++set) {
+      for (size_t at = 0; at < out[set * results].size(); ++at) {
+        const Values values = evaluate(map.expr, in.data() + set * in.size() / map.segments, at);
+        for (size_t r = 0; r < results; ++r) {
+          out[set * results + r][at] = values[map.expr.results[r]];
+        }
+      }
+    }
+  }
+
+  void operator()(const Reduce& kernel) {
+    for (size_t row = 0; row < out[0].size(); ++row) {
+      Values values;
+      for (size_t set = 0; set < kernel.segments; ++set) {
+        const Values* inputs = in.data() + set * in.size() / kernel.segments;
+        const size_t count = inputs->size() / out[0].size();
+        for (size_t i = 0; i < count; ++i) {
+          values.push_back(evaluate(kernel.expr, inputs, row * count + i)[kernel.expr.results[0]]);
+        }
+      }
+      out[0][row] = reduce(kernel.reduction, values);
+    }
+  }
+
+  void operator()(const Gemm& gemm) {
+    const int64_t m = of_input(0)[1], k = of_input(0)[2], n = of_input(1)[2];
+    for (int64_t at = 0; at < out[0].size(); ++at) {
+      double sum = (gemm.bias ? in[2][at % n] : 0) + (gemm.addend ? in.back()[at] : 0);
+      const int64_t a = at / n * k, b = at / n / m * k * n + at % n;
+      for (int64_t i = 0; i < k; ++i) sum += in[0][a + i] * in[1][b + i * n];
+      out[0][at] = gemm.relu ? greater(sum, 0) : sum;
+    }
+  }
+
+  void operator()(const Convolution& conv) {
+    const bool forward = conv.pass == Convolution::Pass::forward;
+    const bool to_input = conv.pass == Convolution::Pass::input_gradient;
+    const Extents& x = to_input ? of_output(0) : of_input(0);
+    const Extents& y = forward ? of_output(0) : of_input(to_input ? 0 : 1);
+    sweep(x, y, conv.rows, conv.cols, [&](int64_t y_pixel, int64_t x_pixel, int64_t tap) {
+      for (int64_t c = 0; c < x[3]; ++c) {
+        for (int64_t f = 0; f < y[3]; ++f) {
+          const int64_t xi = x_pixel * x[3] + c, yi = y_pixel * y[3] + f;
+          const int64_t wi = (tap * x[3] + c) * y[3] + f;
+          if (forward) {
+            out[0][yi] += in[0][xi] * in[1][wi];
+          } else if (to_input) {
+            out[0][xi] += in[0][yi] * in[1][wi];
+          } else {
+            out[0][wi] += in[0][xi] * in[1][yi];
+          }
+        }
+      }
+    });
+    for (size_t at = 0; conv.bias && at < out[0].size(); ++at) out[0][at] += in[2][at % y[3]];
+  }
+
+  void operator()(const Pool& pool) {
+    const bool forward = pool.pass == Pool::Pass::max || pool.pass == Pool::Pass::mean;
+    const Extents& x = forward ? of_input(0) : of_output(0);
+    const Extents& y = forward ? of_output(0) : of_input(0);
+    const auto window = static_cast<double>(pool.rows.size * pool.cols.size);
+    if (pool.pass == Pool::Pass::max) std::fill(out[0].begin(), out[0].end(), -kInfinity);
+    sweep(x, y, pool.rows, pool.cols, [&](int64_t y_pixel, int64_t x_pixel, int64_t tap) {
+      for (int64_t c = 0; c < x[3]; ++c) {
+        const int64_t xi = x_pixel * x[3] + c, yi = y_pixel * x[3] + c;
+        if (pool.pass == Pool::Pass::mean) out[0][yi] += in[0][xi] / window;
+        if (pool.pass == Pool::Pass::mean_gradient) out[0][xi] += in[0][yi] / window;
+        if (pool.pass == Pool::Pass::max_gradient && in[1][yi] == tap) out[0][xi] += in[0][yi];
+        if (pool.pass == Pool::Pass::max && in[0][xi] > out[0][yi]) {
+          out[0][yi] = in[0][xi];
+          out[1][yi] = tap;
+        }
+      }
+    });
+  }
+
+  // Calls visit(element of the table, element of the picked rows) for each index in the table.
+  template <class Visit>
+  void pick(const Extents& table, int64_t first, Visit visit) {
+    for (int64_t i = 0; i < in[1].size(); ++i) {
+      const int64_t row = static_cast<int64_t>(in[1][i]) - first;
+      for (int64_t w = 0; row >= 0 && row < table[1] && w < table[2]; ++w) {
+        visit((i / of_input(1)[1] * table[1] + row) * table[2] + w, i * table[2] + w);
+      }
+    }
+  }
+
+  void operator()(const Gather& gather) {
+    pick(of_input(0), gather.first, [&](int64_t t, int64_t p) { out[0][p] = in[0][t]; });
+  }
+
+  void operator()(const ScatterAdd& scatter) {
+    pick(of_output(0), scatter.first, [&](int64_t t, int64_t p) { out[0][t] += in[0][p]; });
+  }
+
+  void operator()(const Scan& scan) {
+    const int64_t n = of_input(0)[1], inner = of_input(0)[2];
+    for (int64_t lane = 0; lane < of_input(0)[0] * inner; ++lane) {
+      double sum = 0;
+      for (int64_t i = 0; i < n; ++i) {
+        const int64_t at =
+            (lane / inner * n + (scan.reverse ? n - 1 - i : i)) * inner + lane % inner;
+        out[0][at] = sum += in[0][at];
+      }
+    }
+  }
+
+  void operator()(const LayerNorm& norm) {
+    const int64_t width = of_input(0)[1];
+    for (int64_t row = 0; row < of_input(0)[0]; ++row) {
+      const double* x = in[0].data() + row * width;
+      double mean = 0, variance = 0;
+      for (int64_t i = 0; i < width; ++i) mean += x[i] / width;
+      for (int64_t i = 0; i < width; ++i) variance += (x[i] - mean) * (x[i] - mean) / width;
+      out[1][row] = mean;
+      out[2][row] = 1 / std::sqrt(variance + norm.epsilon);
+      for (int64_t i = 0; i < width; ++i) {
+        out[0][row * width + i] = (x[i] - mean) * out[2][row] * in[1][i] + in[2][i];
+      }
+    }
+  }
+
+  void operator()(const LayerNormGradient& /*kernel*/) {
+    const int64_t width = of_input(0)[1];
+    for (int64_t row = 0; row < of_input(0)[0]; ++row) {
+      const double* dy = in[0].data() + row * width;
+      const auto unit = [&](int64_t i) {
+        return (in[1][row * width + i] - in[3][row]) * in[4][row];
+      };
+      double shift = 0, stretch = 0;
+      for (int64_t i = 0; i < width; ++i) {
+        shift += dy[i] * in[2][i] / width;
+        stretch += dy[i] * in[2][i] * unit(i) / width;
+        out[1][i] += dy[i] * unit(i);
+        out[2][i] += dy[i];
+      }
+      for (int64_t i = 0; i < width; ++i) {
+        out[0][row * width + i] = in[4][row] * (dy[i] * in[2][i] - shift - unit(i) * stretch);
+      }
+    }
+  }
+
+  // The gradient starts from q, k and v again; it does not read the stored out and log_sum_exp.
+  void operator()(const Attention& kernel) {
+    const int64_t queries = of_input(0)[2], keys = of_input(1)[2], depth = of_input(0)[3];
+    const auto dot = [&](const Values& a, int64_t i, const Values& b, int64_t j) {
+      double sum = 0;
+      for (int64_t d = 0; d < depth; ++d) sum += a[i * depth + d] * b[j * depth + d];
+      return sum;
+    };
+    const auto add = [&](Values& a, int64_t i, double weight, const Values& b, int64_t j) {
+      for (int64_t d = 0; d < depth; ++d) a[i * depth + d] += weight * b[j * depth + d];
+    };
+    for (int64_t q = 0; q < in[0].size() / depth; ++q) {
+      const int64_t key0 = q / queries * keys;
+      const int64_t seen =
+          kernel.causal ? std::min(keys, kernel.first_query + q % queries + 1) : keys;
+      Values weight(seen), kept(seen, 1), slope(seen);
+      for (int64_t j = 0; j < seen; ++j) weight[j] = kernel.scale * dot(in[0], q, in[1], key0 + j);
+      const double total = reduce(Reduction::log_sum_exp, weight);
+      double mean_slope = 0;
+      for (int64_t j = 0; j < seen; ++j) {
+        weight[j] = std::exp(weight[j] - total);
+        if (kernel.dropout > 0) {
+          const double draw = uniform(kernel.key, in.back()[0], in[in.size() - 2][q * keys + j]);
+          kept[j] = draw >= kernel.dropout ? 1 / (1.0 - kernel.dropout) : 0;
+        }
+        if (kernel.gradient) slope[j] = kept[j] * dot(in[5], q, in[2], key0 + j);
+        if (!kernel.gradient) add(out[0], q, weight[j] * kept[j], in[2], key0 + j);
+        mean_slope += weight[j] * slope[j];
+      }
+      if (!kernel.gradient) out[1][q] = total;
+      for (int64_t j = 0; kernel.gradient && j < seen; ++j) {
+        const double score_slope = kernel.scale * weight[j] * (slope[j] - mean_slope);
+        add(out[0], q, score_slope, in[1], key0 + j);
+        add(out[1], key0 + j, score_slope, in[0], q);
+        add(out[2], key0 + j, weight[j] * kept[j], in[5], q);
+      }
+    }
+  }
+};
+
+}  // namespace
+
+std::vector<int64_t> places_of(const View& view) {
+  std::vector<int64_t> places{view.offset};
+  for (int d = 0; d < view.rank(); ++d) {
+    std::vector<int64_t> finer;
+    for (int64_t place : places) {
+      for (int64_t i = 0; i < view.extents[d]; ++i) finer.push_back(place + i * view.strides[d]);
+    }
+    places = std::move(finer);
+  }
+  return places;
+}
+
+std::vector<Values> reference(const Call& call, const std::vector<Values>& buffers) {
+  Reference work{call};
+  for (const View& view : call.inputs) {
+    Values& values = work.in.emplace_back();
+    for (int64_t place : places_of(view)) {
+      values.push_back(view.is_counter() ? static_cast<double>(place)
+                                         : buffers[view.buffer].at(place));
+    }
+  }
+  for (const View& view : call.outputs) work.out.emplace_back(view.elements());
+  std::visit(work, call.kernel);
+  return std::move(work.out);
+}
+
+}  // namespace weft::test
