@@ -1,1 +1,1 @@
-weft_library(cluster PUBLIC weft_layouts MPI::MPI_C Threads::Threads)
+weft_library(cluster PUBLIC weft_layouts Threads::Threads PRIVATE MPI::MPI_C)

@@ -1,0 +1,84 @@
+// Ends the job, with one message, when a rank fails, dies, freezes or is cut off.
+//
+// A thread on every rank sends heartbeats to rank 0, which answers them. The thread beats however
+// long the rank computes, so a slow rank is not a silent one. Rank 0 speaks for the job. If rank 0
+// is the silent one, the others speak in turn, and the first to do so ends the rest.
+#pragma once
+
+#include <pthread.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include "runtime/cluster/liveness.h"
+#include "runtime/cluster/shared_memory.h"
+#include "runtime/cluster/wait.h"
+
+namespace weft {
+
+class Cluster;
+
+// Writes "weft: error: MESSAGE" as one line to stderr.
+void print_error(std::string_view message);
+
+// Ends the process unless it is destroyed in time. For calls into MPI that cannot be polled.
+class Deadline {
+ public:
+  Deadline(double seconds, const std::string& problem);
+  ~Deadline();
+  Deadline(const Deadline&) = delete;
+  Deadline& operator=(const Deadline&) = delete;
+
+ private:
+  SharedCounter met_;
+  std::thread thread_;
+};
+
+class Watchdog {
+ public:
+  // Collective.
+  explicit Watchdog(Cluster& cluster);
+  ~Watchdog();
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+
+  void set_timeout(double seconds);
+  void set_step(int64_t step);
+  void waiting_for(std::string_view what);
+  // Hands this rank's error to the job, and waits for the end.
+  [[noreturn]] void fail(int status, std::string_view message);
+
+ private:
+  void run();
+  void listen(double elapsed);
+  void beat();
+  void check_neighbour();
+  void judge_as_first(double timeout);
+  void judge_as_other(double timeout);
+  std::vector<int> silent_ranks(double seconds) const;
+  std::string describe_death(int rank) const;
+  [[noreturn]] void end_job(int status, std::string_view message);
+  // Held by a rank's thread for life, so that the kernel marks it when the process dies.
+  pthread_mutex_t* lifeline(int local_rank) const;
+
+  Cluster& cluster_;
+  SharedMemory lifelines_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Heartbeat mine_;
+  double timeout_;
+  bool stopping_ = false;
+
+  // Only the thread touches these.
+  std::vector<Record> records_;
+  double failure_seconds_ = 0;  // Since the first news of a failure or a death.
+  bool named_silent_ = false;
+  std::thread thread_;
+};
+
+}  // namespace weft
