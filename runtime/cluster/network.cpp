@@ -52,6 +52,8 @@ struct Network::State {
 Network::Network() : state_(std::make_unique<State>()) {
   // Looking for fast fabrics takes 0.2 s, and one host has no use for them.
   if (on_one_host()) setenv("OMPI_MCA_pml", "ob1", /*overwrite=*/0);
+  // Containers forbid reading another process's memory, and Open MPI complains at every message.
+  setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", /*overwrite=*/0);
   int threading = 0;
   check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &threading), "MPI_Init_thread");
   if (threading != MPI_THREAD_MULTIPLE) fail("this MPI was built without MPI_THREAD_MULTIPLE");

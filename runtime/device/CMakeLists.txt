@@ -1,1 +1,1 @@
-weft_library(device PUBLIC weft_compile weft_cluster)
+weft_library(device FOLDERS cpu PUBLIC weft_compile weft_cluster PRIVATE ${CMAKE_DL_LIBS})

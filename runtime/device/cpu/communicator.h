@@ -1,0 +1,57 @@
+// The collectives of CPU ranks: through shared memory inside a host, and through MPI between hosts.
+// Sums are taken in the members' order, so every run and every member gets the same bits.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/cluster/cluster.h"
+#include "runtime/compile/program.h"
+#include "runtime/device/cpu/stage.h"
+
+namespace weft {
+
+class Communicator {
+ public:
+  // One part, seen as a row of equal blocks of which the last may be short or missing. In bytes.
+  struct Piece {
+    const std::byte* input = nullptr;
+    std::byte* output = nullptr;
+    int64_t block = 0;
+    int64_t total = 0;
+  };
+
+  // A collective made ready to run. Its fields are the communicator's own.
+  struct Plan {
+    Collective collective;
+    Team team;
+    Team inside, across;  // The two levels of an all-reduce, if every host has as many members.
+    std::string description;
+    std::vector<Piece> pieces, own_blocks;
+  };
+
+  // Collective over all ranks.
+  explicit Communicator(Cluster& cluster);
+
+  // Not collective.
+  Plan plan(const Collective& collective, const Group& group) const;
+
+  // Returns when this rank's outputs are complete, and allocates nothing. `buffers` holds the
+  // address of each of the program's buffers.
+  void run(Plan& plan, std::span<std::byte* const> buffers);
+
+ private:
+  Stage& stage_for(const Team& team) { return team.one_host ? *shared_ : *remote_; }
+  Team team_of(std::vector<int> ranks) const;
+  void all_reduce(Plan& plan);
+  void exchange(const Plan& plan);
+
+  Cluster& cluster_;
+  std::unique_ptr<Stage> shared_;
+  std::unique_ptr<Stage> remote_;
+};
+
+}  // namespace weft

@@ -1,0 +1,5 @@
+foreach(program collectives_ranks scenario_ranks)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE weft_device)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${weft_BINARY_DIR}/tests/bin)
+endforeach()
