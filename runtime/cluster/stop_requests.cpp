@@ -1,6 +1,8 @@
 #include "runtime/cluster/stop_requests.h"
 
 #include <atomic>
+#include <cstdlib>
+#include <ctime>
 
 #include "layouts/text.h"
 #include "runtime/cluster/descriptor.h"
@@ -12,17 +14,30 @@ constexpr std::array<int, 3> kSignals = {SIGTERM, SIGUSR1, SIGINT};
 
 // A signal handler can reach nothing but a global.
 std::atomic<int> last_signal{0};
+std::atomic<int64_t> first_interrupt_ms{0};
 
-void remember(int signal) { last_signal.store(signal); }
+void remember(int signal) {
+  last_signal.store(signal);
+  if (signal != SIGINT) return;
+  // One Ctrl-C can arrive twice: from the terminal, and from a program that hands it on.
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  const int64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+  int64_t first = 0;
+  if (!first_interrupt_ms.compare_exchange_strong(first, now_ms) && now_ms - first > 1000) {
+    std::_Exit(128 + SIGINT);
+  }
+}
 
 }  // namespace
 
 StopRequests::StopRequests(Cluster& cluster) : cluster_(cluster) {
   last_signal.store(0);
+  first_interrupt_ms.store(0);
   for (size_t i = 0; i < kSignals.size(); ++i) {
     struct sigaction action {};
     action.sa_handler = remember;
-    action.sa_flags = SA_RESTART | (kSignals[i] == SIGINT ? SA_RESETHAND : 0);
+    action.sa_flags = SA_RESTART;
     if (sigaction(kSignals[i], &action, &previous_[i]) != 0) {
       fail("cannot catch signal {}: {}", kSignals[i], describe_errno());
     }

@@ -1,1 +1,3 @@
-weft_library(train PUBLIC weft_ops weft_device weft_data)
+add_subdirectory(checkpoint)
+
+weft_library(train PUBLIC weft_ops weft_checkpoint)
