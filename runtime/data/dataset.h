@@ -33,18 +33,24 @@ struct DataRequest {
   int64_t classes = 0;      // Labels or tokens are below it; zero leaves classes to the data.
   int64_t context = 0;      // Tokens in an example.
   std::string tokenizer;    // A tokenizer.json, or empty.
+  // Of a trained model. Class folders then get these numbers, even where some are missing.
+  std::vector<std::string> class_names;
+  // The fingerprint of the data that a model was trained on, or zero. Without `needs_train`, other
+  // images that come without a split are all test examples, while these keep their hold-out.
+  uint64_t trained_on = 0;
 };
 
 struct DataInfo {
   std::string format;  // "IDX"
   int64_t train_examples = 0;
-  int64_t test_examples = 0;
-  ImageShape image;  // Zeros for text.
+  int64_t test_examples = 0;  // Zero only for a text too short to have one.
+  ImageShape image;           // Zeros for text.
   int64_t classes = 0;
   std::vector<std::string> class_names;  // Empty where classes are just numbers.
   int64_t context = 0;                   // Zero for images.
   int64_t targets_per_example = 1;       // The sum of an example's weights.
   uint64_t fingerprint = 0;              // Differs for other data; the same for a moved copy.
+  bool dark_background = false;          // Light figures on black, as in MNIST. See load_picture.
   std::vector<std::string> notes;        // What the user should be told, such as a hold-out.
 };
 
@@ -63,6 +69,8 @@ class Dataset {
   virtual const DataInfo& info() const = 0;
   // Safe to call from several threads. Masks differ from `epoch` to epoch.
   virtual void read(Split split, int64_t index, int64_t epoch, const Example& example) const = 0;
+  // Whether a read decodes a picture, and so is worth many threads.
+  virtual bool decodes() const { return false; }
 };
 
 // Finds the format from the content of the file or folder.

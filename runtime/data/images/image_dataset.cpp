@@ -1,0 +1,190 @@
+#include "runtime/data/images/image_dataset.h"
+
+#include <array>
+
+#include "layouts/text.h"
+#include "runtime/data/files.h"
+#include "runtime/data/images/csv.h"
+#include "runtime/data/images/folder.h"
+#include "runtime/data/images/idx.h"
+#include "runtime/data/images/lmdb.h"
+#include "runtime/data/images/sources.h"
+#include "runtime/data/permutation.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t kMaxHoldOut = 10'000;
+
+// Null for a CSV without labels.
+std::shared_ptr<ImageTable> read_table(const ImageSource& source, const TableHints& hints) {
+  switch (source.format) {
+    case ImageFormat::idx: return read_idx(source.path, source.labels, hints);
+    case ImageFormat::lmdb: return read_lmdb(source.path, hints);
+    case ImageFormat::csv: return read_csv(source.path, hints);
+    default: return read_class_folders(source.path, hints);
+  }
+}
+
+uint64_t fingerprint_of(const ImageTable& table, uint64_t seed) {
+  const std::array<uint64_t, 4> facts = {table.digest, static_cast<uint64_t>(table.shape.rows),
+                                         static_cast<uint64_t>(table.shape.cols),
+                                         hash_bytes(bytes_of(table.labels))};
+  return hash_bytes(bytes_of(facts), seed);
+}
+
+// Whether nearly all the edges of some images are black.
+bool has_dark_background(const ImageTable& table) {
+  const ImageShape shape = table.shape;
+  std::vector<float> pixels(values_in(shape));
+  const int64_t samples = std::min<int64_t>(table.size(), 32);
+  int64_t dark = 0;
+  int64_t all = 0;
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    table.read(sample * table.size() / samples, pixels);
+    for (int64_t row = 0; row < shape.rows; ++row) {
+      const bool whole_row = row == 0 || row == shape.rows - 1;
+      for (int64_t col = 0; col < shape.cols;
+           col += whole_row ? 1 : std::max<int64_t>(shape.cols - 1, 1), ++all) {
+        dark += pixels[(row * shape.cols + col) * shape.channels] < 0.1F ? 1 : 0;
+      }
+    }
+  }
+  return dark * 10 > all * 6;
+}
+
+class ImageDataset : public Dataset {
+ public:
+  explicit ImageDataset(const DataRequest& request) {
+    ImageSources sources = find_image_sources(request.path);
+    info_.format = to_string((sources.train ? *sources.train : sources.tests[0]).format);
+    TableHints hints{request.image, request.class_names};
+    const auto open_train = [&](const ImageSource& source) {
+      train_.table = read_table(source, hints);
+      if (!train_.table) refuse_unlabelled(source);
+      hints = {train_.table->shape, train_.table->class_names};
+    };
+
+    if (request.needs_train && !sources.train) {
+      if (sources.tests[0].path != request.path)
+        refuse("{} has a test split, but no training split.", request.path);
+      sources.train = sources.tests[0];
+      sources.tests.clear();
+    }
+    if (request.needs_train) open_train(*sources.train);
+    for (const ImageSource& source : sources.tests) {
+      test_.table = read_table(source, hints);
+      if (test_.table) {
+        if (source.path.parent_path() == std::filesystem::path(request.path).parent_path() &&
+            source.path != request.path) {
+          info_.notes.push_back(fmt::format("The test split is {}.", source.path.string()));
+        }
+        break;
+      }
+      if (!sources.train) refuse_unlabelled(source);
+      info_.notes.push_back(
+          fmt::format("{} has no labels, so it is not used.", source.path.string()));
+    }
+    if (!test_.table && !train_.table) open_train(*sources.train);
+
+    for (const Part* part : {&train_, &test_}) {
+      if (part->table) take_in(*part->table, request);
+    }
+    if (!test_.table) split_training_table(request);
+    info_.train_examples = train_.size();
+    info_.test_examples = test_.size();
+    info_.dark_background = has_dark_background(*(train_.table ? train_ : test_).table);
+  }
+
+  const DataInfo& info() const override { return info_; }
+  bool decodes() const override { return test_.table->decodes; }
+
+  void read(Split split, int64_t index, int64_t /*epoch*/, const Example& example) const override {
+    const Part& part = split == Split::train ? train_ : test_;
+    const int64_t record = part.records.empty() ? index : part.records[index];
+    part.table->read(record, example.pixels);
+    example.labels[0] = part.table->labels[record];
+    example.weights[0] = 1;
+  }
+
+ private:
+  struct Part {
+    std::shared_ptr<ImageTable> table;
+    std::vector<int64_t> records;  // Empty for all of them.
+    int64_t size() const {
+      return !records.empty() ? std::ssize(records) : table ? table->size() : 0;
+    }
+  };
+
+  [[noreturn]] static void refuse_unlabelled(const ImageSource& source) {
+    refuse("{} has pixels but no labels. Add a column named 'label'.", source.path.string());
+  }
+
+  void take_in(const ImageTable& table, const DataRequest& request) {
+    const bool first = info_.image.rows == 0;
+    const ImageShape wanted = first ? request.image : info_.image;
+    const auto differs = [](int64_t want, int64_t have) { return want != 0 && want != have; };
+    if (differs(wanted.rows, table.shape.rows) || differs(wanted.cols, table.shape.cols) ||
+        differs(wanted.channels, table.shape.channels)) {
+      refuse("{}: the {}images are {} (rows, columns, channels), but {} {}.", request.path,
+             first ? "" : "test ", to_string(table.shape),
+             first ? "the model takes" : "the training images are", to_string(wanted));
+    }
+    info_.image = table.shape;
+    info_.classes = std::max<int64_t>({info_.classes, request.classes, 2});
+    if (request.classes == 0)
+      info_.classes = std::max(info_.classes, std::ssize(table.class_names));
+    for (int64_t index = 0; index < table.size(); ++index) {
+      const int64_t label = table.labels[index];
+      if (request.classes != 0 && label >= request.classes) {
+        refuse(
+            "{}: the label is {}, but the model has {} classes, numbered 0 to {}. This data needs "
+            "--set classes={}.",
+            table.where(index), label, request.classes, request.classes - 1,
+            *std::max_element(table.labels.begin(), table.labels.end()) + 1);
+      }
+      info_.classes = std::max(info_.classes, label + 1);
+    }
+    if (first) info_.class_names = table.class_names;
+    if (!info_.class_names.empty()) {
+      for (int64_t extra = std::ssize(info_.class_names); extra < info_.classes; ++extra)
+        info_.class_names.push_back(std::to_string(extra));
+    }
+    info_.fingerprint = fingerprint_of(table, info_.fingerprint);
+    info_.notes.insert(info_.notes.end(), table.notes.begin(), table.notes.end());
+  }
+
+  // Both parts keep the order of the file.
+  void split_training_table(const DataRequest& request) {
+    test_.table = train_.table;
+    if (!request.needs_train && request.trained_on != 0 &&
+        request.trained_on != info_.fingerprint) {
+      train_ = {};
+      return;
+    }
+    const int64_t all = train_.size();
+    if (all < 2)
+      refuse("{} has one image, which cannot serve both training and testing.", request.path);
+    const int64_t held = std::clamp<int64_t>(all / 10, 1, kMaxHoldOut);
+    const Permutation shuffled(key_for(request.seed, SeedUse::hold_out), all);
+    std::vector<bool> is_held(all);
+    for (int64_t i = 0; i < held; ++i) is_held[shuffled(i)] = true;
+    for (int64_t i = 0; i < all; ++i) (is_held[i] ? test_ : train_).records.push_back(i);
+    info_.notes.push_back(
+        fmt::format("{} has no test split, so {} of its {} examples are held out for testing, "
+                    "chosen by seed {}.",
+                    request.path, format_count(held), format_count(all), request.seed));
+  }
+
+  DataInfo info_;
+  Part train_;
+  Part test_;
+};
+
+}  // namespace
+
+std::unique_ptr<Dataset> open_images(const DataRequest& request) {
+  return std::make_unique<ImageDataset>(request);
+}
+
+}  // namespace weft

@@ -1,0 +1,110 @@
+// Opening checks every record and notes where it lies. A step then reads its records with pread.
+#include "runtime/data/images/lmdb.h"
+
+#include "layouts/text.h"
+#include "runtime/data/images/caffe_record.h"
+#include "runtime/data/images/lmdb_walk.h"
+#include "runtime/data/images/resample.h"
+
+namespace weft {
+namespace {
+
+class LmdbTable : public ImageTable {
+ public:
+  LmdbTable(const std::filesystem::path& path, const TableHints& hints)
+      : file_(path), hint_(hints.shape) {
+    PixelRange range;
+    walk_lmdb(file_, [&](const LmdbRecord& entry) {
+      try {
+        const CaffeRecord record = parse_caffe_record(entry.value, hint_);
+        if (labels.empty()) decodes = record.encoded, shape = record.stored.shape;
+        if (record.encoded != decodes)
+          refuse("the database mixes encoded pictures and raw pixels.");
+        if (!decodes && record.stored.shape != shape) {
+          refuse("the image is {}, but the first one is {}.", to_string(record.stored.shape),
+                 to_string(shape));
+        }
+        for (const float value : record.floats) range.add(value);
+        labels.push_back(record.label);
+      } catch (const InputError& error) {
+        refuse("{}: {}", where_is(entry.key), error.what());
+      }
+      offsets_.push_back(entry.offset);
+      sizes_.push_back(static_cast<int32_t>(entry.value.size()));
+      digest = hash_bytes(entry.value, digest);
+    });
+    if (labels.empty()) refuse("{} is empty: it has no records.", file_.name());
+    divisor_ = range.divisor(file_.name(), notes);
+    if (!decodes) return;
+    const auto picture = [&](int64_t index) {
+      return blaming(index, [&] { return decode_picture(record_at(index).bytes, "the picture"); });
+    };
+    shape = choose_shape(size(), picture, hint_, file_.name(), notes);
+    check_shape(shape, file_.name());
+  }
+
+  void read(int64_t index, std::span<float> pixels) const override {
+    blaming(index, [&] {
+      const CaffeRecord record = record_at(index);
+      if (record.encoded) return decode_to_shape(record.bytes, "the picture", shape, pixels);
+      if (record.stored.shape != shape)
+        refuse("the record has changed since the database was opened.");
+      if (record.bytes.empty())
+        return scale_pixels(record.floats.data(), record.stored, divisor_, pixels);
+      scale_pixels(reinterpret_cast<const uint8_t*>(record.bytes.data()), record.stored, divisor_,
+                   pixels);
+    });
+  }
+
+  // Keys are not kept, so this looks for it.
+  std::string where(int64_t index) const override {
+    std::string place = file_.name();
+    walk_lmdb(file_, [&](const LmdbRecord& entry) {
+      if (entry.offset == offsets_[index]) place = where_is(entry.key);
+    });
+    return place;
+  }
+
+ private:
+  std::string where_is(std::string_view key) const {
+    return fmt::format("{}, key '{}'", file_.name(), printable(key, 100));
+  }
+
+  CaffeRecord record_at(int64_t index) const {
+    std::string value(sizes_[index], '\0');
+    file_.read(offsets_[index], value.data(), sizes_[index]);
+    return parse_caffe_record(value, hint_);
+  }
+
+  template <class Work>
+  std::invoke_result_t<Work> blaming(int64_t index, Work work) const {
+    try {
+      return work();
+    } catch (const InputError& error) {
+      refuse("{}: {}", LmdbTable::where(index), error.what());
+    }
+  }
+
+  InputFile file_;
+  ImageShape hint_;
+  std::vector<int64_t> offsets_;
+  std::vector<int32_t> sizes_;
+  float divisor_ = 255;
+};
+
+}  // namespace
+
+bool is_lmdb(std::string_view head) {
+  return head.size() >= 20 && head.substr(16, 4) == "\xDE\xC0\xEF\xBE";
+}
+
+std::unique_ptr<ImageTable> read_lmdb(const std::filesystem::path& path, const TableHints& hints) {
+  const std::filesystem::path file = std::filesystem::is_directory(path) ? path / "data.mdb" : path;
+  if (const std::string head = read_head(file); !is_lmdb(head)) {
+    const std::string what = describe_wrong_file(head);
+    refuse("{} is {}.", file.string(), what.empty() ? "not a 64-bit LMDB database" : what);
+  }
+  return std::make_unique<LmdbTable>(file, hints);
+}
+
+}  // namespace weft

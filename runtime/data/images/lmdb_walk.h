@@ -1,0 +1,20 @@
+// Lists the records of an LMDB file in the order of their keys.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "runtime/data/files.h"
+
+namespace weft {
+
+struct LmdbRecord {
+  std::string_view key;
+  std::string_view value;
+  int64_t offset = 0;  // Of the value in the file.
+};
+
+// Memory does not grow with the file. The views last until `visit` returns.
+void walk_lmdb(const InputFile& file, const std::function<void(const LmdbRecord&)>& visit);
+
+}  // namespace weft

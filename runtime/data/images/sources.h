@@ -1,0 +1,35 @@
+// Finds the image data in a file or folder by its content, and which of it is for training and
+// which for testing.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/data/split_names.h"
+
+namespace weft {
+
+// In the order of preference, where a folder has the same data in several formats.
+enum class ImageFormat : uint8_t { idx, lmdb, csv, folder };
+
+std::string to_string(ImageFormat format);
+
+struct ImageSource {
+  ImageFormat format = ImageFormat::idx;
+  std::filesystem::path path;
+  std::filesystem::path labels;  // Of IDX.
+  Role role = Role::unknown;
+};
+
+struct ImageSources {
+  std::optional<ImageSource> train;  // Or all the data, where nothing names a split.
+  std::vector<ImageSource> tests;    // Best first. Some may turn out to have no labels.
+};
+
+// Refuses a path with nothing to read, or with several data sets. A training split that is named
+// directly brings the test split that lies beside it.
+ImageSources find_image_sources(const std::filesystem::path& path);
+
+}  // namespace weft

@@ -1,0 +1,230 @@
+// Batch n goes into slot n % slots of a ring. Each thread fills its share of the rows and counts
+// the batch as filled; each rank counts it as released when it asks for the next one.
+#include "runtime/data/loader.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "layouts/text.h"
+#include "runtime/data/files.h"
+#include "runtime/data/permutation.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t kRingBytes = 8 << 20;
+constexpr int64_t kBytesPerThread = 1 << 20;
+constexpr int64_t kMaxThreads = 16;
+// Added to a counter by whoever leaves, so that nobody waits on it again.
+constexpr int64_t kGone = int64_t{1} << 60;
+
+struct RowWidths {
+  explicit RowWidths(const DataInfo& info)
+      : pixels(info.image.rows * info.image.cols * info.image.channels),
+        tokens(info.context),
+        targets(std::max<int64_t>(info.context, 1)) {}
+  int64_t bytes() const { return 4 * (pixels + tokens + 2 * targets); }
+
+  int64_t pixels;
+  int64_t tokens;
+  int64_t targets;
+};
+
+template <class T>
+std::span<T> carve(std::byte*& at, int64_t count) {
+  return {reinterpret_cast<T*>(std::exchange(at, at + count * sizeof(T))),
+          static_cast<size_t>(count)};
+}
+
+std::vector<int64_t> rows_of_node(Cluster& cluster, const std::vector<Range>& mine, int64_t batch) {
+  const std::vector<std::string> all = cluster.all_gather(bytes_of(mine));
+  std::vector<bool> needed(batch);
+  for (const int rank : cluster.nodes()[cluster.node()].ranks) {
+    for (size_t at = 0; at < all[rank].size(); at += sizeof(Range)) {
+      Range rows;
+      std::memcpy(static_cast<void*>(&rows), all[rank].data() + at, sizeof rows);
+      if (!Range{0, batch}.contains(rows))
+        fail("Rows {} to {} are not in a batch of {}.", rows.begin, rows.end, batch);
+      for (int64_t row = rows.begin; row < rows.end; ++row) needed[row] = true;
+    }
+  }
+  std::vector<int64_t> rows;
+  for (int64_t row = 0; row < batch; ++row) {
+    if (needed[row]) rows.push_back(row);
+  }
+  return rows;
+}
+
+int choose_threads(const Dataset& dataset, int64_t rows, int64_t slot_bytes) {
+  const int64_t cores = std::clamp<int64_t>(std::thread::hardware_concurrency(), 1, kMaxThreads);
+  return static_cast<int>(
+      std::clamp<int64_t>(dataset.decodes() ? rows / 4 : slot_bytes / kBytesPerThread, 1, cores));
+}
+
+std::chrono::milliseconds delay_for_tests() {
+  const char* text = std::getenv("WEFT_SLOW_LOADER_MS");
+  return std::chrono::milliseconds(text == nullptr ? 0 : std::strtol(text, nullptr, 10));
+}
+
+}  // namespace
+
+struct Loader::Progress {
+  SharedCounter filled;
+  // A thread that ends early says why, and before which batch, counted from 1.
+  std::atomic<int64_t> ended_before;
+  bool bad_input;
+  char reason[4000];
+};
+
+int64_t Batch::place_of(Range rows) const {
+  const int64_t place = std::lower_bound(rows_.begin(), rows_.end(), rows.begin) - rows_.begin();
+  const int64_t last = place + rows.size() - 1;
+  if (last >= std::ssize(rows_) || rows_[place] != rows.begin || rows_[last] != rows.end - 1) {
+    fail("Rows {} to {} of the batch were not loaded on this node.", rows.begin, rows.end);
+  }
+  return place;
+}
+
+Loader::Loader(DataSource& source, const Batches& batches, const std::vector<Range>& rows)
+    : source_(source),
+      batches_(batches),
+      examples_(batches.split == Split::train ? source.info().train_examples
+                                              : source.info().test_examples) {
+  if (batches.batch < 1) refuse("A batch needs at least one example, not {}.", batches.batch);
+  if (examples_ == 0 && batches.steps > 0) {
+    refuse("The data has no {} examples.", batches.split == Split::train ? "training" : "test");
+  }
+  Cluster& cluster = source.cluster_;
+  node_rows_ = rows_of_node(cluster, rows, batches.batch);
+  slot_bytes_ =
+      ceil_div(std::max<int64_t>(std::ssize(node_rows_), 1) * RowWidths(source.info()).bytes(),
+               64) *
+      64;
+  slots_ = std::clamp<int64_t>(kRingBytes / slot_bytes_, 3, 8);
+
+  const Dataset* dataset = source.dataset();
+  const int threads =
+      dataset != nullptr ? choose_threads(*dataset, std::ssize(node_rows_), slot_bytes_) : 0;
+  thread_count_ =
+      std::stoi(cluster.all_gather(std::to_string(threads))[cluster.rank() - cluster.local_rank()]);
+  header_bytes_ = cluster.local_size() * int64_t{sizeof(SharedCounter)} +
+                  thread_count_ * int64_t{sizeof(Progress)};
+  memory_ = cluster.share(header_bytes_ + slots_ * slot_bytes_);
+  try {
+    for (int thread = 0; thread < threads; ++thread)
+      threads_.emplace_back([this, thread] { run_thread(thread); });
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+Loader::~Loader() { stop(); }
+
+void Loader::stop() {
+  stopping_ = true;
+  const Cluster& cluster = source_.cluster_;
+  for (int rank = 0; rank < cluster.local_size(); ++rank) {
+    // The first rank's threads may be waiting for any rank.
+    if (rank == cluster.local_rank() || cluster.local_rank() == 0) released_by(rank).add(kGone);
+  }
+  for (std::thread& thread : threads_) thread.join();
+}
+
+SharedCounter& Loader::released_by(int local_rank) const {
+  return reinterpret_cast<SharedCounter*>(memory_.data())[local_rank];
+}
+
+Loader::Progress& Loader::progress_of(int thread) const {
+  return reinterpret_cast<Progress*>(memory_.data() + header_bytes_)[-1 - thread];
+}
+
+Batch Loader::view(int64_t number) const {
+  const RowWidths widths(source_.info());
+  const int64_t rows = std::ssize(node_rows_);
+  const int64_t step = (batches_.first_step + number) % ceil_div(examples_, batches_.batch);
+  std::byte* at = memory_.data() + header_bytes_ + number % slots_ * slot_bytes_;
+  Batch batch;
+  batch.real_examples = std::min(batches_.batch, examples_ - step * batches_.batch);
+  batch.rows_ = node_rows_;
+  batch.all_ = {carve<float>(at, rows * widths.pixels), carve<int32_t>(at, rows * widths.tokens),
+                carve<int32_t>(at, rows * widths.targets), carve<float>(at, rows * widths.targets)};
+  return batch;
+}
+
+void Loader::fill(int64_t number, int thread) const {
+  const Batch batch = view(number);
+  const int64_t steps_per_epoch = ceil_div(examples_, batches_.batch);
+  const int64_t epoch = (batches_.first_step + number) / steps_per_epoch;
+  const int64_t first = (batches_.first_step + number) % steps_per_epoch * batches_.batch;
+  const Permutation shuffled(key_for(batches_.seed, SeedUse::shuffle, epoch), examples_);
+  const int64_t rows = std::ssize(node_rows_);
+  for (int64_t i = rows * thread / thread_count_; i < rows * (thread + 1) / thread_count_; ++i) {
+    const Range row{node_rows_[i], node_rows_[i] + 1};
+    const Example example{batch.part(batch.all_.pixels, row), batch.part(batch.all_.tokens, row),
+                          batch.part(batch.all_.labels, row), batch.part(batch.all_.weights, row)};
+    if (row.begin < batch.real_examples) {
+      const int64_t index = first + row.begin;
+      source_.dataset()->read(batches_.split, batches_.shuffle ? shuffled(index) : index, epoch,
+                              example);
+    } else {
+      std::fill(example.pixels.begin(), example.pixels.end(), 0.0F);
+      std::fill(example.tokens.begin(), example.tokens.end(), 0);
+      std::fill(example.labels.begin(), example.labels.end(), 0);
+      std::fill(example.weights.begin(), example.weights.end(), 0.0F);
+    }
+  }
+}
+
+void Loader::run_thread(int thread) {
+  Progress& progress = progress_of(thread);
+  const std::chrono::milliseconds delay = delay_for_tests();
+  int64_t number = 0;
+  try {
+    for (; number < batches_.steps; ++number) {
+      for (int rank = 0; rank < source_.cluster_.local_size(); ++rank) {
+        // A full ring is left to drain by half, so the thread takes a core from the step less
+        // often.
+        SharedCounter& released = released_by(rank);
+        if (released.value() <= number - slots_) released.wait_for(number - slots_ + slots_ / 2);
+      }
+      if (stopping_) fail("The first rank of this node closed its loader.");
+      std::this_thread::sleep_for(delay);
+      fill(number, thread);
+      progress.filled.add();
+    }
+  } catch (const std::exception& error) {
+    progress.bad_input = dynamic_cast<const InputError*>(&error) != nullptr;
+    std::string_view(error.what()).copy(progress.reason, sizeof progress.reason - 1);
+    progress.ended_before = number + 1;
+    progress.filled.add(kGone);
+  }
+}
+
+Batch Loader::next() {
+  if (taken_ == batches_.steps)
+    fail("A loader of {} batches was asked for one more.", batches_.steps);
+  Cluster& cluster = source_.cluster_;
+  if (taken_ > 0) released_by(cluster.local_rank()).add();
+  ++taken_;
+  for (int thread = 0; thread < thread_count_; ++thread) {
+    Progress& progress = progress_of(thread);
+    if (progress.filled.value() < taken_) {
+      cluster.waiting_for("the next batch from its node's loader");
+      progress.filled.wait_for(taken_);
+      cluster.waiting_for({});
+    }
+    if (const int64_t end = progress.ended_before; end != 0 && end <= taken_) {
+      if (progress.bad_input) throw InputError(progress.reason);
+      throw Error(progress.reason);
+    }
+  }
+  const Batch batch = view(taken_ - 1);
+  examples_loaded_ += std::lower_bound(node_rows_.begin(), node_rows_.end(), batch.real_examples) -
+                      node_rows_.begin();
+  return batch;
+}
+
+}  // namespace weft
