@@ -1,10 +1,10 @@
 // The scratch memory of each kernel of this back end, worked out on the host from sizes alone.
 #pragma once
 
-#include "kernels/call.h"
+#include "kernels/cpu/staging.h"
 
 namespace weft::kernels::cpu {
 
-inline int64_t scratch_bytes(const Call& /*call*/) { return 0; }
+inline int64_t scratch_bytes(const Call& call) { return stage(call).scratch_bytes; }
 
 }  // namespace weft::kernels::cpu

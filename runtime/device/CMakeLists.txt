@@ -1,1 +1,1 @@
-weft_library(device FOLDERS cpu PUBLIC weft_compile weft_cluster PRIVATE ${CMAKE_DL_LIBS})
+weft_library(device FOLDERS cpu PUBLIC weft_compile weft_cluster PRIVATE weft_cpu_kernels ${CMAKE_DL_LIBS})

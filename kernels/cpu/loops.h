@@ -1,0 +1,122 @@
+// The innermost loops of the CPU kernels. simd/ writes them once over a vector type, and is
+// compiled once for each instruction set; everything else in this folder is plain x86-64 that calls
+// them.
+//
+// simd/ includes this file, so it holds data and declarations only: the linker would keep any one
+// copy of an inline function, perhaps the one that this processor cannot run.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/call.h"
+
+namespace weft::kernels::cpu {
+
+// The floats of the widest vector, and of a cache line.
+constexpr int64_t kLine = 16;
+
+// Element i is data[i & mask]. A scalar has the mask 0, and kScalarCopies copies of its value.
+struct Operand {
+  const float* data;
+  int64_t mask;
+};
+constexpr int64_t kScalarCopies = 4 * kLine;
+
+// The part of a matrix product that fits the registers:
+//   c[i][j] = relu?(sum over k of a[a_rows[i] + a_steps[k]] * b[k][j] + bias[j] + addend[i][j])
+// The two tables let `a` be a matrix, its transpose, or the windows of an image. The rows of `b`
+// are read in whole vectors, and what lies past `columns` has no effect.
+struct Tile {
+  const float* a;
+  const int64_t* a_rows;
+  const int64_t* a_steps;
+  const float* b;
+  int64_t b_stride;
+  float* c;
+  int64_t c_stride;
+  int64_t depth;
+  int64_t columns;
+  const float* bias;    // Or null.
+  const float* addend;  // Or null. It has the stride of `c`.
+  bool relu;
+  // Cache lines to fetch meanwhile, one in every kStepsPerFetch steps at most.
+  const float* const* fetch;
+  int64_t fetches;
+};
+constexpr int kMaxTileRows = 8;
+constexpr int kMaxTileVectors = 4;
+constexpr int64_t kStepsPerFetch = 2;
+
+// One image of a Pool call. `large` is x or dx, and `small` is y or dy.
+struct PoolImage {
+  Pool pool;
+  int64_t large_rows, large_cols, small_rows, small_cols, channels;
+  float* large;
+  float* small;
+  int32_t* which;
+};
+
+// Rows of a LayerNorm call or of its gradient, which adds to `dgain` and `dbias`.
+struct NormRows {
+  int64_t rows, width;
+  const float *x, *gain, *bias, *dy;
+  float *y, *mean, *scale, *dx, *dgain, *dbias;
+  float epsilon;
+};
+
+// Attention's scores for a few queries, as [keys, kQueryBlock], so that a softmax never has to
+// look across a vector. Query i sees the keys up to last_key + i.
+constexpr int64_t kQueryBlock = 32;
+struct Scores {
+  float* values;
+  int64_t keys, queries, last_key;
+  float scale;
+  const float* draws;  // Like `values`, the uniform numbers of dropout; or null.
+  float dropout;
+  float* log_sum_exp;  // [kQueryBlock]
+};
+
+struct Loops {
+  const char* name;
+  int64_t lanes;
+
+  // `to` may be one of the operands. Indexed by Fn.
+  void (*apply[static_cast<int>(Fn::select) + 1])(float* to, const Operand* args, int64_t n);
+  // Indexed by Reduction.
+  float (*fold[4])(const float* from, int64_t n);
+  void (*uniform)(float* to, int64_t n, uint64_t key, uint64_t counter, uint64_t stride);
+
+  void (*fill)(float* to, float value, int64_t n);
+  // These three take `from` as [rows, cols]. The last writes [cols, rows].
+  using Move = void (*)(float* to, int64_t to_stride, const float* from, int64_t from_stride,
+                        int64_t rows, int64_t cols);
+  Move copy, accumulate, transpose;
+  float (*dot)(const float* a, const float* b, int64_t n);
+
+  // tile[v - 1][r - 1] works on r rows of v vectors, for r up to tile_rows[v - 1].
+  void (*tile[kMaxTileVectors][kMaxTileRows])(const Tile&);
+  int64_t tile_rows[kMaxTileVectors];
+  int64_t tile_vectors;  // The greatest v.
+  int64_t best_vectors;  // The v that is fastest on wide matrices.
+
+  void (*pool)(const PoolImage&);
+  void (*layer_norm)(const NormRows&);
+  void (*layer_norm_gradient)(const NormRows&);
+  // Turns scores into weights after dropout, and writes log_sum_exp.
+  void (*softmax)(const Scores&);
+  // The same from log_sum_exp. It also turns `slopes` from the gradient of those weights into that
+  // of the scores. `shifts` holds each query's out . dout.
+  void (*softmax_gradient)(const Scores&, float* slopes, const float* shifts);
+};
+
+namespace sse2 {
+Loops make_loops();
+}
+namespace avx2 {
+Loops make_loops();
+}
+namespace avx512 {
+Loops make_loops();
+}
+
+}  // namespace weft::kernels::cpu

@@ -1,0 +1,201 @@
+// The loops of pooling, layer normalization and attention's softmax.
+#include "kernels/cpu/simd/math.h"
+
+namespace weft::kernels::cpu::WEFT_ISA {
+namespace {
+
+// The places [begin, end) of a window that lie inside the input; place 0 is at index `origin`.
+struct Reach {
+  int64_t origin, begin, end;
+};
+
+WEFT_INLINE Reach reach_of(const Sweep& sweep, int64_t output, int64_t extent) {
+  const int64_t origin = output * sweep.stride - sweep.padding;
+  return {origin, origin < 0 ? -origin : 0, lesser(sweep.size, extent - origin)};
+}
+
+// Whether each input index lies in exactly one window, and each window inside the input.
+bool tiles_exactly(const Sweep& sweep, int64_t outputs, int64_t extent) {
+  return sweep.padding == 0 && sweep.size == sweep.stride && outputs * sweep.size == extent;
+}
+
+// A kSize other than 0 promises square windows of that size which tile the image exactly.
+template <Pool::Pass pass, int kSize>
+void pool_as(const PoolImage p) {
+  using enum Pool::Pass;
+  const int64_t channels = p.channels, window_cols = kSize > 0 ? kSize : p.pool.cols.size;
+  const auto area = static_cast<float>(p.pool.rows.size * window_cols);
+  if (kSize == 0 && (pass == max_gradient || pass == mean_gradient)) {
+    __builtin_memset(p.large, 0, p.large_rows * p.large_cols * channels * sizeof(float));
+  }
+  auto* all_which = reinterpret_cast<float*>(p.which);
+  for (int64_t row = 0, at = 0; row < p.small_rows; ++row) {
+    const Reach rows =
+        kSize > 0 ? Reach{row * kSize, 0, kSize} : reach_of(p.pool.rows, row, p.large_rows);
+    for (int64_t col = 0; col < p.small_cols; ++col, at += channels) {
+      const Reach cols =
+          kSize > 0 ? Reach{col * kSize, 0, kSize} : reach_of(p.pool.cols, col, p.large_cols);
+      each_vector(
+          channels, [&](int64_t c, int64_t n) __attribute__((always_inline)) {
+            Floats value = pass == max    ? splat(-kInfinity)
+                           : pass == mean ? Floats{}
+                                          : get(p.small + at + c, n);
+            Ints which = pass == max_gradient
+                             ? bits_of(get(all_which + at + c, n))
+                             : Ints{} + static_cast<int>(rows.begin * window_cols + cols.begin);
+            if (pass == mean_gradient) value /= area;
+            _Pragma("GCC unroll 2") for (int64_t i = rows.begin; i < rows.end; ++i) {
+              _Pragma("GCC unroll 2") for (int64_t j = cols.begin; j < cols.end; ++j) {
+                float* x =
+                    p.large + ((rows.origin + i) * p.large_cols + cols.origin + j) * channels + c;
+                const Ints place = Ints{} + static_cast<int>(i * window_cols + j);
+                if (pass == max) {
+                  const Floats next = get(x, n);
+                  which = next > value ? place : which;
+                  value = WEFT_ISA::max(value, next);
+                } else if (pass == mean) {
+                  value += get(x, n);
+                } else {
+                  const Floats share = pass == mean_gradient ? value
+                                       : which == place      ? value
+                                                             : Floats{};
+                  put(x, kSize > 0 ? share : get(x, n) + share, n);
+                }
+              }
+            }
+            if (pass == max) put(all_which + at + c, from_bits(which), n);
+            if (pass == max || pass == mean)
+              put(p.small + at + c, pass == max ? value : value / area, n);
+          });
+    }
+  }
+}
+
+void pool(const PoolImage& p) {
+  using enum Pool::Pass;
+  const bool halves = p.pool.rows.size == 2 && p.pool.cols.size == 2 &&
+                      tiles_exactly(p.pool.rows, p.small_rows, p.large_rows) &&
+                      tiles_exactly(p.pool.cols, p.small_cols, p.large_cols);
+  switch (p.pool.pass) {
+    case max: return halves ? pool_as<max, 2>(p) : pool_as<max, 0>(p);
+    case max_gradient: return halves ? pool_as<max_gradient, 2>(p) : pool_as<max_gradient, 0>(p);
+    case mean: return pool_as<mean, 0>(p);
+    case mean_gradient: return pool_as<mean_gradient, 0>(p);
+  }
+}
+
+// Rows are worked on in cache, in several passes, so the next ones are fetched during one of them.
+constexpr int64_t kFetchAhead = 1024;
+
+void layer_norm(const NormRows& rows) {
+  const NormRows r = rows;
+  const auto width = static_cast<float>(r.width);
+  for (int64_t row = 0; row < r.rows; ++row) {
+    const float* x = r.x + row * r.width;
+    float* y = r.y + row * r.width;
+    Floats total{}, squares{};
+    each_vector(r.width, [&](int64_t i, int64_t n) {
+      __builtin_prefetch(x + i + kFetchAhead, 0, 2);
+      total += get(x + i, n);
+    });
+    const float mean = r.mean[row] = sum_of(total) / width;
+    each_vector(r.width, [&](int64_t i, int64_t n) {
+      __builtin_prefetch(y + i + kFetchAhead, 0, 2);
+      const Floats centered = first_or(get(x + i, n) - mean, n, 0);
+      squares = fma(centered, centered, squares);
+    });
+    const float scale = r.scale[row] = 1 / __builtin_sqrtf(sum_of(squares) / width + r.epsilon);
+    each_vector(r.width, [&](int64_t i, int64_t n) {
+      put(y + i, fma((get(x + i, n) - mean) * scale, get(r.gain + i, n), get(r.bias + i, n)), n);
+    });
+  }
+}
+
+void layer_norm_gradient(const NormRows& rows) {
+  const NormRows r = rows;
+  const auto width = static_cast<float>(r.width);
+  for (int64_t row = 0; row < r.rows; ++row) {
+    const float *x = r.x + row * r.width, *dy = r.dy + row * r.width;
+    float* dx = r.dx + row * r.width;
+    const float mean = r.mean[row], scale = r.scale[row];
+    Floats shifts{}, stretches{};
+    each_vector(r.width, [&](int64_t i, int64_t n) {
+      __builtin_prefetch(x + i + kFetchAhead, 0, 2);
+      __builtin_prefetch(dy + i + kFetchAhead, 0, 2);
+      const Floats unit = (get(x + i, n) - mean) * scale, slope = get(dy + i, n);
+      const Floats gained = slope * get(r.gain + i, n);
+      shifts += gained;
+      stretches = fma(gained, unit, stretches);
+      put(r.dgain + i, fma(slope, unit, get(r.dgain + i, n)), n);
+      put(r.dbias + i, slope + get(r.dbias + i, n), n);
+    });
+    const float shift = sum_of(shifts) / width, stretch = sum_of(stretches) / width;
+    each_vector(r.width, [&](int64_t i, int64_t n) {
+      __builtin_prefetch(dx + i + kFetchAhead, 0, 2);
+      const Floats unit = (get(x + i, n) - mean) * scale;
+      put(dx + i, scale * (get(dy + i, n) * get(r.gain + i, n) - shift - unit * stretch), n);
+    });
+  }
+}
+
+// The scaled scores of `key` for the vector of queries from `query` on; -inf where it is hidden.
+WEFT_INLINE Floats score_of(const Scores& s, int64_t key, int64_t query) {
+  const Floats score = load(s.values + key * kQueryBlock + query) * s.scale;
+  const int64_t blind = key - s.last_key - query;
+  if (blind <= 0) return score;
+  return lane_numbers() < static_cast<int>(blind) ? splat(-kInfinity) : score;
+}
+
+WEFT_INLINE Floats dropped(const Scores& s, int64_t at, Floats x) {
+  if (s.draws == nullptr) return x;
+  return load(s.draws + at) >= s.dropout ? x * (1 / (1 - s.dropout)) : Floats{};
+}
+
+void softmax(const Scores& scores) {
+  const Scores s = scores;
+  for (int64_t query = 0; query < s.queries; query += kLanes) {
+    const int64_t keys = lesser(s.keys, s.last_key + query + kLanes);
+    Floats most = splat(-kInfinity), total{};
+    for (int64_t key = 0; key < keys; ++key) most = at_least(most, score_of(s, key, query));
+    for (int64_t key = 0; key < keys; ++key) {
+      const Floats weight = exp(score_of(s, key, query) - most);
+      total += weight;
+      store(s.values + key * kQueryBlock + query, weight);
+    }
+    const Floats share = 1 / total;
+    for (int64_t key = 0, at = query; key < s.keys; ++key, at += kQueryBlock) {
+      store(s.values + at, key < keys ? dropped(s, at, load(s.values + at) * share) : Floats{});
+    }
+    store(s.log_sum_exp + query, most + log(total));
+  }
+}
+
+void softmax_gradient(const Scores& scores, float* slopes, const float* shifts) {
+  const Scores s = scores;
+  for (int64_t query = 0; query < s.queries; query += kLanes) {
+    const int64_t keys = lesser(s.keys, s.last_key + query + kLanes);
+    const Floats total = load(s.log_sum_exp + query), shift = load(shifts + query);
+    int64_t at = query;
+    for (int64_t key = 0; key < keys; ++key, at += kQueryBlock) {
+      const Floats weight = exp(score_of(s, key, query) - total);
+      store(s.values + at, dropped(s, at, weight));
+      store(slopes + at, weight * s.scale * (dropped(s, at, load(slopes + at)) - shift));
+    }
+    for (; at < s.keys * kQueryBlock; at += kQueryBlock) {
+      store(s.values + at, Floats{});
+      store(slopes + at, Floats{});
+    }
+  }
+}
+
+}  // namespace
+
+void add_layers(Loops& loops) {
+  loops.pool = pool;
+  loops.layer_norm = layer_norm;
+  loops.layer_norm_gradient = layer_norm_gradient;
+  loops.softmax = softmax;
+  loops.softmax_gradient = softmax_gradient;
+}
+
+}  // namespace weft::kernels::cpu::WEFT_ISA

@@ -1,0 +1,92 @@
+// The register tile that does the arithmetic of GEMM, convolution and attention.
+#include "kernels/cpu/simd/vector.h"
+
+namespace weft::kernels::cpu::WEFT_ISA {
+namespace {
+
+// The sums fill three quarters of the vector registers; a row of b and one number of a, the rest.
+constexpr int kSums = kLanes == 16 ? 24 : 12;
+constexpr int kVectors = kLanes == 16 ? 4 : 3;
+
+constexpr int rows_for(int vectors) {
+  return kSums / vectors < kMaxTileRows ? kSums / vectors : kMaxTileRows;
+}
+
+template <int kRows, int kWidth>
+WEFT_INLINE void step(Floats (&sums)[kRows][kWidth], const float* const (&a)[kRows], int64_t at,
+                      const float* b) {
+  Floats row[kWidth];
+  WEFT_UNROLL for (int v = 0; v < kWidth; ++v) row[v] = load(b + v * kLanes);
+  WEFT_UNROLL for (int i = 0; i < kRows; ++i) {
+    const Floats factor = splat(a[i][at]);
+    WEFT_UNROLL for (int v = 0; v < kWidth; ++v) sums[i][v] = fma(factor, row[v], sums[i][v]);
+  }
+}
+
+template <int kRows, int kWidth>
+void tile(const Tile& t) {
+  const int64_t last = t.columns - (kWidth - 1) * kLanes;
+  const auto read = [&](const float* from, int v) {
+    return v + 1 < kWidth ? load(from + v * kLanes) : load(from + v * kLanes, last);
+  };
+  Floats sums[kRows][kWidth];
+  const float* a[kRows];
+  WEFT_UNROLL for (int v = 0; v < kWidth; ++v) {
+    const Floats start = t.bias != nullptr ? read(t.bias, v) : Floats{};
+    WEFT_UNROLL for (int i = 0; i < kRows; ++i) sums[i][v] = start;
+  }
+  WEFT_UNROLL for (int i = 0; i < kRows; ++i) {
+    a[i] = t.a + t.a_rows[i];
+    asm("" : "+r"(a[i]));  // Or the compiler adds the two parts up again in each step.
+  }
+
+  const float* b = t.b;
+  const int64_t b_stride = t.b_stride;
+  const int64_t* steps = t.a_steps;
+  for (const float *const *fetch = t.fetch, *const *end = fetch + t.fetches; fetch != end;
+       ++fetch) {
+    __builtin_prefetch(*fetch, 0, 2);
+    WEFT_UNROLL for (int k = 0; k < kStepsPerFetch; ++k, b += b_stride) step(sums, a, *steps++, b);
+  }
+  for (const int64_t* end = t.a_steps + t.depth; steps != end; b += b_stride) {
+    step(sums, a, *steps++, b);
+  }
+
+  const int64_t c_stride = t.c_stride;
+  if (const float* addend = t.addend) {
+    WEFT_UNROLL for (int i = 0; i < kRows; ++i, addend += c_stride) {
+      WEFT_UNROLL for (int v = 0; v < kWidth; ++v) sums[i][v] += read(addend, v);
+    }
+  }
+  if (t.relu) {
+    WEFT_UNROLL for (int i = 0; i < kRows; ++i) {
+      WEFT_UNROLL for (int v = 0; v < kWidth; ++v) sums[i][v] = at_least(sums[i][v], Floats{});
+    }
+  }
+  float* c = t.c;
+  WEFT_UNROLL for (int i = 0; i < kRows; ++i, c += c_stride) {
+    WEFT_UNROLL for (int v = 0; v + 1 < kWidth; ++v) store(c + v * kLanes, sums[i][v]);
+    store(c + (kWidth - 1) * kLanes, sums[i][kWidth - 1], last);
+  }
+}
+
+template <int kRows, int kWidth>
+void add_from(Loops& loops) {
+  loops.tile[kWidth - 1][kRows - 1] = tile<kRows, kWidth>;
+  loops.tile_rows[kWidth - 1] = kRows;
+  if constexpr (kRows < rows_for(kWidth)) {
+    add_from<kRows + 1, kWidth>(loops);
+  } else if constexpr (kWidth < kVectors) {
+    add_from<1, kWidth + 1>(loops);
+  }
+}
+
+}  // namespace
+
+void add_tiles(Loops& loops) {
+  add_from<1, 1>(loops);
+  loops.tile_vectors = kVectors;
+  loops.best_vectors = kLanes == 16 ? 4 : 2;
+}
+
+}  // namespace weft::kernels::cpu::WEFT_ISA

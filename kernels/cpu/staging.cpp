@@ -1,0 +1,101 @@
+#include "kernels/cpu/staging.h"
+
+#include <algorithm>
+
+namespace weft::kernels::cpu {
+namespace {
+
+class Stager {
+ public:
+  explicit Stager(Call call) : call_(std::move(call)) {}
+
+  void pad(Convolution convolution) {
+    const bool writes = convolution.pass == Convolution::Pass::input_gradient;
+    View& image = writes ? call_.outputs[0] : call_.inputs[0];
+    const View& y = convolution.pass == Convolution::Pass::forward ? call_.outputs[0]
+                                                                   : call_.inputs[writes ? 0 : 1];
+    Extents extents = image.extents;
+    bool fits = true;
+    for (int d : {1, 2}) {
+      const Sweep& sweep = d == 1 ? convolution.rows : convolution.cols;
+      extents[d] = y.extents[d] == 0 ? 0 : (y.extents[d] - 1) * sweep.stride + sweep.size;
+      fits = fits && sweep.padding == 0 && extents[d] <= image.extents[d];
+    }
+    if (fits) return;
+
+    const View padded = allocate(extents);
+    View outer = image, inner = padded;  // The pixels that both have.
+    for (int d : {1, 2}) {
+      int64_t& padding = (d == 1 ? convolution.rows : convolution.cols).padding;
+      const int64_t begin = std::max<int64_t>(padding, 0);
+      const int64_t end = std::min(extents[d], image.extents[d] + padding);
+      outer.extents[d] = inner.extents[d] = std::max<int64_t>(end - begin, 0);
+      outer.offset += (begin - padding) * outer.strides[d];
+      inner.offset += begin * inner.strides[d];
+      padding = 0;
+    }
+    std::vector<Call>& calls = writes ? after_ : staged_.calls;
+    const View& target = writes ? image : padded;
+    if (target.elements() > inner.elements()) {
+      calls.push_back({Map{{{{Fn::constant}}, {0}}}, {}, {target}});
+    }
+    writes ? copy(calls, inner, outer) : copy(calls, outer, inner);
+    image = padded;
+    call_.kernel = convolution;
+  }
+
+  void widen() {
+    for (View& view : call_.inputs) {
+      if (view.type != DType::bf16 || view.is_counter()) continue;
+      const View wide = allocate(view.extents);
+      copy(staged_.calls, view, wide);
+      view = wide;
+    }
+    for (View& view : call_.outputs) {
+      if (view.type != DType::bf16) continue;
+      const View wide = allocate(view.extents);
+      copy(after_, wide, view);
+      view = wide;
+    }
+  }
+
+  Staged finish() {
+    staged_.calls.push_back(std::move(call_));
+    staged_.calls.insert(staged_.calls.end(), after_.begin(), after_.end());
+    return std::move(staged_);
+  }
+
+ private:
+  View allocate(const Extents& extents) {
+    constexpr int64_t kAlignment = 64;
+    // Planning asks before there is a scratch buffer, and -1 would make the view a counter.
+    View view =
+        dense_view(std::max(call_.scratch, 0), DType::f32, extents, staged_.scratch_bytes / 4);
+    staged_.scratch_bytes += (4 * view.elements() + kAlignment - 1) / kAlignment * kAlignment;
+    return view;
+  }
+
+  static void copy(std::vector<Call>& calls, const View& from, const View& to) {
+    if (to.elements() > 0) calls.push_back({Map{identity_expr()}, {from}, {to}});
+  }
+
+  Call call_;
+  Staged staged_;
+  std::vector<Call> after_;
+};
+
+template <class... Kernels>
+bool is_one_of(const Kernel& kernel) {
+  return (std::holds_alternative<Kernels>(kernel) || ...);
+}
+
+}  // namespace
+
+Staged stage(const Call& call) {
+  Stager stager(call);
+  if (const auto* convolution = std::get_if<Convolution>(&call.kernel)) stager.pad(*convolution);
+  if (!is_one_of<Map, Reduce, Gather, ScatterAdd>(call.kernel)) stager.widen();
+  return stager.finish();
+}
+
+}  // namespace weft::kernels::cpu

@@ -1,0 +1,17 @@
+// Rewrites a call for kernels that know neither bf16 nor padding, by way of copies in its scratch.
+#pragma once
+
+#include "kernels/call.h"
+
+namespace weft::kernels::cpu {
+
+struct Staged {
+  std::vector<Call> calls;
+  int64_t scratch_bytes = 0;
+};
+
+// In the result only Map, Reduce, Gather and ScatterAdd meet bf16, and each window of a convolution
+// lies inside its image, the first one at its corner.
+Staged stage(const Call& call);
+
+}  // namespace weft::kernels::cpu

@@ -1,0 +1,83 @@
+#include "kernels/cpu/team.h"
+
+#include <xmmintrin.h>
+
+#include <chrono>
+#include <system_error>
+
+#include "layouts/text.h"
+
+namespace weft::kernels::cpu {
+
+FlushDenormals::FlushDenormals() : saved_(_mm_getcsr()) {
+  constexpr unsigned kResultsAndOperands = 0x8040;
+  _mm_setcsr(saved_ | kResultsAndOperands);
+}
+
+FlushDenormals::~FlushDenormals() { _mm_setcsr(saved_); }
+
+void Team::Signal::raise() {
+  count.fetch_add(1);
+  count.notify_one();
+}
+
+void Team::Signal::await(uint32_t target) const {
+  constexpr int kSpinsPerYield = 64;
+  constexpr std::chrono::milliseconds kPatience(3);
+  const auto start = std::chrono::steady_clock::now();
+  do {
+    for (int spin = 0; spin < kSpinsPerYield; ++spin) {
+      if (count.load(std::memory_order_acquire) == target) return;
+      _mm_pause();
+    }
+    // With more threads than cores, the one that is waited for may need this core.
+    std::this_thread::yield();
+  } while (std::chrono::steady_clock::now() - start < kPatience);
+  count.wait(target - 1);
+}
+
+Team::Team(int threads) : seats_(threads) {
+  try {
+    for (int i = 1; i < threads; ++i) seats_[i].thread = std::thread(&Team::serve, this, i);
+  } catch (const std::system_error& error) {
+    dismiss();
+    fail("Cannot start {} threads: {}. Try a smaller --threads.", threads, error.what());
+  }
+}
+
+Team::~Team() { dismiss(); }
+
+void Team::dismiss() {
+  task_ = nullptr;
+  for (Seat& seat : seats_) {
+    if (!seat.thread.joinable()) continue;
+    seat.started.raise();
+    seat.thread.join();
+  }
+}
+
+void Team::run(const Task& task, float* spaces, int64_t stride) {
+  task_ = &task;
+  spaces_ = spaces;
+  stride_ = stride;
+  for (int i = 1; i < task.workers; ++i) seats_[i].started.raise();
+  work(0);
+  for (int i = 1; i < task.workers; ++i) seats_[i].ended.await(seats_[i].started.count);
+}
+
+void Team::serve(int index) {
+  const FlushDenormals flush;
+  Seat& seat = seats_[index];
+  for (uint32_t turn = 1;; ++turn) {
+    seat.started.await(turn);
+    if (task_ == nullptr) return;
+    work(index);
+    seat.ended.raise();
+  }
+}
+
+void Team::work(int index) const {
+  task_->run({index, task_->workers, spaces_ + index * stride_, stride_});
+}
+
+}  // namespace weft::kernels::cpu
