@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
+#include <cstring>
 #include <list>
 
 #include "layouts/text.h"
@@ -48,6 +49,13 @@ struct Network::State {
 
   MPI_Request* next_request() { return &requests.emplace_back(MPI_REQUEST_NULL); }
 };
+
+std::string Network::version() {
+  char text[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+  int length = 0;
+  check(MPI_Get_library_version(text, &length), "MPI_Get_library_version");
+  return {text, std::strcspn(text, ",\n")};
+}
 
 Network::Network() : state_(std::make_unique<State>()) {
   // Looking for fast fabrics takes 0.2 s, and one host has no use for them.
@@ -184,8 +192,7 @@ std::optional<Network::Note> Network::poll() {
     MPI_Status status;
     check(MPI_Improbe(MPI_ANY_SOURCE, 0, state_->notes, &found, &message, &status), "MPI_Improbe");
     if (found == 0) {
-      if (!state_->arriving.empty() && misses == 0) misses = kProbes;
-      ++misses;
+      misses = state_->arriving.empty() ? misses + 1 : kProbes;
       continue;
     }
     check(MPI_Get_count(&status, MPI_BYTE, &length), "MPI_Get_count");

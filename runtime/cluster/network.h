@@ -13,6 +13,9 @@ namespace weft {
 
 class Network {
  public:
+  // "Open MPI v4.1.4". It needs no running MPI.
+  static std::string version();
+
   // Starts MPI, which a process can do only once.
   Network();
   ~Network();

@@ -1,4 +1,5 @@
 // Run under mpirun: `scenario_ranks NAME [RANK]` plays one good or bad turn of events on RANK.
+// With RELAUNCH set, it starts three ranks itself.
 #include <unistd.h>
 
 #include <csignal>
@@ -7,6 +8,7 @@
 
 #include "layouts/text.h"
 #include "runtime/cluster/cluster.h"
+#include "runtime/cluster/relaunch.h"
 #include "runtime/cluster/stop_requests.h"
 
 namespace weft {
@@ -37,10 +39,20 @@ int play(Cluster& cluster, const std::string& name, int culprit) {
   const bool guilty = culprit == cluster.rank() || culprit < 0;
   cluster.set_timeout(2);
   if (name == "describe") describe(cluster);
+  if (name.starts_with("say ") && cluster.rank() == 0) fmt::print("{}\n", name);
+  if (name == "hoard") cluster.share(int64_t{1} << 46);
   if (name == "differ") cluster.require_same("settings", guilty ? "a\nlr: 2\nb" : "a\nlr: 1\nb");
   if (name == "together") cluster.together([&] { misbehave(guilty ? "refuse" : ""); });
 
   StopRequests stop(cluster);
+  if (name == "idle") {
+    if (cluster.rank() == 0) fmt::print(stderr, "ready\n");
+    while (!stop.agreed()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    // Longer than mpirun would leave after a SIGTERM of its own.
+    std::this_thread::sleep_for(std::chrono::milliseconds(1200));
+    if (cluster.rank() == 0) fmt::print("saved\n");
+    return kStoppedStatus;
+  }
   for (int step = 1; step <= 5; ++step) {
     cluster.set_step(step);
     if (step == 3 && guilty) misbehave(name);
@@ -56,6 +68,9 @@ int play(Cluster& cluster, const std::string& name, int culprit) {
 }  // namespace weft
 
 int main(int argc, char** argv) try {
+  if (std::getenv("RELAUNCH") != nullptr && !weft::Cluster::launched()) {
+    weft::relaunch(3, {argv, argv + argc});
+  }
   weft::Cluster cluster;
   try {
     return weft::play(cluster, argv[1], argc > 2 ? std::stoi(argv[2]) : -1);
