@@ -30,3 +30,11 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings};-fno-semantic-interposition>")
 # GCC 12 sees overlapping copies in plain string concatenation (its bug 105329).
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
+
+set(WEFT_SANITIZE "" CACHE STRING "What to give -fsanitize, such as address,undefined or thread")
+if(WEFT_SANITIZE)
+  set(sanitize -fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  # Instrumented code makes GCC warn of faults that are not there.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${sanitize};-Wno-error>")
+  add_link_options(-fsanitize=${WEFT_SANITIZE})
+endif()

@@ -1,0 +1,35 @@
+// Checkpoint manifests. An input is tried as a whole file, and inside an envelope with the right
+// checksum, which no fuzzer would find by itself.
+#include <cstdlib>
+
+#include "runtime/data/files.h"
+#include "runtime/train/checkpoint/manifest.h"
+#include "runtime/train/checkpoint/manifest.pb.h"
+
+namespace {
+
+void try_manifest(std::string_view bytes) {
+  try {
+    const weft::Manifest manifest = weft::decode_manifest(bytes);
+    for (const weft::Shard& shard : manifest.shards) {
+      if (manifest.bytes_of(shard) <= 0) std::abort();
+    }
+    const std::string again = weft::encode_manifest(manifest);
+    if (weft::encode_manifest(weft::decode_manifest(again)) != again) std::abort();
+  } catch (const weft::InputError&) {
+    // A refusal is a right answer.
+  }
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const std::string input(reinterpret_cast<const char*>(data), size);
+  try_manifest(input);
+  weft::checkpoint::Envelope envelope;
+  if (!envelope.ParseFromString(input) || envelope.manifest().empty()) envelope.set_manifest(input);
+  envelope.set_version(weft::kCheckpointVersion);
+  envelope.set_checksum(weft::hash_bytes(envelope.manifest(), weft::kCheckpointVersion));
+  try_manifest(envelope.SerializeAsString());
+  return 0;
+}
