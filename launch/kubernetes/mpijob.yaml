@@ -1,0 +1,69 @@
+# Two nodes with 8 GPUs each, under Kubeflow's MPI Operator. Set the image, the claim, which must be
+# ReadWriteMany, and the arguments.
+apiVersion: kubeflow.org/v2beta1
+kind: MPIJob
+metadata:
+  name: weft
+spec:
+  slotsPerWorker: 8
+  sshAuthMountPath: /home/weft/.ssh
+  runPolicy:
+    cleanPodPolicy: Running
+    backoffLimit: 10
+  mpiReplicaSpecs:
+    Launcher:
+      replicas: 1
+      restartPolicy: OnFailure
+      template:
+        spec:
+          securityContext:
+            runAsNonRoot: true
+            seccompProfile: {type: RuntimeDefault}
+          containers:
+            - name: launcher
+              image: registry.example.com/weft:0.1.0
+              command: [mpirun, -np, "16", --bind-to, none, weft]
+              args:
+                - train
+                - --model=gpt2
+                - --data=/runs/text.bin
+                - --device=cuda
+                - --mesh=data:2,model:8
+                - --layout=batch:data,heads:model,ff:model,vocab:model
+                - --out=/runs/gpt2
+                - --checkpoint-every=500
+                - --resume
+              securityContext:
+                allowPrivilegeEscalation: false
+                capabilities: {drop: [ALL]}
+              resources:
+                limits: {cpu: 1, memory: 1Gi}
+    Worker:
+      replicas: 2
+      template:
+        spec:
+          terminationGracePeriodSeconds: 120
+          securityContext:
+            runAsNonRoot: true
+            seccompProfile: {type: RuntimeDefault}
+          containers:
+            - name: worker
+              image: registry.example.com/weft:0.1.0
+              command: [/usr/sbin/sshd, -D, -e, -f, /etc/ssh/weft_sshd_config]
+              lifecycle:
+                preStop: # SIGTERM would reach only sshd. Ask the ranks to save, and wait for them.
+                  exec:
+                    command: [sh, -c, "pkill -USR1 -x weft; while pgrep -x weft; do sleep 1; done"]
+              securityContext:
+                allowPrivilegeEscalation: false
+                capabilities: {drop: [ALL]}
+              resources:
+                limits: {nvidia.com/gpu: 8, cpu: 32, memory: 128Gi}
+              volumeMounts:
+                - {name: runs, mountPath: /runs}
+                - {name: shm, mountPath: /dev/shm}
+          volumes:
+            - name: runs
+              persistentVolumeClaim: {claimName: weft-runs}
+            - name: shm # For NCCL.
+              emptyDir: {medium: Memory, sizeLimit: 2Gi}

@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Trains under Slurm, and carries on from a checkpoint after pre-emption or the time limit.
+#
+#   sbatch [options of sbatch] launch/slurm/train.sbatch [options of weft train]
+#
+# The run's folder is runs/JOB_ID unless --out is given. WEFT names the program if it is not on the
+# PATH. GPUs are asked for by node, since ranks that cannot see each other's lose peer-to-peer.
+#
+#SBATCH --job-name=weft
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=8
+#SBATCH --gpus-per-node=8
+#SBATCH --cpus-per-task=4
+#SBATCH --requeue
+#SBATCH --signal=USR1@120
+#SBATCH --open-mode=append
+set -uo pipefail
+
+options=("$@")
+[[ " $* " == *" --out"[\ =]* ]] || options+=(--out "runs/$SLURM_JOB_ID")
+
+# Slurm signals this script too. It must outlive the ranks, which are saving.
+trap : TERM USR1
+# --wait ends a frozen rank once the others have left.
+srun --mpi=pmix --gpu-bind=none --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" --wait=20 \
+  "${WEFT:-weft}" train --resume "${options[@]}"
+status=$?
+
+# A job that is no longer running was cancelled, or has been requeued by Slurm itself.
+if ((status == 75)) && [[ $(squeue --noheader --job "$SLURM_JOB_ID" --format %T) == RUNNING ]]; then
+  scontrol requeue "$SLURM_JOB_ID"
+fi
+exit $status
