@@ -216,6 +216,15 @@ std::string Watchdog::describe_death(int rank) const {
                      records_[rank].name, describe_wait(records_, {rank}, cluster_.rank()));
 }
 
+// After SIGTERM, SIGKILL may come before the timeout. But if a rank is only late, the save must go
+// on, so this ends nothing.
+void Watchdog::name_before_kill(const std::vector<int>& silent) {
+  if (StopRequests::caught() != SIGTERM || named_silent_ || silent.empty()) return;
+  named_silent_ = true;
+  fmt::print(stderr, "weft: told to stop, with no answer from {}. {}\n",
+             list_ranks(records_, silent), describe_wait(records_, silent, cluster_.rank()));
+}
+
 void Watchdog::judge_as_first(double timeout) {
   int failures = 0;
   for (const Record& record : records_) {
@@ -237,15 +246,7 @@ void Watchdog::judge_as_first(double timeout) {
     end_job(1, fmt::format("no answer from {} for {:.1f} s: frozen, dead or cut off. {}",
                            list_ranks(records_, lost), limit, describe_wait(records_, lost, 0)));
   }
-  if (StopRequests::caught() == SIGTERM && !named_silent_) {
-    // SIGKILL may come before the timeout. If the rank is only late, the save must go on.
-    const std::vector<int> lost = silent_ranks(kSilentAtSignal);
-    named_silent_ = !lost.empty();
-    if (named_silent_) {
-      fmt::print(stderr, "weft: told to stop, with no answer from {}. {}\n",
-                 list_ranks(records_, lost), describe_wait(records_, lost, 0));
-    }
-  }
+  name_before_kill(silent_ranks(kSilentAtSignal));
   const double patience = std::max(kStallTimeouts * timeout, kShortestStall);
   if (const auto stall = find_stall(records_, patience)) end_job(1, *stall);
 }
@@ -255,6 +256,7 @@ void Watchdog::judge_as_other(double timeout) {
   const Record& first = records_[0];
   if (first.last.condition == Condition::dead && failure_seconds_ > 0)
     end_job(1, describe_death(0));
+  if (rank == 1 && first.silent_seconds >= kSilentAtSignal) name_before_kill({0});
 
   const bool leads_next_host = cluster_.node() == 1 && cluster_.local_rank() == 0;
   const double turn = rank == 1 ? kSecondTurn : leads_next_host ? kNextHostTurn : 1;

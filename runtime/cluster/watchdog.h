@@ -57,6 +57,7 @@ class Watchdog {
   void listen(double elapsed);
   void beat();
   void check_neighbour();
+  void name_before_kill(const std::vector<int>& silent);
   void judge_as_first(double timeout);
   void judge_as_other(double timeout);
   std::vector<int> silent_ranks(double seconds) const;
