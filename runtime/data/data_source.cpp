@@ -14,7 +14,7 @@ void for_each_field(Info& info, Visit visit) {
   visit(info.image.rows), visit(info.image.cols), visit(info.image.channels);
   visit(info.classes), visit(info.class_names), visit(info.context);
   visit(info.targets_per_example), visit(info.fingerprint), visit(info.dark_background);
-  visit(info.notes);
+  visit(info.figure_share), visit(info.notes);
 }
 
 struct Pack {
@@ -49,6 +49,7 @@ struct Unpack {
 
 DataSource::DataSource(Cluster& cluster, const DataRequest& request) : cluster_(cluster) {
   std::ostringstream mine;
+  mine.precision(17);
   cluster.together([&] {
     if (cluster.local_rank() != 0) return;
     dataset_ = open_dataset(request);

@@ -51,7 +51,8 @@ struct DataInfo {
   int64_t targets_per_example = 1;       // The sum of an example's weights.
   uint64_t fingerprint = 0;              // Differs for other data; the same for a moved copy.
   bool dark_background = false;          // Light figures on black, as in MNIST. See load_picture.
-  std::vector<std::string> notes;        // What the user should be told, such as a hold-out.
+  double figure_share = 1;  // How much of the image's side such a figure spans: 20/28 in MNIST.
+  std::vector<std::string> notes;  // What the user should be told, such as a hold-out.
 };
 
 // Where one example goes. An image has `pixels` as [rows, cols, channels] in [0, 1], one label and

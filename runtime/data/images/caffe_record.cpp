@@ -62,8 +62,6 @@ CaffeRecord from_tensors(std::string_view value, const ImageShape& hint) {
 }  // namespace
 
 CaffeRecord parse_caffe_record(std::string_view value, const ImageShape& hint) {
-  if (value.size() > kMaxRecordBytes)
-    refuse("the record is larger than {}.", format_bytes(kMaxRecordBytes));
   CaffeRecord record =
       value.starts_with(kCaffe2FirstByte) ? from_tensors(value, hint) : from_datum(value);
   if (record.encoded) return record;

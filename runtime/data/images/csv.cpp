@@ -20,8 +20,11 @@ class CsvTable : public MemoryTable {
     LineReader reader(path);
     std::vector<std::string_view> cells;
     while (const std::optional<std::string_view> line = reader.next()) {
-      if (reader.number() < columns.first_line || line->starts_with('#')) continue;
+      if (reader.number() < columns.first_line || line->starts_with("# ")) continue;
       split_cells(*line, columns.separator, cells);
+      // A full row that starts with #N/A is no comment.
+      if ((line->starts_with('#') || line->starts_with("```")) && cells.size() < columns.count)
+        continue;
       // A header comes again where files were joined.
       if (cells.empty() ||
           std::equal(cells.begin(), cells.end(), columns.header.begin(), columns.header.end()))

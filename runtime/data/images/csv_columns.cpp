@@ -133,8 +133,9 @@ void choose_columns(const std::vector<Row>& rows, const ImageShape& hint, const 
            (column == 0 && !result.header.empty() && title(column).empty());
   });
   const size_t extra = named ? 0 : 1;
-  if (columns.size() > 2 && !is_image(columns.size()) && !is_image(columns.size() - extra) &&
-      rows.size() > 2 && Column(rows, columns[0]).counts_rows) {
+  if (columns.size() > 2 && !is_image(columns.size() - extra) &&
+      is_image(columns.size() - extra - 1) && rows.size() > 2 &&
+      Column(rows, columns[0]).counts_rows) {
     columns.erase(columns.begin());
   }
   if (!named && columns.size() > 1 && is_image(columns.size() - 1) &&

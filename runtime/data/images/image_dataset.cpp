@@ -5,6 +5,7 @@
 #include "layouts/text.h"
 #include "runtime/data/files.h"
 #include "runtime/data/images/csv.h"
+#include "runtime/data/images/figure.h"
 #include "runtime/data/images/folder.h"
 #include "runtime/data/images/idx.h"
 #include "runtime/data/images/lmdb.h"
@@ -33,24 +34,24 @@ uint64_t fingerprint_of(const ImageTable& table, uint64_t seed) {
   return hash_bytes(bytes_of(facts), seed);
 }
 
-// Whether nearly all the edges of some images are black.
-bool has_dark_background(const ImageTable& table) {
-  const ImageShape shape = table.shape;
-  std::vector<float> pixels(values_in(shape));
-  const int64_t samples = std::min<int64_t>(table.size(), 32);
-  int64_t dark = 0;
-  int64_t all = 0;
+// Looks at some images for what load_picture needs to know of them.
+void describe_figures(const ImageTable& table, DataInfo& info) {
+  if (table.shape.channels != 1) return;
+  Picture image{table.shape, std::vector<float>(values_in(table.shape))};
+  const int64_t samples = std::min<int64_t>(table.size(), 33);
+  std::vector<double> shares;
   for (int64_t sample = 0; sample < samples; ++sample) {
-    table.read(sample * table.size() / samples, pixels);
-    for (int64_t row = 0; row < shape.rows; ++row) {
-      const bool whole_row = row == 0 || row == shape.rows - 1;
-      for (int64_t col = 0; col < shape.cols;
-           col += whole_row ? 1 : std::max<int64_t>(shape.cols - 1, 1), ++all) {
-        dark += pixels[(row * shape.cols + col) * shape.channels] < 0.1F ? 1 : 0;
-      }
-    }
+    table.read(sample * table.size() / samples, image.values);
+    if (edge_grey(image) > kBlack || edge_grey(image) < 0) continue;
+    const Box box = figure_box(image);
+    shares.push_back(
+        std::max(static_cast<double>(box[0].size()) / static_cast<double>(table.shape.rows),
+                 static_cast<double>(box[1].size()) / static_cast<double>(table.shape.cols)));
   }
-  return dark * 10 > all * 6;
+  info.dark_background = std::ssize(shares) * 4 > samples * 3;
+  std::sort(shares.begin(), shares.end());
+  if (info.dark_background && shares[shares.size() / 2] > 0)
+    info.figure_share = shares[shares.size() / 2];
 }
 
 class ImageDataset : public Dataset {
@@ -93,7 +94,7 @@ class ImageDataset : public Dataset {
     if (!test_.table) split_training_table(request);
     info_.train_examples = train_.size();
     info_.test_examples = test_.size();
-    info_.dark_background = has_dark_background(*(train_.table ? train_ : test_).table);
+    describe_figures(*(train_.table ? train_ : test_).table, info_);
   }
 
   const DataInfo& info() const override { return info_; }

@@ -1,0 +1,61 @@
+// Small data sets in every format, written byte by byte from the formats' descriptions and without
+// weft's own code.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "runtime/data/dataset.h"
+
+namespace weft::test {
+
+struct Images {
+  ImageShape shape;
+  std::vector<std::string> pixels;  // [rows, cols, channels] each.
+  std::vector<int> labels;
+
+  Images first(size_t count) const;
+  bool operator==(const Images&) const = default;
+};
+
+// Noise with a black border, and labels that count up to `classes` again and again.
+Images random_images(int count, ImageShape shape, int classes, unsigned seed);
+// A split of a data set, with its pixels times 255.
+Images images_of(const Dataset& dataset, Split split, int64_t limit = INT64_MAX);
+
+std::string gzip(const std::string& bytes);
+std::string big_endian(uint64_t value, int bytes);
+std::string idx_images(const Images& images);
+std::string idx_labels(const Images& images);
+// Writes PREFIX-images-idx3-ubyte and PREFIX-labels-idx1-ubyte.
+void write_idx(const std::filesystem::path& prefix, const Images& images);
+
+// With the header label,pixel0,pixel1,...
+std::string csv(const Images& images);
+
+std::string caffe_datum(const Images& images, size_t index);
+std::string caffe_encoded_datum(const Images& images, size_t index);
+std::string caffe2_tensors(const Images& images, size_t index, bool channels_first = true);
+// Protobuf's wire format.
+std::string number_field(int field, uint64_t value);
+std::string bytes_field(int field, const std::string& value);
+
+enum class Records : uint8_t { caffe, caffe_encoded, caffe2, caffe2_channels_last };
+// The keys are 00000000, 00000001 and so on.
+void write_lmdb(const std::filesystem::path& folder, const std::vector<std::string>& values);
+void write_lmdb(const std::filesystem::path& folder, const Images& images, Records records,
+                int copies = 1);
+
+// `rows` are packed as the PNG standard says for the colour type and depth. `chunks` go before
+// them.
+std::string png_chunk(const std::string& type, const std::string& data);
+std::string png(int64_t rows, int64_t cols, int colour_type, int depth, const std::string& samples,
+                const std::string& chunks = "");
+std::string png(const ImageShape& shape, const std::string& pixels);
+std::string jpeg(const ImageShape& shape, const std::string& pixels, int exif_orientation = 0);
+// Writes FOLDER/LABEL/NUMBER.png.
+void write_class_folders(const std::filesystem::path& folder, const Images& images, int copies = 1);
+
+}  // namespace weft::test

@@ -1,0 +1,204 @@
+// Tokenizers, token files, and the examples that are cut from them.
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "layouts/text.h"
+#include "runtime/data/files.h"
+#include "runtime/data/tokenizer.h"
+#include "tests/runtime/data/samples.h"
+#include "tests/support/support.h"
+
+namespace weft::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+// Ġ is how a byte-level vocabulary spells a space, Ċ a line end, and Ã© the two bytes of é.
+std::string bpe_json(const std::string& merges) {
+  return R"({"added_tokens": [{"id": 14, "content": "<|endoftext|>", "special": true},
+                             {"id": 15, "content": "<m>", "lstrip": true}],
+    "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
+    "model": {"vocab": {"a": 0, "b": 1, "Ġ": 2, "ab": 3, "Ġab": 4, "bb": 5, "ĠĠ": 6, "'": 7, "s": 8,
+                        "'s": 9, "Ã": 10, "©": 11, "Ã©": 12, "Ċ": 13}, "merges": )" +
+         merges + "}}";
+}
+constexpr const char* kMerges = R"(["b b", "a b", "Ġ ab", "Ġ Ġ", "' s", "Ã ©"])";
+constexpr const char* kMergePairs =
+    R"([["b","b"], ["a","b"], ["Ġ","ab"], ["Ġ","Ġ"], ["'","s"], ["Ã","©"]])";
+
+constexpr const char* kWordPiece =
+    R"({"added_tokens": [{"id": 3, "content": "[MASK]", "special": true}],
+  "normalizer": {"type": "BertNormalizer", "lowercase": true, "strip_accents": null},
+  "pre_tokenizer": {"type": "BertPreTokenizer"},
+  "model": {"type": "WordPiece", "max_input_chars_per_word": 8, "vocab": {"[UNK]": 0, "[CLS]": 1, "[SEP]": 2,
+            "[MASK]": 3, "cafe": 4, "ca": 5, "##s": 6, "!": 7, "中": 8, "文": 9}}})";
+
+class Text : public testing::Test {
+ protected:
+  struct Row {
+    std::vector<int32_t> tokens;
+    std::vector<int32_t> labels;
+    std::vector<float> weights;
+  };
+  static Row row(const Dataset& dataset, Split split, int64_t index, int64_t epoch = 0) {
+    const size_t context = dataset.info().context;
+    Row out{std::vector<int32_t>(context), std::vector<int32_t>(context),
+            std::vector<float>(context)};
+    dataset.read(split, index, epoch,
+                 {.tokens = out.tokens, .labels = out.labels, .weights = out.weights});
+    return out;
+  }
+  std::string file(std::string_view name, std::string_view content) const {
+    write_file(folder / name, content);
+    return folder / name;
+  }
+  static std::unique_ptr<Dataset> open(const std::string& path, int64_t vocabulary,
+                                       const std::string& tokenizer = "") {
+    return open_dataset({.path = path,
+                         .objective = Objective::next_token,
+                         .classes = vocabulary,
+                         .context = 3,
+                         .tokenizer = tokenizer});
+  }
+  template <class Token>
+  static std::string counting(int first, int count) {
+    std::vector<Token> tokens(count);
+    std::iota(tokens.begin(), tokens.end(), first);
+    return std::string(bytes_of(tokens));
+  }
+  static std::string llm_c_header(int32_t magic, int32_t version, int32_t count) {
+    return std::string(bytes_of(std::array<int32_t, 256>{magic, version, count}));
+  }
+
+  ScratchFolder folder;
+};
+
+TEST_F(Text, BpeMergesByRank) {
+  for (const char* merges : {kMerges, kMergePairs}) {
+    const Tokenizer tokenizer = Tokenizer::load(file("tokenizer.json", bpe_json(merges)));
+    EXPECT_THAT(tokenizer.encode("abb ab's"), ElementsAre(0, 5, 4, 9));
+    EXPECT_THAT(tokenizer.encode("a   ab  "), ElementsAre(0, 6, 4, 6));
+    EXPECT_THAT(tokenizer.encode("é<|endoftext|>\n  <m>"), ElementsAre(12, 14, 15));
+    EXPECT_EQ(tokenizer.decode(tokenizer.encode("abé  's\n<|endoftext|>")),
+              "abé  's\n<|endoftext|>");
+    EXPECT_EQ(tokenizer.encode(std::string(200'000, 'b')).size(), 100'000);
+    EXPECT_EQ(tokenizer.special().end_of_text, 14);
+    EXPECT_EQ(tokenizer.size(), 16);
+  }
+}
+
+TEST_F(Text, WordPieceNormalizesAndTakesTheLongestPiece) {
+  const Tokenizer tokenizer = Tokenizer::load(file("tokenizer.json", kWordPiece));
+  EXPECT_THAT(tokenizer.encode("CAFÉS!中文\u00A0c\u200Ba[MASK]cafex casssssss"),
+              ElementsAre(4, 6, 7, 8, 9, 5, 3, 0, 0));
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode("Cafés ca!")), "cafes ca!");
+}
+
+TEST_F(Text, OtherTokenizersAreRefused) {
+  const auto refusal = [&](const std::string& json) {
+    return error_of([&] { Tokenizer::load(file("t.json", json)); });
+  };
+  EXPECT_THAT(refusal(R"({"model": {"type": "Unigram"}})"),
+              HasSubstr("'Unigram' is not supported"));
+  EXPECT_THAT(refusal(bpe_json(R"(["a a"])")), HasSubstr("needs 'aa'"));
+  EXPECT_THAT(refusal(R"({"model": {"type": "BPE", "vocab": {"a": 99999999999}}})"),
+              HasSubstr("token id 99999999999"));
+  EXPECT_THAT(refusal("{}"), HasSubstr("t.json is not a tokenizer.json"));
+}
+
+TEST_F(Text, TokenizingAFileInPiecesEqualsTokenizingItWhole) {
+  const Tokenizer tokenizer = Tokenizer::load(file("tokenizer.json", bpe_json(kMerges)));
+  std::string text;
+  while (text.size() < 2'200'000) text += "ab   abé's \n\n  bb" + std::string(text.size() % 7, ' ');
+  const std::vector<int32_t> ids = tokenizer.encode(text);
+  EXPECT_EQ(tokenize_file(file("text.gz", gzip(text)), tokenizer, folder / "out.bin"), ids.size());
+  const std::vector<uint16_t> narrow(ids.begin(), ids.end());
+  EXPECT_TRUE(read_file(folder / "out.bin") ==
+              llm_c_header(20240520, 1, std::ssize(ids)) + std::string(bytes_of(narrow)));
+
+  EXPECT_THAT(error_of([&] {
+                tokenize_file(file("latin.txt", "a\nb\xE9 a"), tokenizer, folder / "no.bin");
+              }),
+              HasSubstr("latin.txt, line 2: the text is not valid UTF-8"));
+  EXPECT_FALSE(std::filesystem::exists(folder / "no.bin"));
+}
+
+TEST_F(Text, TheFirstNineTenthsAreForTraining) {
+  const std::string sources[] = {
+      file("a.txt", counting<uint8_t>(48, 75)), file("b.bin", counting<uint16_t>(48, 75)),
+      file("c.bin", llm_c_header(20240520, 1, 75) + counting<uint16_t>(48, 75)),
+      file("d.bin", llm_c_header(20240801, 7, 75) + counting<uint32_t>(48, 75))};
+  for (const std::string& path : sources) {
+    const auto dataset = open(path, 256);
+    EXPECT_EQ(dataset->info().train_examples, 22) << path;  // 67 tokens
+    EXPECT_EQ(dataset->info().test_examples, 2);            // 8 tokens
+    EXPECT_THAT(row(*dataset, Split::train, 1).tokens, ElementsAre(51, 52, 53));
+    EXPECT_THAT(row(*dataset, Split::test, 1).labels, ElementsAre(119, 120, 121));
+    EXPECT_THAT(row(*dataset, Split::test, 1).weights, ElementsAre(1, 1, 1));
+  }
+}
+
+TEST_F(Text, ShardsFormOneStream) {
+  file("web_train_01.bin", counting<uint16_t>(0, 4));
+  file("web_train_02.bin", counting<uint16_t>(4, 6));
+  file("web_val_00.bin", counting<uint16_t>(300, 4));
+  const auto dataset = open(folder.path(), 1000);
+  EXPECT_EQ(dataset->info().train_examples, 3);
+  EXPECT_THAT(row(*dataset, Split::train, 1).tokens, ElementsAre(3, 4, 5));
+  EXPECT_THAT(row(*dataset, Split::test, 0).labels, ElementsAre(301, 302, 303));
+  file("nano/val.bin", counting<uint16_t>(300, 4));
+  EXPECT_THAT(
+      row(*open(file("nano/train.bin", counting<uint16_t>(0, 9)), 1000), Split::test, 0).tokens,
+      ElementsAre(300, 301, 302));
+}
+
+TEST_F(Text, BadFilesAreRefused) {
+  const auto refusal = [&](std::string_view name, const std::string& content) {
+    return error_of([&] { open(file(name, content), 300); });
+  };
+  EXPECT_THAT(refusal("a.bin", counting<uint16_t>(250, 70)),
+              HasSubstr("a.bin: token 300 at position 50"));
+  EXPECT_THAT(refusal("a.bin", llm_c_header(20240520, 1, 9) + counting<uint16_t>(0, 8)),
+              HasSubstr("cut short"));
+  EXPECT_THAT(refusal("a.bin", llm_c_header(20240520, 2, 0)), HasSubstr("version 2"));
+  EXPECT_THAT(refusal("a.bin", counting<uint16_t>(0, 8) + "x"), HasSubstr("odd size"));
+  EXPECT_THAT(refusal("a.bin", counting<uint16_t>(0, 4)), HasSubstr("too short"));
+  EXPECT_THAT(refusal("a.bin", "<html>Not found</html>"), HasSubstr("HTML"));
+  EXPECT_THAT(refusal("a.txt", ""), HasSubstr("a.txt is empty"));
+  EXPECT_THAT(refusal("a.txt", "some plain words"), HasSubstr("needs a tokenizer"));
+}
+
+TEST_F(Text, MasksFollowBert) {
+  const auto dataset = open_dataset({.path = file("a.bin", counting<uint16_t>(10, 50'000)),
+                                     .objective = Objective::masked_tokens,
+                                     .classes = 60'000,
+                                     .context = 42,
+                                     .tokenizer = file("tokenizer.json", kWordPiece)});
+  ASSERT_EQ(dataset->info().targets_per_example, 6);
+  int masks = 0;
+  int kept = 0;
+  std::vector<int> chosen(42);
+  for (int index = 0; index < 1000; ++index) {
+    const Row example = row(*dataset, Split::train, index);
+    ASSERT_EQ(std::pair(example.tokens.front(), example.tokens.back()), std::pair(1, 2));
+    ASSERT_EQ(std::accumulate(example.weights.begin(), example.weights.end(), 0.0F), 6);
+    for (int at = 1; at <= 40; ++at) {
+      ASSERT_EQ(example.labels[at], 9 + 40 * index + at);
+      const bool same = example.tokens[at] == example.labels[at];
+      ASSERT_TRUE(same || example.weights[at] == 1);
+      chosen[at] += static_cast<int>(example.weights[at]);
+      masks += example.tokens[at] == 3 ? 1 : 0;
+      kept += same && example.weights[at] == 1 ? 1 : 0;
+    }
+  }
+  EXPECT_NEAR(masks, 4800, 125);  // Four standard deviations.
+  EXPECT_NEAR(kept, 600, 95);
+  for (int at = 1; at <= 40; ++at) EXPECT_NEAR(chosen[at], 150, 45);
+  EXPECT_NE(row(*dataset, Split::train, 0, 0).weights, row(*dataset, Split::train, 0, 1).weights);
+  EXPECT_EQ(row(*dataset, Split::test, 0, 0).tokens, row(*dataset, Split::test, 0, 1).tokens);
+}
+
+}  // namespace
+}  // namespace weft::test
