@@ -20,6 +20,13 @@ function(weft_library name)
   target_link_libraries(${target} PUBLIC fmt::fmt ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 
+# For code that runs once before the steps, and so should rather build quickly.
+function(weft_set_up_code target)
+  if(NOT CMAKE_BUILD_TYPE)
+    target_compile_options(${target} PRIVATE -O1)
+  endif()
+endfunction()
+
 function(weft_add_proto target proto)
   cmake_path(NORMAL_PATH proto)
   file(RELATIVE_PATH stem ${weft_SOURCE_DIR} ${proto})

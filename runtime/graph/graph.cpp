@@ -1,0 +1,122 @@
+#include "runtime/graph/graph.h"
+
+#include <algorithm>
+#include <set>
+
+namespace weft {
+namespace {
+
+ScopeInfo describe_scope(const std::string& path) {
+  for (size_t begin = 0; begin < path.size();) {
+    const size_t end = std::min(path.find('/', begin), path.size());
+    if (end > begin && path.find_first_not_of("0123456789", begin) >= end) {
+      return {path, path.substr(0, end), true};
+    }
+    begin = end + 1;
+  }
+  return {path, path.substr(0, path.find('/')), false};
+}
+
+}  // namespace
+
+const ScopeInfo* Graph::scope_for(const Tensors& inputs, const Scope* scope) {
+  if (forced_scope != nullptr) return forced_scope;
+  if (scope != nullptr) {
+    const auto [entry, is_new] = scopes_.try_emplace(scope->path());
+    if (is_new) entry->second = describe_scope(scope->path());
+    return &entry->second;
+  }
+  int newest = 0;
+  for (const Tensor& input : inputs) newest = std::max(newest, input.id());
+  return producer(newest).scope;
+}
+
+Tensors Graph::add(std::shared_ptr<const Op> op, const Tensors& inputs,
+                   std::vector<TensorType> outputs, const Check& check, const Scope* scope) {
+  GraphNode node{.op = std::move(op), .phase = phase, .pass = pass};
+  for (const Tensor& input : inputs) {
+    if (&input.graph() != this) check.fail("a tensor was kept from an earlier call of the model");
+    node.inputs.push_back(input.id());
+  }
+  node.scope = scope_for(inputs, scope);
+  const int variable = node.op->role == Op::Role::view ? tensors_[node.inputs[0]].variable : -1;
+  Tensors results;
+  for (TensorType& output : outputs) {
+    check.valid(output.shape);
+    node.outputs.push_back(tensor_count());
+    results.emplace_back(*this, tensor_count());
+    tensors_.push_back({std::move(output), static_cast<int>(nodes_.size()), variable});
+  }
+  nodes_.push_back(std::move(node));
+  return results;
+}
+
+bool Graph::can_fuse(const Tensors& inputs, const Shape& dims, const Names& whole) {
+  return options_.keeps_whole &&
+         options_.keeps_whole(scope_for(inputs, nullptr)->path, dims, whole);
+}
+
+int Graph::declare(const Variable& variable, const Check& check) {
+  const auto [entry, is_new] = stored_by_name_.try_emplace(variable.name, stored_.size());
+  if (!is_new) {
+    const Shape& before = stored_[entry->second].variable.shape;
+    if (before != variable.shape) {
+      check.fail("'{}' was declared as {} before, and now as {}", variable.name, to_string(before),
+                 to_string(variable.shape));
+    }
+    return entry->second;
+  }
+  const Scope scope(*this, variable.scope);
+  const Tensor value = add(std::make_shared<Op>(variable.name, Sharding{}, Op::Role::state), {},
+                           {{variable.shape}}, check, &scope)[0];
+  mark_as_variable(value, entry->second);
+  stored_.push_back({variable, value, value});
+  return entry->second;
+}
+
+Names Graph::dimension_names() const {
+  std::set<std::string> names;
+  for (const TensorInfo& info : tensors_) {
+    for (const Dim& dim : info.shape) names.insert(dim.name);
+  }
+  return {names.begin(), names.end()};
+}
+
+Names Graph::scope_paths() const {
+  std::set<std::string> paths;
+  for (const auto& [path, info] : scopes_) {
+    for (size_t end = path.size(); end != std::string::npos && end > 0;
+         end = path.rfind('/', end - 1)) {
+      paths.insert(path.substr(0, end));
+    }
+  }
+  return {paths.begin(), paths.end()};
+}
+
+Tensor add_op(std::shared_ptr<const Op> op, const Tensors& inputs, TensorType output,
+              const Check& check) {
+  return inputs.front().graph().add(std::move(op), inputs, {std::move(output)}, check)[0];
+}
+
+DType Backward::type(int i) const {
+  const bool of_parameter = inputs[i].graph().tensor(inputs[i].id()).variable >= 0;
+  return of_parameter ? DType::f32 : inputs[i].type();
+}
+
+std::string to_string(const Graph& graph) {
+  std::string text;
+  for (const GraphNode& node : graph.nodes()) {
+    Names results;
+    for (int id : node.outputs) {
+      const TensorInfo& info = graph.tensor(id);
+      results.push_back(fmt::format("%{} {}{}", id, name_of(info.type), to_string(info.shape)));
+    }
+    Names operands;
+    for (int id : node.inputs) operands.push_back(fmt::format("%{}", id));
+    text += fmt::format("{} = {}({})  # /{}\n", join(results), node.op->name, join(operands),
+                        node.scope->path);
+  }
+  return text;
+}
+
+}  // namespace weft

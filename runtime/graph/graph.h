@@ -1,0 +1,136 @@
+// The ops that a model's code has described, in order, with the tensors that they store and give.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/graph/checks.h"
+#include "runtime/graph/op.h"
+#include "runtime/graph/phase.h"
+
+namespace weft {
+
+struct TensorType {
+  Shape shape;
+  DType type = DType::f32;
+};
+
+struct TensorInfo : TensorType {
+  int node = 0;
+  int variable = -1;  // The variable that it is, as it was before the run, perhaps cast or renamed.
+};
+
+struct ScopeInfo {
+  std::string path;
+  // The scope of its layer: up to the first number in the path, or else the first name.
+  std::string layer;
+  bool numbered = false;
+};
+
+struct GraphNode {
+  std::shared_ptr<const Op> op;
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+  const ScopeInfo* scope = nullptr;
+  Phase phase = Phase::forward;
+  int pass = 0;
+};
+
+// A tensor that outlives a run. Programs share it by name.
+struct Variable {
+  std::string name;
+  std::string scope;
+  Shape shape;
+  Storage storage;
+  bool trainable = false;
+};
+
+struct GraphOptions {
+  bool training = false;
+  bool recompute = false;
+  DType compute_type = DType::f32;
+  uint64_t seed = 0;
+  // Whether an op over `dims` would have all of `names` on each rank. A fused op needs that of some
+  // dimensions, and is otherwise built in its plain form, as it is if this is not set.
+  std::function<bool(const std::string& scope, const Shape& dims, const Names& names)> keeps_whole;
+};
+
+class Graph {
+ public:
+  explicit Graph(GraphOptions options) : options_(std::move(options)) {}
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  const GraphOptions& options() const { return options_; }
+  const std::deque<GraphNode>& nodes() const { return nodes_; }
+  const TensorInfo& tensor(int id) const { return tensors_[id]; }
+  const GraphNode& producer(int id) const { return nodes_[tensors_[id].node]; }
+  int tensor_count() const { return static_cast<int>(tensors_.size()); }
+
+  // The node goes in `scope`, or else in that of its newest input.
+  Tensors add(std::shared_ptr<const Op> op, const Tensors& inputs, std::vector<TensorType> outputs,
+              const Check& check, const Scope* scope = nullptr);
+  bool can_fuse(const Tensors& inputs, const Shape& dims, const Names& whole);
+  void mark_as_variable(Tensor tensor, int variable) { tensors_[tensor.id()].variable = variable; }
+
+  struct Stored {
+    Variable variable;
+    Tensor initial;   // As the run finds it.
+    Tensor current;   // As the run leaves it.
+    Tensor computed;  // A parameter in the compute type.
+    Tensor read;      // The view of that which the latest pass uses, and takes its gradient at.
+  };
+  // Declares a variable, or finds the one of that name.
+  int declare(const Variable& variable, const Check& check);
+  std::deque<Stored>& stored() { return stored_; }
+  const std::deque<Stored>& stored() const { return stored_; }
+
+  // Hands a tensor to the host, whole, after each run.
+  void add_output(std::string name, Tensor tensor) {
+    outputs_.emplace_back(std::move(name), tensor);
+  }
+  const auto& outputs() const { return outputs_; }
+
+  // All that a rule may name.
+  Names dimension_names() const;
+  Names scope_paths() const;
+
+  // Where new nodes go. A gradient is in the scope of the op that it belongs to.
+  Phase phase = Phase::forward;
+  int pass = 0;
+  const ScopeInfo* forced_scope = nullptr;
+
+  // The micro-batch being built: inputs and random numbers with this dimension count from `first`
+  // in a whole of `whole.size`.
+  struct Part {
+    Dim whole;
+    int64_t first = 0;
+  } part;
+  Tensor offset;  // See Scope for these two.
+  Tensor real_examples;
+
+ private:
+  const ScopeInfo* scope_for(const Tensors& inputs, const Scope* scope);
+
+  GraphOptions options_;
+  std::deque<GraphNode> nodes_;
+  std::deque<TensorInfo> tensors_;
+  std::unordered_map<std::string, ScopeInfo> scopes_;
+  std::deque<Stored> stored_;
+  std::unordered_map<std::string, int> stored_by_name_;
+  std::vector<std::pair<std::string, Tensor>> outputs_;
+};
+
+// Graph::add for an op with one output and at least one input.
+Tensor add_op(std::shared_ptr<const Op> op, const Tensors& inputs, TensorType output,
+              const Check& check);
+
+// One line for each node.
+std::string to_string(const Graph& graph);
+
+}  // namespace weft

@@ -1,1 +1,0 @@
-weft_library(ops PUBLIC weft_graph)

@@ -1,0 +1,84 @@
+// Looking up rows of a table, and its transpose. Over a split table each rank finds what it holds,
+// and the result is a partial sum.
+#include "runtime/graph/graph.h"
+#include "runtime/ops/ops.h"
+
+namespace weft {
+namespace {
+
+// The dimensions of a lookup, grouped as its kernels take them.
+struct Lookup {
+  Names shared;   // In both the table and the index.
+  Names row;      // The one that is looked up.
+  Names indices;  // In the index alone.
+  Names width;    // In the table alone.
+};
+
+class ScatterAddOp final : public Op {
+ public:
+  ScatterAddOp(const Sharding& how, Lookup dims) : Op("scatter_add", how), dims_(std::move(dims)) {}
+
+  void lower(Lowering& lowering) const override {
+    const Local& table = lowering.outputs[0];
+    lowering.emit(kernels::ScatterAdd{table.range(dims_.row[0]).begin},
+                  {lowering.grouped(lowering.inputs[0], {dims_.shared, dims_.indices, dims_.width}),
+                   lowering.grouped(lowering.inputs[1], {dims_.shared, dims_.indices})},
+                  {table.grouped({dims_.shared, dims_.row, dims_.width}).value()});
+  }
+
+ private:
+  Lookup dims_;
+};
+
+Shape arranged(const Shape& dims, const std::vector<Names>& groups) {
+  Shape shape;
+  for (const Names& group : groups) {
+    for (const std::string& name : group) shape.push_back(dims[dims.find(name)]);
+  }
+  return shape;
+}
+
+class GatherOp final : public Op {
+ public:
+  GatherOp(const Shape& all, Lookup dims) : Op("gather", {all}), dims_(std::move(dims)) {}
+
+  Tensors gradient(const Backward& backward) const override {
+    return {add_op(std::make_shared<ScatterAddOp>(sharding, dims_),
+                   {backward.gradient(), backward.inputs[1]},
+                   {arranged(sharding.dims, {dims_.shared, dims_.row, dims_.width})}, {name})};
+  }
+
+  void lower(Lowering& lowering) const override {
+    const Local& table = lowering.inputs[0];
+    lowering.emit(
+        kernels::Gather{table.range(dims_.row[0]).begin},
+        {lowering.grouped(table, {dims_.shared, dims_.row, dims_.width}),
+         lowering.grouped(lowering.inputs[1], {dims_.shared, dims_.indices})},
+        {lowering.outputs[0].grouped({dims_.shared, dims_.indices, dims_.width}).value()});
+  }
+
+ private:
+  Lookup dims_;
+};
+
+}  // namespace
+
+Tensor gather(Tensor table, Tensor index, const std::string& dim, Where where) {
+  const Check check{"gather", where};
+  check.countable(check.dim(table.shape(), dim));
+  if (index.type() != DType::i32)
+    check.fail("the index is {}; cast it to i32", name_of(index.type()));
+  if (index.shape().has(dim)) {
+    check.fail("the index {} has '{}' itself; rename it", to_string(index.shape()), dim);
+  }
+  const Shape all = check.united(index.shape(), table.shape());
+  Lookup dims{.row = {dim}, .indices = index.shape().without(table.shape().names()).names()};
+  dims.shared = index.shape().without(dims.indices).names();
+  dims.width = table.shape().without(dims.shared).without(dims.row).names();
+  const Shape shape = arranged(all, {dims.shared, dims.indices, dims.width});
+  const Tensor found =
+      add_op(std::make_shared<GatherOp>(all, dims), {table, index}, {shape, table.type()}, check);
+  return transpose(found, all.without(dims.row).names());
+}
+
+}  // namespace weft

@@ -1,0 +1,119 @@
+#include "runtime/ops/sources.h"
+
+#include <numbers>
+
+#include "kernels/random.h"
+#include "runtime/ops/formula.h"
+
+namespace weft {
+namespace {
+
+using kernels::Fn;
+
+class ConstantOp final : public Op {
+ public:
+  explicit ConstantOp(float value) : Op("constant", {}, Role::source), value_(value) {}
+  void lower(Lowering& lowering) const override { lowering.fill(lowering.outputs[0].view, value_); }
+
+ private:
+  float value_;
+};
+
+// Evaluates one term of a counter and, if there is an operand, the step.
+class CountingOp final : public Op {
+ public:
+  CountingOp(const char* op_name, kernels::Term term, Numbering numbering)
+      : Op(op_name, {}, Role::source), term_(term), numbering_(std::move(numbering)) {}
+
+  void lower(Lowering& lowering) const override {
+    const Local& out = lowering.outputs[0];
+    std::vector<kernels::View> reads = {numbering_.counter(out.box)};
+    for (const Local& step : lowering.inputs) reads.push_back(step.spread_over(out));
+    lowering.emit(kernels::Map{{{term_}, {0}}}, std::move(reads), {out.view});
+  }
+
+ private:
+  kernels::Term term_;
+  Numbering numbering_;
+};
+
+Tensor add_source(const Scope& scope, std::shared_ptr<const Op> op, const Tensors& inputs,
+                  TensorType type, Where where) {
+  const Check check{op->name, where};
+  return scope.graph().add(std::move(op), inputs, {std::move(type)}, check, &scope)[0];
+}
+
+Tensor uniform_with_key(const Scope& scope, const Shape& shape, uint64_t key, Where where) {
+  const kernels::Term term{.fn = Fn::uniform, .args = {0, 1}, .key = key};
+  return add_source(scope,
+                    std::make_shared<CountingOp>("random", term, Numbering(scope.graph(), shape)),
+                    {step_input(scope)}, {shape}, where);
+}
+
+}  // namespace
+
+Numbering::Numbering(const Graph& graph, const Shape& shape)
+    : whole_(shape.replace(graph.part.whole.name, {graph.part.whole})),
+      batch_dim_(shape.find(graph.part.whole.name)),
+      first_(graph.part.first) {}
+
+Box Numbering::in_whole(Box box) const {
+  if (batch_dim_ >= 0)
+    box[batch_dim_] = {box[batch_dim_].begin + first_, box[batch_dim_].end + first_};
+  return box;
+}
+
+kernels::View Numbering::counter(const Box& box) const {
+  return narrow(kernels::dense_view(kernels::kCounter, DType::i32, whole_.sizes()),
+                whole_box(whole_), in_whole(box));
+}
+
+uint64_t random_key(const Scope& scope) {
+  uint64_t key = kernels::random_bits(scope.graph().options().seed, 0);
+  for (const unsigned char letter : scope.path()) key = kernels::random_bits(key, letter);
+  return key;
+}
+
+Tensor step_input(const Scope& scope) { return input(scope, kStepInput, {}, DType::i32); }
+
+Tensor input(const Scope& scope, const std::string& name, const Shape& shape, DType type,
+             Where where) {
+  if (type == DType::bf16) Check{"input", where}.fail("'{}' must be f32 or i32", name);
+  return add_source(scope, std::make_shared<InputOp>(name, Numbering(scope.graph(), shape)), {},
+                    {shape, type}, where);
+}
+
+Tensor constant(const Scope& scope, const Shape& shape, float value, Where where) {
+  return add_source(scope, std::make_shared<ConstantOp>(value), {}, {shape}, where);
+}
+
+Tensor range(const Scope& scope, const Dim& dim, Where where) {
+  Check{"range", where}.countable(dim);
+  const auto op = std::make_shared<CountingOp>("range", kernels::Term{Fn::input},
+                                               Numbering(scope.graph(), {dim}));
+  return add_source(scope, op, {}, {{dim}, DType::i32}, where);
+}
+
+Tensor random_uniform(const Scope& scope, const Shape& shape, Where where) {
+  return uniform_with_key(scope, shape, random_key(scope), where);
+}
+
+Tensor random_normal(const Scope& scope, const Shape& shape, Where where) {
+  const Tensor radius = uniform_with_key(scope, shape, random_key(scope / "radius"), where);
+  const Tensor angle = uniform_with_key(scope, shape, random_key(scope / "angle"), where);
+  return map("normal", {radius, angle}, [](const Scalars& u) {  // Box and Muller's transform.
+    return sqrt(-2 * log(1 - u[0])) * call(Fn::cos, {u[1] * (2 * std::numbers::pi)});
+  });
+}
+
+Tensor initial_value(Graph& graph, const Variable& variable) {
+  const Scope scope(graph, variable.name);
+  const Init init = variable.storage.init;
+  switch (init.kind) {
+    case Init::Kind::uniform: return (random_uniform(scope, variable.shape) * 2 - 1) * init.value;
+    case Init::Kind::normal: return random_normal(scope, variable.shape) * init.value;
+    default: return constant(scope, variable.shape, init.value);
+  }
+}
+
+}  // namespace weft
