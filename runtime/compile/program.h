@@ -9,6 +9,7 @@
 
 #include "kernels/call.h"
 #include "layouts/collective_kind.h"
+#include "runtime/graph/phase.h"
 
 namespace weft {
 
@@ -72,8 +73,6 @@ struct Collective {
 struct Wait {
   int collectives = 0;
 };
-
-enum class Phase : uint8_t { forward, backward, update };
 
 struct Instruction {
   std::variant<kernels::Call, Collective, Wait> work;

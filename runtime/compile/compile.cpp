@@ -1,0 +1,39 @@
+#include "runtime/compile/compile.h"
+
+#include <algorithm>
+
+#include "runtime/compile/passes.h"
+
+namespace weft {
+
+Compiled compile(const Graph& graph, const Target& target, const StateLayout& state) {
+  Compiled compiled;
+  Draft draft = partition(graph, target, state, compiled);
+  const bool overlaps = target.optimize && target.backend == kernels::Backend::cuda;
+  drop_dead_calls(draft);
+  if (target.optimize) {
+    fuse_epilogues(draft);
+    fuse_maps(draft);
+    batch_sums(draft);
+    write_state_in_place(draft);
+    bucket_gradients(draft);
+    if (overlaps) start_gathers_early(draft);
+    batch_maps(draft);
+  }
+  finish_calls(draft, target.backend);
+  insert_waits(draft, overlaps);
+  compiled.program = plan_memory(std::move(draft), target.optimize);
+  compiled.program.tf32 = target.tf32;
+  return compiled;
+}
+
+decltype(GraphOptions::keeps_whole) keeps_whole_under(const Target& target) {
+  if (!target.optimize) return nullptr;
+  return [rules = target.rules](const std::string& scope, const Shape& dims, const Names& names) {
+    const Layout layout = rules.apply(dims, scope);
+    return std::ranges::all_of(
+        names, [&](const std::string& name) { return layout.splits[dims.find(name)].empty(); });
+  };
+}
+
+}  // namespace weft

@@ -1,0 +1,62 @@
+// From a graph to one rank's program: partition, fuse, schedule, plan memory.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/compile/program.h"
+#include "runtime/compile/state_layout.h"
+
+namespace weft {
+
+// A box of an input that the host writes, densely, into the input region.
+struct Feed {
+  std::string name;
+  Shape shape;  // Of the whole input, all micro-batches together.
+  DType type = DType::f32;
+  Box box;
+  int64_t offset = 0;
+};
+
+// A whole tensor that the host finds in the output region, as f32.
+struct Fetch {
+  std::string name;
+  Shape shape;
+  int64_t offset = 0;
+};
+
+// A product that all ranks along `axes` compute alike.
+struct Duplicate {
+  std::string origin;
+  AxisSet axes = 0;
+};
+
+// The result of an op, as the op leaves it.
+struct Activation {
+  std::string origin;
+  TensorType type;
+  Layout layout;
+};
+
+struct Compiled {
+  Program program;
+  std::vector<Feed> feeds;
+  std::vector<Fetch> fetches;
+  std::vector<Duplicate> duplicates;
+  std::vector<Activation> products;  // Of the first forward pass.
+};
+
+// `state` must have room for the graph's variables.
+Compiled compile(const Graph& graph, const Target& target, const StateLayout& state);
+
+// GraphOptions::keeps_whole for a target.
+decltype(GraphOptions::keeps_whole) keeps_whole_under(const Target& target);
+
+// "gemm", "layer_norm".
+std::string name_of(const kernels::Kernel& kernel);
+// "h/*/mlp" for "h/11/mlp", so that the same op of all layers can be listed once.
+std::string without_layer_numbers(std::string origin);
+// One line for each instruction.
+std::string to_string(const Program& program);
+
+}  // namespace weft

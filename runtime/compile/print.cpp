@@ -1,0 +1,91 @@
+// Programs as text, for people and for tests.
+#include <array>
+
+#include "runtime/compile/compile.h"
+
+namespace weft {
+namespace {
+
+std::string to_string(const std::vector<kernels::View>& views, const Program& program) {
+  constexpr size_t kMostShown = 10;
+  Names texts;
+  for (const kernels::View& view : views) {
+    if (texts.size() == kMostShown) {
+      texts.push_back(fmt::format("and {} more", views.size() - kMostShown));
+      break;
+    }
+    Names extents;
+    for (int64_t extent : view.extents) extents.push_back(std::to_string(extent));
+    constexpr std::array kRegions = {"", "state", "input", "output"};
+    const std::string buffer =
+        view.is_counter()
+            ? "counter"
+            : fmt::format("{}${}", kRegions[static_cast<int>(program.buffers[view.buffer].region)],
+                          view.buffer);
+    texts.push_back(fmt::format("{} {}[{}]", buffer, name_of(view.type), join(extents, ",")));
+  }
+  return join(texts);
+}
+
+std::string details_of(const kernels::Kernel& kernel) {
+  if (const auto* map = std::get_if<kernels::Map>(&kernel))
+    return " {" + to_string(map->expr) + "}";
+  if (const auto* reduce = std::get_if<kernels::Reduce>(&kernel)) {
+    constexpr std::array kNames = {"sum", "max", "min", "log_sum_exp"};
+    return fmt::format(" {} {{{}}}", kNames[static_cast<int>(reduce->reduction)],
+                       to_string(reduce->expr));
+  }
+  if (const auto* gemm = std::get_if<kernels::Gemm>(&kernel)) {
+    return fmt::format("{}{}{}", gemm->bias ? "+bias" : "", gemm->addend ? "+addend" : "",
+                       gemm->relu ? "+relu" : "");
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string name_of(const kernels::Kernel& kernel) {
+  constexpr std::array kNames = {
+      "map",         "reduce", "gemm",       "convolution",         "pool",     "gather",
+      "scatter_add", "scan",   "layer_norm", "layer_norm_gradient", "attention"};
+  static_assert(kNames.size() == std::variant_size_v<kernels::Kernel>);
+  return kNames[kernel.index()];
+}
+
+std::string without_layer_numbers(std::string origin) {
+  for (size_t at = origin.find_first_of("/."); at != std::string::npos;
+       at = origin.find_first_of("/.", at + 1)) {
+    const size_t end = origin.find_first_not_of("0123456789", at + 1);
+    if (end != std::string::npos && end > at + 1 && origin[end] == origin[at])
+      origin.replace(at + 1, end - at - 1, "*");
+  }
+  return origin;
+}
+
+std::string to_string(const Program& program) {
+  std::string text;
+  int collectives = 0;
+  for (const Instruction& instruction : program.instructions) {
+    if (const auto* call = std::get_if<kernels::Call>(&instruction.work)) {
+      text +=
+          fmt::format("{} = {}{} ({})", to_string(call->outputs, program), name_of(call->kernel),
+                      details_of(call->kernel), to_string(call->inputs, program));
+    } else if (const auto* collective = std::get_if<Collective>(&instruction.work)) {
+      std::vector<kernels::View> inputs;
+      std::vector<kernels::View> outputs;
+      for (const Part& part : collective->parts) {
+        inputs.push_back(part.input);
+        outputs.push_back(part.output);
+      }
+      text += fmt::format("{} = {} {} over {} ({})", to_string(outputs, program),
+                          name_of(collective->kind), ++collectives,
+                          join(program.groups[collective->group].axes), to_string(inputs, program));
+    } else {
+      text += fmt::format("wait for {}", std::get<Wait>(instruction.work).collectives);
+    }
+    text += "  # " + instruction.origin + "\n";
+  }
+  return text;
+}
+
+}  // namespace weft

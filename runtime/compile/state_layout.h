@@ -1,0 +1,36 @@
+// Where one rank keeps its slices of the variables that several programs share.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/compile/stored_tensor.h"
+#include "runtime/compile/target.h"
+#include "runtime/graph/graph.h"
+
+namespace weft {
+
+class StateLayout {
+ public:
+  struct Entry {
+    Variable variable;
+    Layout layout;
+    StoredTensor stored;
+  };
+
+  // Gives room to those of the graph's variables that have none yet.
+  void add(const Graph& graph, const Target& target);
+
+  const std::vector<Entry>& entries() const { return entries_; }
+  const Entry& at(const std::string& name) const;
+  int64_t bytes() const { return bytes_; }
+  int64_t parameters() const;
+
+ private:
+  std::vector<Entry> entries_;
+  std::unordered_map<std::string, size_t> by_name_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace weft
