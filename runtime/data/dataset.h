@@ -7,13 +7,9 @@
 #include <string>
 #include <vector>
 
-namespace weft {
+#include "runtime/data/objective.h"
 
-enum class Objective : uint8_t {
-  classify_images,
-  next_token,     // Example i is tokens i * context to (i + 1) * context inclusive.
-  masked_tokens,  // As in BERT: 15% of the positions of each example are predicted.
-};
+namespace weft {
 
 enum class Split : uint8_t { train, test };
 

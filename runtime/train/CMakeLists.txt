@@ -1,3 +1,4 @@
 add_subdirectory(checkpoint)
 
-weft_library(train PUBLIC weft_ops weft_checkpoint)
+weft_library(train PUBLIC weft_graph weft_checkpoint FOLDERS results)
+weft_set_up_code(weft_train)

@@ -1,0 +1,49 @@
+// The programs that share one device's state, compiled but not yet on any device.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "runtime/compile/compile.h"
+
+namespace weft {
+
+// What one rank allocates, in bytes.
+struct Footprint {
+  int64_t parameters = 0;
+  int64_t optimizer = 0;
+  int64_t other_state = 0;
+  int64_t arena = 0;  // Activations, gradients and scratch.
+  int64_t io = 0;
+
+  int64_t total() const { return parameters + optimizer + other_state + arena + io; }
+};
+// "parameters 1.7 MB, optimizer state 1.7 MB, ..."
+std::string to_string(const Footprint& footprint);
+
+class Programs {
+ public:
+  explicit Programs(Target target) : target_(std::move(target)) {}
+
+  // Gives the program's number.
+  int add(const Graph& graph);
+  // Refuses rules that name what no graph has, and adds a last program, which gives every variable
+  // its first value.
+  void complete(uint64_t seed);
+
+  const Target& target() const { return target_; }
+  const StateLayout& state() const { return state_; }
+  const Compiled& operator[](int number) const { return compiled_[number]; }
+  int size() const { return static_cast<int>(compiled_.size()); }
+  Footprint footprint() const;
+  std::vector<StoredTensor> stored_tensors() const;
+
+ private:
+  Target target_;
+  StateLayout state_;
+  std::vector<Compiled> compiled_;
+  std::set<std::string> dimensions_;
+  std::set<std::string> scopes_;
+};
+
+}  // namespace weft

@@ -1,0 +1,51 @@
+#include "runtime/train/resume.h"
+
+#include "runtime/train/checkpoint/checkpoint.h"
+
+namespace weft {
+namespace {
+
+void require_same_run(const Checkpoint& checkpoint, const Job& job, const DataInfo& data) {
+  const Options before = parse_options(checkpoint.state().settings, checkpoint.folder().string());
+  const Options now = parse_options(job.saved_settings(), "the settings");
+  Names differences;
+  // The last three decide which examples come next.
+  for (const char* name : {"model", "optimizer", "batch", "seed", "no-shuffle"}) {
+    if (before.get(name) == now.get(name)) continue;
+    differences.push_back(
+        fmt::format("--{} was {} and is now {}", name, before.get(name), now.get(name)));
+  }
+  for (const auto& [key, value] : now.sizes) {
+    const auto old = before.sizes.find(key);
+    if (old == before.sizes.end() || old->second == value) continue;
+    differences.push_back(fmt::format("{} was {} and is now {}", key, old->second, value));
+  }
+  if (checkpoint.state().data_fingerprint != fingerprint_text(data)) {
+    differences.push_back(fmt::format(
+        "the data was {} (fingerprint {}) and is now {} (fingerprint {})", before.get("data"),
+        checkpoint.state().data_fingerprint, now.get("data"), fingerprint_text(data)));
+  }
+  if (differences.empty()) return;
+  refuse(
+      "cannot resume {}:\n  {}\nTo start another run from its weights, use --init and another "
+      "--out",
+      job.settings().out, join(differences, "\n  "));
+}
+
+}  // namespace
+
+std::string fingerprint_text(const DataInfo& data) {
+  return fmt::format("{:016x}", data.fingerprint);
+}
+
+std::optional<RunState> resume(Cluster& cluster, const Job& job, const DataInfo& data,
+                               Engine& engine) {
+  const auto checkpoint =
+      use_newest_checkpoint(cluster, job.settings().out, [&](const Checkpoint& saved) {
+        require_same_run(saved, job, data);
+        saved.load(engine.programs().stored_tensors(), engine.device());
+      });
+  return checkpoint ? std::optional(checkpoint->state()) : std::nullopt;
+}
+
+}  // namespace weft

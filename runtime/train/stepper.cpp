@@ -1,0 +1,55 @@
+#include "runtime/train/stepper.h"
+
+#include "runtime/train/graphs.h"
+#include "runtime/train/results/summary.h"
+
+namespace weft {
+
+Programs training_programs(const Job& job, const Target& target) {
+  Programs programs(target);
+  programs.add(*training_graph(job, target));
+  programs.add(*testing_graph(job, target));
+  programs.complete(job.settings().seed);
+  return programs;
+}
+
+Stepper::Stepper(Cluster& cluster, Engine& engine, const Job& job)
+    : cluster_(cluster), engine_(engine), job_(job) {
+  if (job.settings().profile)
+    profile_.emplace(cluster, engine.programs()[kTrainingProgram].program);
+  depth_ = engine.device().backend() == kernels::Backend::cpu || profile_ ? 1 : kRunsInFlight;
+}
+
+void Stepper::launch(int64_t step, double rate, int64_t targets, Waits waits,
+                     const Feeder& feeder) {
+  cluster_.set_step(step);
+  engine_.launch(kTrainingProgram, step, [&](const Feed& feed, std::byte* out) {
+    if (feed.name == kLearningRate) return write_scalar(static_cast<float>(rate), out);
+    if (feed.name == kLossScale) return write_scalar(static_cast<float>(1.0 / targets), out);
+    feeder(feed, out);
+  });
+  launched_.push_back({step, rate, waits});
+}
+
+std::optional<StepRecord> Stepper::finish(bool drain) {
+  if (launched_.size() < (drain ? 1 : depth_)) return std::nullopt;
+  const Launched oldest = launched_.front();
+  launched_.pop_front();
+  const Results results = engine_.finish(kTrainingProgram);
+  const double seconds = clock_.lap();
+  times_.add(seconds, oldest.waits.input, oldest.waits.control, results);
+  if (profile_) profile_->add(oldest.step, results);
+  if (startup_seconds_ == 0) startup_seconds_ = seconds_since_process_start();
+  StepRecord record{oldest.step, results["loss"][0], oldest.rate, 1e3 * seconds};
+  if (const auto norm = results["gradient_norm"]; !norm.empty()) record.gradient_norm = norm[0];
+  return record;
+}
+
+Performance Stepper::performance() const {
+  const int64_t items =
+      job_.settings().batch * (job_.reads_text() ? job_.sizes().count("context") : 1);
+  return times_.summarize(cluster_, engine_.device(), engine_.programs()[kTrainingProgram].program,
+                          job_.settings().compute_type(), items);
+}
+
+}  // namespace weft

@@ -1,0 +1,58 @@
+// Runs training steps and times them. On a GPU the next step is queued while the last one runs.
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "runtime/train/engine.h"
+#include "runtime/train/job.h"
+#include "runtime/train/profile.h"
+#include "runtime/train/results/metrics.h"
+
+namespace weft {
+
+// The numbers of a training job's programs.
+constexpr int kTrainingProgram = 0;
+constexpr int kTestingProgram = 1;
+Programs training_programs(const Job& job, const Target& target);
+
+class Stepper {
+ public:
+  Stepper(Cluster& cluster, Engine& engine, const Job& job);
+
+  // The host's waits since the last step, in seconds.
+  struct Waits {
+    double input = 0;
+    double control = 0;
+  };
+  // `targets` is the sum of the batch's weights, and `feeder` gives the batch.
+  void launch(int64_t step, double rate, int64_t targets, Waits waits, const Feeder& feeder);
+  // The oldest step that is under way, if another cannot be launched before it ends, or if `drain`.
+  std::optional<StepRecord> finish(bool drain);
+  // Leaves the time since the last step out of the next one's.
+  void skip_time() { clock_.lap(); }
+
+  // Collective.
+  Performance performance() const;
+  const std::optional<Profile>& profile() const { return profile_; }
+  double startup_seconds() const { return startup_seconds_; }
+
+ private:
+  struct Launched {
+    int64_t step;
+    double rate;
+    Waits waits;
+  };
+
+  Cluster& cluster_;
+  Engine& engine_;
+  const Job& job_;
+  std::optional<Profile> profile_;
+  size_t depth_;
+  std::deque<Launched> launched_;
+  Stopwatch clock_;
+  StepTimes times_;
+  double startup_seconds_ = 0;
+};
+
+}  // namespace weft

@@ -1,0 +1,23 @@
+// Protobuf text as people write it, with errors that give the line and the nearest valid name.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace google::protobuf {
+class Message;
+}
+
+namespace weft {
+
+constexpr int64_t kMaxTextFormatBytes = 1 << 20;
+
+// Gives the line, from 1, on which a field of `message` itself was set.
+using LineOf = std::function<int(const std::string& field, int index)>;
+
+// `name` says where the text came from.
+LineOf parse_text_format(std::string_view text, std::string_view name,
+                         google::protobuf::Message& message);
+
+}  // namespace weft

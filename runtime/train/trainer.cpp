@@ -1,0 +1,234 @@
+#include "runtime/train/trainer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/cluster/relaunch.h"
+#include "runtime/cluster/stop_requests.h"
+#include "runtime/data/files.h"
+#include "runtime/train/checkpoint/writer.h"
+#include "runtime/train/results/progress.h"
+#include "runtime/train/results/summary.h"
+#include "runtime/train/resume.h"
+#include "runtime/train/stepper.h"
+#include "runtime/train/weights.h"
+
+namespace weft {
+namespace {
+
+int64_t last_step_of(const Settings& settings, const DataInfo& data) {
+  int64_t last = settings.steps.value_or(INT32_MAX);
+  if (settings.epochs)
+    last = std::min(last, *settings.epochs * ceil_div(data.train_examples, settings.batch));
+  return last;
+}
+
+std::optional<double> number_in(const RunState& state, const std::string& note) {
+  const auto found = state.notes.find(note);
+  if (found == state.notes.end()) return std::nullopt;
+  return parse_real(found->second, "the checkpoint's " + note, 0, 1e30);
+}
+
+class Trainer {
+ public:
+  Trainer(Cluster& cluster, const Job& job, DataSource& data, Engine& engine,
+          const std::optional<RunState>& resumed)
+      : cluster_(cluster),
+        job_(job),
+        settings_(job.settings()),
+        data_(data),
+        engine_(engine),
+        folder_(settings_.out),
+        step_(resumed ? resumed->step : 0),
+        last_step_(std::max(step_, last_step_of(settings_, data.info()))),
+        earlier_seconds_(resumed ? number_in(*resumed, "seconds").value_or(0) : 0),
+        stepper_(cluster, engine, job),
+        stop_requests_(cluster),
+        writer_(cluster, engine.device(), folder_, engine.programs().stored_tensors(),
+                resumed ? std::optional(step_) : std::nullopt) {
+    if (resumed && settings_.target_accuracy &&
+        number_in(*resumed, "target") >= settings_.target_accuracy) {
+      seconds_to_target_ = number_in(*resumed, "seconds_to_target");
+    }
+    cluster.together([&] {
+      if (cluster.rank() != 0) return;
+      AtomicFile file(folder_ / kSettingsName);
+      file.append(job.saved_settings());
+      file.commit();
+      copy_tokenizer(job, folder_);
+      metrics_.emplace(folder_, step_);
+      progress_.emplace(step_ + 1, last_step_, output_is_terminal());
+    });
+    if (resumed) say(fmt::format("resuming after step {}", step_));
+    if (settings_.checkpoint_every > 0) writer_.prepare();
+  }
+
+  int run() {
+    const bool stopped = take_steps();
+    save();
+    if (!stopped && !test_) test();
+    writer_.finish();
+    if (stopped) {
+      say(fmt::format(
+          "stopped after step {} with a checkpoint saved; continue with --resume --out {}", step_,
+          settings_.out));
+      return kStoppedStatus;
+    }
+    conclude();
+    return 0;
+  }
+
+ private:
+  void say(const std::string& line) {
+    if (progress_) progress_->say(line);
+  }
+  double seconds() const { return earlier_seconds_ + clock_.seconds(); }
+  bool is_due(int64_t every) const { return every > 0 && step_ % every == 0; }
+
+  // Says whether a signal stopped it early.
+  bool take_steps() {
+    if (step_ == last_step_ || seconds_to_target_) return false;
+    Loader loader(data_,
+                  {Split::train, settings_.batch, settings_.shuffle, settings_.seed, step_,
+                   last_step_ - step_},
+                  rows_needed(engine_.programs()[kTrainingProgram]));
+    stepper_.skip_time();
+    bool stopping = false;
+    for (double control = 0; step_ < last_step_ && !seconds_to_target_ && !stopping;) {
+      Stopwatch waited;
+      const Batch batch = loader.next();
+      examples_loaded_ = loader.examples_loaded();
+      ++step_;
+      stepper_.launch(step_, settings_.schedule.rate_at(step_, last_step_),
+                      batch.real_examples * data_.info().targets_per_example,
+                      {waited.seconds(), control},
+                      [&](const Feed& feed, std::byte* out) { feed_batch(batch, feed, out); });
+      waited.lap();
+      stopping = stop_requests_.agreed() && step_ < last_step_;
+      writer_.poll();
+      control = waited.seconds();
+
+      const bool tests = is_due(settings_.test_every) || step_ == last_step_;
+      const bool saves = is_due(settings_.checkpoint_every);
+      test_.reset();
+      while (std::optional<StepRecord> record = stepper_.finish(tests || saves || stopping)) {
+        conclude_step(*record, tests && record->step == step_);
+      }
+      if (saves) save();
+      if (tests || saves) stepper_.skip_time();
+    }
+    return stopping && !seconds_to_target_;
+  }
+
+  void conclude_step(StepRecord& record, bool tests) {
+    const bool finite_loss = std::isfinite(record.loss);
+    if (!finite_loss || !std::isfinite(record.gradient_norm.value_or(0))) {
+      writer_.finish();
+      fail(
+          "the {} is not finite at step {}, so the run stops, and its checkpoints are left as they "
+          "were. Try a lower --lr, a --warmup or a --clip-norm",
+          finite_loss ? "gradient" : "loss", record.step);
+    }
+    if (progress_) progress_->show(record.step, record.loss);
+    if (tests) test();
+    if (test_ && test_->examples > 0) {
+      record.test_loss = test_->loss;
+      record.test_accuracy = test_->accuracy;
+    }
+    record.seconds = seconds();
+    if (metrics_) metrics_->append(record);
+  }
+
+  void test() {
+    test_ = run_test(engine_, kTestingProgram, data_, settings_.batch, settings_.test_limit);
+    if (test_->examples == 0) return;
+    say(fmt::format("test after step {}: loss {:.4f}, accuracy {:.2f}% on {} examples", step_,
+                    test_->loss, 100 * test_->accuracy, format_count(test_->examples)));
+    if (settings_.target_accuracy && test_->accuracy >= *settings_.target_accuracy &&
+        !seconds_to_target_) {
+      seconds_to_target_ = seconds();
+    }
+  }
+
+  void save() {
+    RunState state{step_, job_.saved_settings(), fingerprint_text(data_.info()),
+                   Provenance::of(data_.info()).to_notes()};
+    state.notes["seconds"] = fmt::format("{}", seconds());
+    if (seconds_to_target_) {
+      state.notes["target"] = fmt::format("{}", *settings_.target_accuracy);
+      state.notes["seconds_to_target"] = fmt::format("{}", *seconds_to_target_);
+    }
+    writer_.save(state);
+  }
+
+  Summary summarize() {
+    const Programs& programs = engine_.programs();
+    Summary summary{.model = job_.model().name,
+                    .parameters = programs.state().parameters(),
+                    .steps = step_,
+                    .seconds = seconds(),
+                    .test = *test_,
+                    .device = name_of(engine_.device().backend()),
+                    .mesh = to_string(programs.target().rules.mesh()),
+                    .layout = to_string(programs.target().rules),
+                    .seconds_to_target = seconds_to_target_,
+                    .items = job_.reads_text() ? "tokens" : "examples",
+                    .performance = stepper_.performance(),
+                    .footprint = programs.footprint(),
+                    .allocated_bytes = engine_.device().allocated_bytes(),
+                    .startup_seconds = stepper_.startup_seconds(),
+                    .peak_rss_bytes = std::ranges::max(peak_rss_bytes(cluster_))};
+    const Names loaded = cluster_.all_gather(std::to_string(examples_loaded_));
+    for (const Node& node : cluster_.nodes()) {
+      summary.nodes.push_back({node.host, node.ranks, std::stoll(loaded[node.ranks.front()])});
+    }
+    return summary;
+  }
+
+  void conclude() {
+    const Summary summary = summarize();
+    if (stepper_.profile()) stepper_.profile()->write_trace(folder_ / "trace.json");
+    cluster_.together([&] {
+      if (cluster_.rank() != 0) return;
+      write_summary(folder_, summary);
+      if (settings_.target_accuracy) {
+        say(seconds_to_target_
+                ? fmt::format("reached the target accuracy in {:.1f} s", *seconds_to_target_)
+                : "did not reach the target accuracy; allow more --steps or --epochs");
+      }
+      say((stepper_.profile() ? stepper_.profile()->table() : "") +
+          describe(summary.performance, summary.items, cluster_) + "results are in " +
+          settings_.out);
+    });
+  }
+
+  Cluster& cluster_;
+  const Job& job_;
+  const Settings& settings_;
+  DataSource& data_;
+  Engine& engine_;
+  std::filesystem::path folder_;
+  int64_t step_;  // The last one launched.
+  int64_t last_step_;
+  double earlier_seconds_;
+  Stopwatch clock_;
+  Stepper stepper_;
+  StopRequests stop_requests_;
+  CheckpointWriter writer_;
+  std::optional<MetricsFile> metrics_;  // These two are rank 0's alone.
+  std::optional<Progress> progress_;
+  std::optional<TestResult> test_;  // Of the weights as they are now.
+  std::optional<double> seconds_to_target_;
+  int64_t examples_loaded_ = 0;
+};
+
+}  // namespace
+
+int train(Cluster& cluster, const Job& job, DataSource& data, Engine& engine) {
+  std::optional<RunState> resumed;
+  if (job.settings().resume) resumed = resume(cluster, job, data.info(), engine);
+  if (!resumed && !job.settings().init.empty()) load_weights(cluster, job, engine);
+  return Trainer(cluster, job, data, engine, resumed).run();
+}
+
+}  // namespace weft
