@@ -1,0 +1,122 @@
+#include "models/layers.h"
+
+#include <cmath>
+
+namespace weft {
+namespace {
+
+Init by_fan_in(int64_t fan_in) { return Init::uniform(1 / std::sqrt(static_cast<float>(fan_in))); }
+
+// The sizes of `each`, then one size for each of `flattened`.
+std::vector<int64_t> file_shape(const Shape& each, const std::vector<Shape>& flattened) {
+  std::vector<int64_t> sizes = each.sizes();
+  for (const Shape& shape : flattened) sizes.push_back(shape.elements());
+  return sizes;
+}
+
+Tensor gain(const Scope& scope, const Dim& dim, Where where) {
+  return parameter(scope, "weight", {dim}, {Init::constant(1)}, where);
+}
+
+// Writes `x` at the position of the token at hand, and gives all positions.
+Tensor remember(const Scope& scope, const std::string& name, Tensor x, const Attending& how,
+                int64_t context) {
+  const Dim keys{how.keys, context};
+  const Shape shape = x.shape().without({how.queries, how.depth}) + Shape{keys, x.dim(how.depth)};
+  const Tensor cache = state(scope, name, shape);
+  const Tensor kept =
+      where(not_equal(range(scope, keys), scope.offset()), cache, unstack(x, how.queries)[0]);
+  assign(cache, kept);
+  return kept;
+}
+
+}  // namespace
+
+Tensor linear(const Scope& scope, Tensor x, const Linear& layer, Where where) {
+  const Init init = layer.init.value_or(by_fan_in(layer.in.elements()));
+  const Names in = layer.in_file_order.empty() ? layer.in.names() : layer.in_file_order;
+  Names order = (layer.each + layer.out).names();
+  order.insert(layer.in_first ? order.begin() + layer.each.rank() : order.end(), in.begin(),
+               in.end());
+  const Storage storage{init, true, order,
+                        file_shape(layer.each, {layer.in_first ? layer.in : layer.out,
+                                                layer.in_first ? layer.out : layer.in})};
+  const Tensor weight =
+      parameter(scope, "weight", layer.each + layer.in + layer.out, storage, where);
+  const Tensor y = dot(x, weight, layer.in.names(), where);
+  if (!layer.bias) return y;
+  const Storage bias{.init = layer.init ? Init{} : init,
+                     .file_shape = file_shape(layer.each, {layer.out})};
+  return Operand(y, where) +
+         Operand(parameter(scope, "bias", layer.each + layer.out, bias, where), where);
+}
+
+Tensor conv2d(const Scope& scope, Tensor image, const Conv& layer, Where where) {
+  const Dim channels =
+      image.shape().rank() > 0 ? image.shape()[image.shape().rank() - 1] : Dim{"channels", 1};
+  const Dim rows{"window_rows", layer.window};
+  const Dim cols{"window_cols", layer.window};
+  const Init init = by_fan_in(layer.window * layer.window * channels.size);
+  const Tensor filter = parameter(scope, "weight", {rows, cols, channels, layer.filters},
+                                  {init, true, {layer.filters, channels, rows, cols}}, where);
+  const Tensor y = convolve(image, filter, {layer.stride, layer.padding}, where);
+  return layer.bias ? y + parameter(scope, "bias", {layer.filters}, {init}, where) : y;
+}
+
+Tensor embedding_table(const Scope& scope, const Dim& rows, const Dim& width, Init init,
+                       Where where) {
+  return parameter(scope, "weight", {rows, width}, {init, true}, where);
+}
+
+Tensor position_embedding(const Scope& scope, const Dim& position, int64_t limit, const Dim& width,
+                          Init init, Where where) {
+  const Tensor table = embedding_table(scope, {position.name, limit}, width, init, where);
+  if (!scope.offset())
+    return limit == position.size ? table : slice(table, position, 0, position.size, where);
+  return gather(table, scope.offset(), position, where);
+}
+
+Tensor layer_norm(const Scope& scope, Tensor x, const Dim& over, float epsilon, Where where) {
+  const Tensor weight = gain(scope, over, where);
+  return layer_norm(x, weight, parameter(scope, "bias", {over}, {}, where), epsilon, where);
+}
+
+Tensor rms_norm(const Scope& scope, Tensor x, const Dim& over, float epsilon, Where where) {
+  return rms_norm(x, gain(scope, over, where), epsilon, where);
+}
+
+Tensor batch_norm(const Scope& scope, Tensor x, const Dim& channels, Where where) {
+  constexpr double kMomentum = 0.1;
+  const Tensor weight = gain(scope, channels, where);
+  const Tensor bias = parameter(scope, "bias", {channels}, {}, where);
+  const Tensor running_mean = state(scope, "running_mean", {channels});
+  const Tensor running_variance = state(scope, "running_var", {channels}, Init::constant(1));
+  x = enter(scope, x);
+  if (!scope.training())
+    return (x - running_mean) * (rsqrt(running_variance + 1e-5) * weight) + bias;
+
+  // The examples that fill a short batch are no part of its statistics.
+  const Names others = x.shape().without({channels}).names();
+  const Tensor real = scope.real_examples() ? scope.real_examples() : constant(scope, {}, 1);
+  const Tensor count = maximum(sum(broadcast(real, x.shape().without({channels})), others), 1);
+  const Tensor average = sum(cast(x, DType::f32) * real, others) / count;
+  const Tensor centered = x - average;
+  const Tensor variance = sum(square(cast(centered, DType::f32)) * real, others) / count;
+  const Tensor rate = kMomentum * greater(count, 1);
+  assign(running_mean, running_mean + rate * (average - running_mean));
+  assign(running_variance,
+         running_variance + rate * (variance * count / maximum(count - 1, 1) - running_variance));
+  return centered * (rsqrt(variance + 1e-5) * weight) + bias;
+}
+
+Tensor self_attention(const Scope& scope, Tensor q, Tensor k, Tensor v, const Attending& how,
+                      int64_t context, Where where) {
+  const auto as_keys = [&](const char* name, Tensor x) {
+    return scope.offset() ? remember(scope, name, x, how, context)
+                          : rename(x, how.queries, how.keys, where);
+  };
+  const Tensor keys = as_keys("key_cache", k);
+  return attention(scope, q, keys, as_keys("value_cache", v), how, where);
+}
+
+}  // namespace weft
