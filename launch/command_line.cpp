@@ -1,0 +1,138 @@
+// The one file that uses CLI11, which is slow to compile.
+#include <CLI/CLI.hpp>
+#include <filesystem>
+
+#include "launch/command.h"
+#include "layouts/text.h"
+
+namespace weft {
+namespace {
+
+std::string describe_models(const std::vector<Model>& models) {
+  std::string text = "\nModels, and the defaults of their keys for --set:\n";
+  for (const Model& model : models) {
+    Names keys;
+    for (const auto& [key, value] : model.sizes) keys.push_back(fmt::format("{}={}", key, value));
+    text += fmt::format("  {:<12} {}\n{:15}{}\n", model.name, model.summary, "", join(keys, " "));
+  }
+  return text;
+}
+
+void add_option(CLI::App& app, const std::string& name, std::string_view placeholder,
+                std::string_view help) {
+  if (placeholder.empty()) {
+    app.add_flag(name)->description(std::string(help))->disable_flag_override();
+  } else {
+    app.add_option(name)
+        ->description(std::string(help))
+        ->type_name(std::string(placeholder))
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+}
+
+void describe_command(CLI::App& app, const Command& command, const std::string& program,
+                      const std::vector<Model>& models) {
+  app.allow_extras();
+  for (const Argument& argument : command.arguments) {
+    add_option(app, argument.name, argument.placeholder, argument.help);
+    if (argument.repeats) app.get_option(argument.name)->expected(1, -1)->allow_extra_args();
+  }
+  for (const OptionSpec& spec : option_specs()) {
+    if ((command.takes && spec.kind <= *command.takes) ||
+        std::ranges::count(command.also_takes, spec.name) > 0) {
+      add_option(app, fmt::format("--{}", spec.name), spec.placeholder, spec.help);
+    }
+  }
+  if (app.get_option_no_throw("--model") != nullptr) {
+    add_option(app, "--set", "KEY=VALUE", "One of the model's sizes; repeats");
+    add_option(app, "--config", "FILE", "The same settings as Protobuf text; options override it");
+  }
+  std::string footer = "Examples:\n";
+  for (const std::string& example : command.examples)
+    footer += fmt::format("  {} {}\n", program, example);
+  app.footer(command.takes >= OptionKind::step ? footer + describe_models(models) : footer);
+}
+
+void refuse_extras(const CLI::App& app) {
+  const Names extras = app.remaining();
+  if (extras.empty()) return;
+  Names known;
+  if (extras[0].starts_with("-")) {
+    for (const CLI::Option* option : app.get_options()) known.push_back(option->get_name());
+    const std::string word = extras[0].substr(0, extras[0].find('='));
+    refuse("{} has no option {}. {}", app.get_name(), word, suggest(word, known));
+  }
+  for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+  if (known.empty()) refuse("{} does not expect '{}'; see --help", app.get_name(), extras[0]);
+  refuse("there is no command '{}'. {}", extras[0], suggest(extras[0], known));
+}
+
+Invocation collect(const CLI::App& app, const Command& command, const std::vector<Model>& models) {
+  const auto given = [&](const std::string& name) {
+    const CLI::Option* option = app.get_option_no_throw(name);
+    return option == nullptr ? Names{} : option->results();
+  };
+  Invocation invocation{&command, &models};
+  for (const Argument& argument : command.arguments) {
+    if (const Names values = given(argument.name); !values.empty()) {
+      invocation.arguments[argument.name] = values;
+    } else if (argument.required) {
+      refuse("{} needs {}: {}", command.name, argument.name, argument.help);
+    }
+  }
+  for (const OptionSpec& spec : option_specs()) {
+    const std::string name = fmt::format("--{}", spec.name);
+    if (const Names values = given(name); !values.empty() && !invocation.has(name)) {
+      invocation.options.values[std::string(spec.name)] =
+          spec.placeholder.empty() ? "true" : values.back();
+    }
+  }
+  for (const std::string& assignment : given("--set")) invocation.options.set_size(assignment);
+  if (const Names files = given("--config"); !files.empty())
+    invocation.options.fill_from(read_options(files.back()));
+  return invocation;
+}
+
+}  // namespace
+
+std::variant<Invocation, int> parse_command_line(int argc, char** argv,
+                                                 const std::vector<Command>& commands,
+                                                 const std::vector<Model>& models, bool speaks) {
+  const std::string program = std::filesystem::path(argv[0]).filename();
+  CLI::App app("Trains one model on a mesh of CPUs or GPUs.", program);
+  app.allow_extras()->require_subcommand(0, 1)->set_version_flag("--version", "weft " WEFT_VERSION);
+  app.footer(fmt::format("Example:\n  {} {}\n\nEach command has its own --help.", program,
+                         commands[0].examples[0]));
+  std::map<const CLI::App*, const Command*> by_app;
+  std::map<std::string, CLI::App*> families;
+  for (const Command& command : commands) {
+    const size_t space = command.name.find(' ');
+    CLI::App* parent = &app;
+    if (space != std::string::npos) {
+      CLI::App*& family = families[command.name.substr(0, space)];
+      if (family == nullptr) {
+        family = app.add_subcommand(command.name.substr(0, space), "Gets data ready");
+        family->footer(fmt::format("Example:\n  {} {}", program, command.examples[0]));
+      }
+      parent = family;
+    }
+    CLI::App* leaf = parent->add_subcommand(command.name.substr(space + 1), command.summary);
+    describe_command(*leaf, command, program, models);
+    by_app[leaf] = &command;
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& success) {
+    return speaks ? app.exit(success) : 0;
+  } catch (const CLI::ParseError& error) {
+    refuse("{}; see --help", error.what());
+  }
+  const CLI::App* chosen = &app;
+  for (refuse_extras(app); !chosen->get_subcommands().empty(); refuse_extras(*chosen)) {
+    chosen = chosen->get_subcommands()[0];
+  }
+  if (!by_app.contains(chosen)) refuse("a command is missing\n{}", chosen->help());
+  return collect(*chosen, *by_app[chosen], models);
+}
+
+}  // namespace weft
