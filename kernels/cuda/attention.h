@@ -1,0 +1,17 @@
+// Attention's two sets of kernels. Both walk tiles of keys with a running softmax (Dao and others,
+// 2022), and find the gradient in two launches without atomics: one for dq, one for dk and dv.
+#pragma once
+
+#include "kernels/cuda/plan.h"
+
+namespace weft::kernels::cuda {
+
+// Takes every call, and computes in fp32.
+void plan_plain_attention(Plan& plan, const Call& call, const Attention& attention);
+
+// The depth to which the tensor-core kernels pad this call's, or 0 if they cannot take it.
+int tensor_attention_depth(const Call& call, const Attention& attention);
+
+void plan_tensor_attention(Plan& plan, const Call& call, const Attention& attention);
+
+}  // namespace weft::kernels::cuda

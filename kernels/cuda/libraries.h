@@ -1,0 +1,18 @@
+// What the kernels of one GPU share, and keep from one program to the next.
+#pragma once
+
+#include "kernels/cuda/cublas.h"
+#include "kernels/cuda/nvrtc.h"
+#include "kernels/cuda/trial.h"
+
+namespace weft::kernels::cuda {
+
+struct Libraries {
+  explicit Libraries(int architecture) : generated(architecture) {}
+
+  GeneratedKernels generated;
+  Cublas cublas;
+  Verdicts verdicts;
+};
+
+}  // namespace weft::kernels::cuda

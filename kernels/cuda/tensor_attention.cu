@@ -1,0 +1,227 @@
+// Attention in bf16 on the tensor cores. Each warp keeps a strip of its block's rows in registers,
+// and the block fetches the other side's next tile while it works on the present one.
+
+#include "kernels/cuda/fragments.cuh"
+
+namespace weft::kernels::cuda {
+namespace {
+
+constexpr float kLog2E = 1.4426950408889634F;
+// The gradient's kernels hold twice as many strips, so fewer of their warps fit a multiprocessor.
+constexpr int kForwardWarps = 8;
+constexpr int kGradientWarps = 4;
+
+template <int kDepth>
+constexpr int kTile = 4096 / kDepth;
+
+template <int kDepth>
+struct Stage {
+  SharedTile<kTile<kDepth>, kDepth> first, second;  // k and v, or q and dout
+  float log_sum_exp[kTile<kDepth>], delta[kTile<kDepth>];
+};
+
+__device__ __forceinline__ int first_of_warp(const Share& share) {
+  return share.first + static_cast<int>(threadIdx.x) / 32 * kStripRows;
+}
+
+// Calls visit(stage, first row) for the tiles of rows [begin, end), as fetch() brings them.
+template <int kDepth, class Fetch, class Visit>
+__device__ __forceinline__ void walk(int begin, int end, Fetch fetch, Visit visit) {
+  auto* stages = static_cast<Stage<kDepth>*>(dynamic_shared());
+  if (begin < end) fetch(stages[0], begin);
+  for (int first = begin, turn = 0; first < end; first += kTile<kDepth>, turn ^= 1) {
+    finish_copies();
+    __syncthreads();
+    if (first + kTile<kDepth> < end) fetch(stages[turn ^ 1], first + kTile<kDepth>);
+    visit(stages[turn], first);
+  }
+}
+
+// Calls visit(stage, first key, scores) for each tile of keys that the warp's queries see. The
+// scores are q . k, or -inf where masked.
+template <int kDepth, int kWarps, class Visit>
+__device__ __forceinline__ void walk_keys(const Attending& p, const Share& share, Visit visit) {
+  const int own = first_of_warp(share);
+  Factors<kDepth> q;
+  q.load(p, share, p.q, own, p.queries);
+  const auto fetch = [&](Stage<kDepth>& stage, int first) {
+    stage.first.template fetch<32 * kWarps>(p, share, p.k, first, p.keys);
+    stage.second.template fetch<32 * kWarps>(p, share, p.v, first, p.keys);
+  };
+  const int end = share.keys_seen(share.first + kWarps * kStripRows);
+  walk<kDepth>(0, end, fetch, [&](const Stage<kDepth>& stage, int first) {
+    if (own >= p.queries || !share.sees(own + kStripRows - 1, first)) return;
+    Strip<kTile<kDepth>> scores;
+    scores.add_dots(q, stage.first);
+    if (!share.sees(own, first + kTile<kDepth> - 1)) {
+      scores.for_each([&](int n, int e, int half, int col) {
+        if (!share.sees(own + lane_row(half), first + col)) scores.values[n][e] = -infinity();
+      });
+    }
+    visit(stage, first, scores);
+  });
+}
+
+template <int kDepth, bool kDropout>
+__global__ void __launch_bounds__(32 * kForwardWarps, kDepth <= 64 && !kDropout ? 2 : 1)
+    attend(const __grid_constant__ Attending p) {
+  const Share share(p, kForwardWarps * kStripRows, false);
+  const int own = first_of_warp(share);
+  const float scale = p.scale * kLog2E;
+  Strip<kDepth> out;
+  float shift[2] = {-0x1p127F, -0x1p127F}, total[2] = {};  // The shifts are powers of two.
+  walk_keys<kDepth, kForwardWarps>(p, share, [&](const auto& stage, int first, auto& scores) {
+    float best[2] = {-infinity(), -infinity()}, fade[2];
+    scores.for_each([&](int n, int e, int half, int) {
+      best[half] = fmaxf(best[half], scores.values[n][e]);
+    });
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float next = fmaxf(shift[half], lanes_max<4>(best[half]) * scale);
+      fade[half] = fast_exp2(shift[half] - next);
+      shift[half] = next;
+      total[half] *= fade[half];
+    }
+    out.for_each([&](int n, int e, int half, int) { out.values[n][e] *= fade[half]; });
+    scores.for_each([&](int n, int e, int half, int col) {
+      float& weight = scores.values[n][e];
+      weight = fast_exp2(fmaf(weight, scale, -shift[half]));
+      total[half] += weight;
+      if (kDropout) weight *= share.keep(own + lane_row(half), first + col);
+    });
+    out.add_weighted(scores, stage.second);
+  });
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const float sum = lanes_sum<4>(total[half]);
+    out.store(p, share, p.out, own, p.queries, half, 1 / sum);
+    const int query = own + lane_row(half);
+    if (query < p.queries && lane_col() == 0) {
+      p.log_sum_exp[share.place(query)] = shift[half] / kLog2E + logf(sum);
+    }
+  }
+}
+
+template <int kDepth, bool kDropout>
+__global__ void __launch_bounds__(32 * kGradientWarps, kDepth <= 64 && !kDropout ? 3 : 1)
+    query_gradient(const __grid_constant__ Attending p) {
+  const Share share(p, kGradientWarps * kStripRows, false);
+  const int own = first_of_warp(share);
+  const float scale = p.scale * kLog2E;
+  Factors<kDepth> dout, out;
+  dout.load(p, share, p.dout, own, p.queries);
+  out.load(p, share, p.out, own, p.queries);
+  float delta[2] = {}, shift[2] = {};
+#pragma unroll
+  for (int i = 0; i < kDepth / 4; ++i) {
+    const unsigned x = out.pairs[i / 4][i % 4], y = dout.pairs[i / 4][i % 4];
+    delta[i % 2] += low_half(x) * low_half(y) + high_half(x) * high_half(y);
+  }
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    delta[half] = lanes_sum<4>(delta[half]);
+    const int query = own + lane_row(half);
+    if (query >= p.queries) continue;
+    shift[half] = p.log_sum_exp[share.place(query)] * kLog2E;
+    if (lane_col() == 0) p.delta[share.place(query)] = delta[half];
+  }
+  Strip<kDepth> dq;
+  walk_keys<kDepth, kGradientWarps>(p, share, [&](const auto& stage, int first, auto& scores) {
+    Strip<kTile<kDepth>> slopes;
+    slopes.add_dots(dout, stage.second);
+    slopes.for_each([&](int n, int e, int half, int col) {
+      float& slope = slopes.values[n][e];
+      if (kDropout) slope *= share.keep(own + lane_row(half), first + col);
+      slope = (slope - delta[half]) * fast_exp2(fmaf(scores.values[n][e], scale, -shift[half]));
+    });
+    dq.add_weighted(slopes, stage.first);
+  });
+  dq.store(p, share, p.dq, own, p.queries, 0, p.scale);
+  dq.store(p, share, p.dq, own, p.queries, 1, p.scale);
+}
+
+// Here a strip's rows are keys. Queries past the end arrive as zeros and add nothing.
+template <int kDepth, bool kDropout>
+__global__ void __launch_bounds__(32 * kGradientWarps)
+    key_gradient(const __grid_constant__ Attending p) {
+  const Share share(p, kGradientWarps * kStripRows, true);
+  const int own = first_of_warp(share);
+  const float scale = p.scale * kLog2E;
+  Factors<kDepth> k, v;
+  k.load(p, share, p.k, own, p.keys);
+  v.load(p, share, p.v, own, p.keys);
+  const auto fetch = [&](Stage<kDepth>& stage, int first) {
+    stage.first.template fetch<32 * kGradientWarps>(p, share, p.q, first, p.queries);
+    stage.second.template fetch<32 * kGradientWarps>(p, share, p.dout, first, p.queries);
+    const int i = static_cast<int>(threadIdx.x);
+    if (i >= kTile<kDepth>) return;
+    const bool real = first + i < p.queries;
+    const Index place = share.place(real ? first + i : first);
+    start_copy<4>(&stage.log_sum_exp[i], p.log_sum_exp + place, real);
+    start_copy<4>(&stage.delta[i], p.delta + place, real);
+  };
+  Strip<kDepth> dk, dv;
+  const int begin = share.first_to_see(share.first, kTile<kDepth>);
+  walk<kDepth>(begin, p.queries, fetch, [&](const Stage<kDepth>& stage, int first) {
+    if (!share.sees(first + kTile<kDepth> - 1, own)) return;
+    Strip<kTile<kDepth>> scores, slopes;
+    scores.add_dots(k, stage.first);
+    slopes.add_dots(v, stage.second);
+    if (!share.sees(first, own + kStripRows - 1)) {
+      scores.for_each([&](int n, int e, int half, int col) {
+        if (!share.sees(first + col, own + lane_row(half))) scores.values[n][e] = -infinity();
+      });
+    }
+    scores.for_each([&](int n, int e, int half, int col) {
+      const float shift = stage.log_sum_exp[col] * kLog2E;
+      const float weight = fast_exp2(fmaf(scores.values[n][e], scale, -shift));
+      const float keep = kDropout ? share.keep(first + col, own + lane_row(half)) : 1;
+      scores.values[n][e] = weight * keep;
+      slopes.values[n][e] = weight * (slopes.values[n][e] * keep - stage.delta[col]);
+    });
+    dv.add_weighted(scores, stage.second);
+    dk.add_weighted(slopes, stage.first);
+  });
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    dk.store(p, share, p.dk, own, p.keys, half, p.scale);
+    dv.store(p, share, p.dv, own, p.keys, half, 1);
+  }
+}
+
+template <int kDepth, bool kDropout>
+void plan_variant(Plan& plan, const Attending& p, bool gradient) {
+  const auto add = [&](void (*kernel)(Attending), int rows, int warps) {
+    launch(plan, kernel, p.all_heads * divide_up(rows, warps * kStripRows), 32 * warps, p,
+           2 * sizeof(Stage<kDepth>));
+  };
+  if (!gradient) return add(attend<kDepth, kDropout>, p.queries, kForwardWarps);
+  add(query_gradient<kDepth, kDropout>, p.queries, kGradientWarps);
+  add(key_gradient<kDepth, kDropout>, p.keys, kGradientWarps);
+}
+
+}  // namespace
+
+int tensor_attention_depth(const Call& call, const Attention& attention) {
+  const auto is_aligned = [](const View& view) {
+    if (view.rank() != 4 || view.is_counter()) return true;
+    int64_t starts = view.offset | view.extents[3];
+    for (int d = 0; d < 3; ++d) starts |= view.extents[d] == 1 ? 0 : view.strides[d];
+    return starts % kPack == 0;
+  };
+  const int64_t depth = call.inputs[0].extents[3];
+  const bool suits = call.inputs[0].type == DType::bf16 && attention.scale > 0 && depth > 0 &&
+                     std::all_of(call.inputs.begin(), call.inputs.end(), is_aligned) &&
+                     std::all_of(call.outputs.begin(), call.outputs.end(), is_aligned);
+  return !suits ? 0 : depth <= 64 ? 64 : 128;
+}
+
+void plan_tensor_attention(Plan& plan, const Call& call, const Attention& attention) {
+  const Attending p = attending_of(plan, call, attention);
+  const auto variant = p.depth <= 64
+                           ? (p.dropout > 0 ? plan_variant<64, true> : plan_variant<64, false>)
+                           : (p.dropout > 0 ? plan_variant<128, true> : plan_variant<128, false>);
+  variant(plan, p, attention.gradient);
+}
+
+}  // namespace weft::kernels::cuda
