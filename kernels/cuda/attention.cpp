@@ -2,7 +2,6 @@
 // this very GPU, and give way if they differ.
 #include "kernels/cuda/attention.h"
 
-
 #include "kernels/cuda/libraries.h"
 #include "kernels/cuda/trial.h"
 
@@ -17,7 +16,8 @@ std::vector<std::vector<float>> try_out(Libraries& libraries, Planner planner, i
   constexpr int64_t kQueries = 72, kKeys = 137;
   Trial trial(libraries);
   const Extents of_queries = {1, 1, kQueries, depth}, of_keys = {1, 1, kKeys, depth};
-  const View q = trial.random(DType::bf16, of_queries), dout = trial.random(DType::bf16, of_queries);
+  const View q = trial.random(DType::bf16, of_queries),
+             dout = trial.random(DType::bf16, of_queries);
   const View k = trial.random(DType::bf16, of_keys), v = trial.random(DType::bf16, of_keys);
   const View out = trial.zeros(DType::bf16, of_queries);
   const View log_sum_exp = trial.zeros(DType::f32, {1, 1, kQueries});

@@ -68,7 +68,7 @@ void describe(Matmul& matmul, const Plan& plan, const Product& product) {
       product.bias ? (product.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
                    : (product.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT);
   set(setter, made, CUBLASLT_MATMUL_DESC_EPILOGUE, static_cast<uint32_t>(epilogue));
-  if (product.bias) {
+  if (product.bias) {  // The heuristic reads the bias's alignment off this pointer.
     set(setter, made, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
         static_cast<const void*>(plan.address(*product.bias)));
   }
@@ -108,11 +108,11 @@ Cublas::Cublas() {
 }
 
 bool Cublas::try_plan(Plan& plan, const Product& product, const View& workspace) const {
-  if (product.bias && product.bias->offset * size_of(product.bias->type) % 16 != 0) return false;
-  const auto matmul = std::make_shared<Matmul>(Matmul{{plan, product.b},
-                                                      {plan, product.a},
-                                                      {plan, product.addend.value_or(product.output)},
-                                                      {plan, product.output}});
+  const auto matmul =
+      std::make_shared<Matmul>(Matmul{{plan, product.b},
+                                      {plan, product.a},
+                                      {plan, product.addend.value_or(product.output)},
+                                      {plan, product.output}});
   describe(*matmul, plan, product);
   const size_t bytes = workspace.elements() * size_of(workspace.type);
   if (!choose_algorithm(*matmul, handle_.get(), bytes)) return false;

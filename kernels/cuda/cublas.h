@@ -30,8 +30,8 @@ class Cublas {
 
 std::string cublas_version();
 
-// Plans a product in the best way that works: fused by cuBLASLt, with its epilogue in a second
-// kernel, or wholly in a plain kernel.
+// Plans a product in the best way that works: fused by cuBLASLt, with its epilogue in kernels of
+// its own, or wholly in a plain kernel.
 void plan_product(Plan& plan, const Product& product, const View& workspace);
 
 void plan_plain_product(Plan& plan, const Product& product);

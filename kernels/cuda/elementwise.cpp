@@ -138,7 +138,8 @@ int64_t launch_segments(Plan& plan, const Expr& expr, Loop loop, std::span<const
     views.insert(views.end(), its_outputs.begin(), its_outputs.end());
     if (views[0].elements() == 0) continue;
     const Signature signature = signature_of(loop, Reduction::sum, its_inputs, its_outputs, 0);
-    const size_t kind = std::find(signatures.begin(), signatures.end(), signature) - signatures.begin();
+    const size_t kind =
+        std::find(signatures.begin(), signatures.end(), signature) - signatures.begin();
     if (kind == signatures.size()) {
       signatures.push_back(signature);
       segments.emplace_back();
@@ -155,7 +156,8 @@ int64_t launch_segments(Plan& plan, const Expr& expr, Loop loop, std::span<const
       std::vector<Index> words;
       append(words, SegmentsHead{static_cast<Index>(taken), rounds, start_of(plan, partials)});
       words.insert(words.end(), literals.begin(), literals.end());
-      const size_t size = words.size() + capacity * (sizeof(SegmentHead) / sizeof(Index) + ins + outs);
+      const size_t size =
+          words.size() + capacity * (sizeof(SegmentHead) / sizeof(Index) + ins + outs);
       int64_t blocks = 0;
       for (const std::vector<View>& views : std::span(segments[kind]).subspan(first, taken)) {
         append(words, SegmentHead{blocks, views[0].elements(), is_aligned(views, 0)});
@@ -208,10 +210,9 @@ void reduce_nest(Plan& plan, const Expr& expr, Reduction reduction, std::vector<
   View results = views.back();
   results.extents.resize(kept);
   results.strides.resize(kept);
-  const int64_t splits =
-      std::min({kResidentThreads / (int64_t{blocks} * kBlockThreads),
-                static_cast<int64_t>(nest.rest_count / (nest.team * 4)),
-                partials.elements() / results.elements()});
+  const int64_t splits = std::min({kResidentThreads / (int64_t{blocks} * kBlockThreads),
+                                   static_cast<int64_t>(nest.rest_count / (nest.team * 4)),
+                                   partials.elements() / results.elements()});
   const Loop loop = across ? Loop::reduce_across : Loop::reduce_along;
   if (splits < 2) return launch_nest(plan, expr, loop, reduction, views, nest, blocks);
 

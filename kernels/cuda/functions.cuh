@@ -1,5 +1,5 @@
-// The functions of kernels/expr.h and the reductions of kernels/call.h, for generated kernels. These
-// are compiled without contraction to FMA, so a result does not depend on the code around it.
+// The functions of kernels/expr.h and the reductions of kernels/call.h, for generated kernels.
+// These are compiled without contraction to FMA, so a result does not depend on the code around it.
 #pragma once
 
 #include "kernels/cuda/pack.cuh"

@@ -8,6 +8,10 @@ namespace {
 // Some of cuBLASLt's kernels put the batch on an axis of the grid that ends here.
 constexpr int64_t kMaxBatch = 65535;
 
+View spread(const View& bias, const View& over) {
+  return {bias.buffer, bias.type, bias.offset, over.extents, {0, 0, 1}};
+}
+
 Product batches_of(Product product, int64_t first, int64_t count) {
   const auto cut = [&](View& view) {
     view.offset += first * view.strides[0];
@@ -45,9 +49,7 @@ void plan_epilogue(Plan& plan, const View& sums, const Product& product) {
     apply({Fn::add, {so_far, expr.results[0]}});
     inputs.push_back(view);
   };
-  if (const auto& bias = product.bias) {
-    add({bias->buffer, bias->type, bias->offset, sums.extents, {0, 0, 1}});
-  }
+  if (product.bias) add(spread(*product.bias, sums));
   if (product.addend) add(*product.addend);
   if (product.relu) apply({Fn::relu, {expr.results[0]}});
   plan_call(plan, {Map{expr}, inputs, {product.output}});
@@ -65,12 +67,20 @@ void plan_product(Plan& plan, const Product& product, const View& workspace) {
   if (product.a.extents[2] == 0) return plan_plain_product(plan, product);
   const Cublas& cublas = plan.libraries.cublas;
   if (cublas.try_plan(plan, product, workspace)) return;
-  const Product bare{product.a, product.b, product.output, std::nullopt, product.addend};
-  if (!(product.bias || product.relu) || !cublas.try_plan(plan, bare, workspace)) {
+
+  // The bias goes in first, as an addend, so that a bf16 result is not rounded without it.
+  const View& output = product.output;
+  Plan bare{plan.libraries, plan.buffers, plan.tf32};
+  if (product.bias) {
+    plan_epilogue(bare, spread(*product.bias, output),
+                  {.output = output, .addend = product.addend});
+  }
+  const std::optional<View> addend = product.bias ? output : product.addend;
+  if (!cublas.try_plan(bare, {product.a, product.b, output, std::nullopt, addend}, workspace)) {
     return plan_plain_product(plan, product);
   }
-  plan_epilogue(plan, product.output,
-                {.output = product.output, .bias = product.bias, .relu = product.relu});
+  if (product.relu) plan_epilogue(bare, output, {.output = output, .relu = true});
+  plan.launches.insert(plan.launches.end(), bare.launches.begin(), bare.launches.end());
 }
 
 void plan_kernel(Plan& plan, const Call& call, const Gemm& gemm) {

@@ -56,11 +56,13 @@ __global__ void scatter_rows(const Lookup p) {
   const Index n = p.values.extents[1], width = p.table.extents[2];
   Index group = blockIdx.x;
   const Index owner = split(group, owners);
-  const Index col = split(group, (width + kBlockThreads - 1) / kBlockThreads) * kBlockThreads + thread;
+  const Index col =
+      split(group, (width + kBlockThreads - 1) / kBlockThreads) * kBlockThreads + thread;
   for (auto& sum : sums) sum[thread] = 0;
 
   for (Index first = 0; first < n; first += kRound) {
-    const int turns = static_cast<int>(smaller<Index>(n - first + kBlockThreads - 1, kRound)) / kBlockThreads;
+    const int turns =
+        static_cast<int>(smaller<Index>(n - first + kBlockThreads - 1, kRound)) / kBlockThreads;
     for (int turn = 0; turn < turns; ++turn) {
       const int position = turn * kBlockThreads + thread;
       const Index row = first + position < n ? p.row(group, first + position) : -1;
@@ -96,7 +98,8 @@ __global__ void scatter_rows(const Lookup p) {
   }
   for (int slot = 0; slot < kOwnedRows && col < width; ++slot) {
     const Index row = slot * owners + owner;
-    if (row < p.table.extents[1]) p.table.array.set(p.table.at(group, row, col), sums[slot][thread]);
+    if (row < p.table.extents[1])
+      p.table.array.set(p.table.at(group, row, col), sums[slot][thread]);
   }
 }
 

@@ -17,7 +17,8 @@ void launch(Plan& plan, void (*kernel)(Arguments), int64_t blocks, int threads, 
             int shared_bytes = 0) {
   if (blocks == 0) return;
   if (shared_bytes > 48 * 1024) {
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+    check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
+                               cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
           "allowing a kernel its shared memory");
   }
   plan.launches.emplace_back([=, grid = grid_of(blocks)](cudaStream_t stream) mutable {
@@ -73,7 +74,9 @@ struct Array {
   }
 };
 
-inline Array array_of(const Plan& plan, const View& view) { return {plan.address(view), view.type}; }
+inline Array array_of(const Plan& plan, const View& view) {
+  return {plan.address(view), view.type};
+}
 
 template <class T>
 T* pointer_to(const Plan& plan, const View& view) {

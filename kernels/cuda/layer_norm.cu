@@ -142,10 +142,14 @@ __global__ void sum_shares(const NormGradient p) {
 void plan_kernel(Plan& plan, const Call& call, const LayerNorm& norm) {
   const std::vector<View>& in = call.inputs;
   const std::vector<View>& out = call.outputs;
-  const Norm p{array_of(plan, in[0]),           array_of(plan, in[1]),
-               array_of(plan, in[2]),           array_of(plan, out[0]),
-               pointer_to<float>(plan, out[1]), pointer_to<float>(plan, out[2]),
-               in[0].extents[0],                in[0].extents[1],
+  const Norm p{array_of(plan, in[0]),
+               array_of(plan, in[1]),
+               array_of(plan, in[2]),
+               array_of(plan, out[0]),
+               pointer_to<float>(plan, out[1]),
+               pointer_to<float>(plan, out[2]),
+               in[0].extents[0],
+               in[0].extents[1],
                norm.epsilon};
   launch_each(plan, normalize, p.rows * 32, p);
 }
@@ -155,11 +159,16 @@ void plan_kernel(Plan& plan, const Call& call, const LayerNormGradient& /*gradie
   const std::vector<View>& out = call.outputs;
   Scratch scratch(call);
   const View shares = layer_norm_scratch(call, scratch);
-  NormGradient p{array_of(plan, in[0]),          array_of(plan, in[1]),
-                 array_of(plan, in[2]),          array_of(plan, out[0]),
-                 array_of(plan, out[1]),         array_of(plan, out[2]),
-                 pointer_to<float>(plan, in[3]), pointer_to<float>(plan, in[4]),
-                 array_of(plan, shares),         in[1].extents[0],
+  NormGradient p{array_of(plan, in[0]),
+                 array_of(plan, in[1]),
+                 array_of(plan, in[2]),
+                 array_of(plan, out[0]),
+                 array_of(plan, out[1]),
+                 array_of(plan, out[2]),
+                 pointer_to<float>(plan, in[3]),
+                 pointer_to<float>(plan, in[4]),
+                 array_of(plan, shares),
+                 in[1].extents[0],
                  in[1].extents[1]};
   if (p.rows > 0) {
     p.block_rows = round_up(divide_up(p.rows, shares.extents[0]), kWarps);

@@ -13,7 +13,8 @@ namespace weft::kernels::cuda {
 namespace {
 
 void check(nvrtcResult status, const char* doing) {
-  if (status != NVRTC_SUCCESS) fail("NVRTC failed while {}: {}", doing, nvrtcGetErrorString(status));
+  if (status != NVRTC_SUCCESS)
+    fail("NVRTC failed while {}: {}", doing, nvrtcGetErrorString(status));
 }
 
 void destroy(nvrtcProgram program) { nvrtcDestroyProgram(&program); }

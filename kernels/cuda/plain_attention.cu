@@ -13,7 +13,9 @@ constexpr int kTeam = 8;
 
 using Scores = float[2][kTile / kTeam];
 
-__device__ __forceinline__ int own_row(int i) { return static_cast<int>(threadIdx.x) / kTeam * 2 + i; }
+__device__ __forceinline__ int own_row(int i) {
+  return static_cast<int>(threadIdx.x) / kTeam * 2 + i;
+}
 __device__ __forceinline__ int other_row(int j) {
   return static_cast<int>(threadIdx.x) % kTeam + j * kTeam;
 }
@@ -37,7 +39,8 @@ struct Tile {
     for (int i = static_cast<int>(threadIdx.x); i < kTile * kDepth / kPack; i += kThreads) {
       const int row = i / (kDepth / kPack), col = i % (kDepth / kPack) * kPack;
       Pack x;
-      heads.array.load(share.start(heads, first + row) + col, first + row < end ? p.depth - col : 0, x);
+      heads.array.load(share.start(heads, first + row) + col, first + row < end ? p.depth - col : 0,
+                       x);
       store_aligned(rows[row][col / 4].element, x);
     }
   }

@@ -73,20 +73,23 @@ inline GemmScratch gemm_scratch(const Call& call, Scratch& scratch) {
   const int64_t m = a.extents[1], k = a.extents[2], n = b.extents[2];
   if (a.type != DType::bf16 || std::min({m, n, k}) < 64 || m * n * k < 1 << 27) return layout;
 
-  const auto padded = [&](const View& view, int64_t rows, int64_t cols) -> std::optional<View> {
+  const auto padded = [&](const View& view, DType type, int64_t rows,
+                          int64_t cols) -> std::optional<View> {
     const bool by_rows = is_row_major(view);
     const int64_t batch = view.strides[0] == 0 ? 1 : view.extents[0];
-    const int64_t starts = view.offset | view.strides[by_rows ? 1 : 2] | (batch > 1) * view.strides[0];
+    const int64_t starts =
+        view.offset | view.strides[by_rows ? 1 : 2] | (batch > 1) * view.strides[0];
     if (rows == view.extents[1] && cols == view.extents[2] && starts % 8 == 0) return std::nullopt;
-    View copy = scratch.take(view.type, {batch, rows, cols});
+    View copy = scratch.take(type, {batch, rows, cols});
     if (!by_rows) copy.strides = {rows * cols, 1, rows};
     return copy;
   };
   const int64_t padded_m = is_row_major(a) ? m : round_up(m, 8);
   const int64_t padded_k = is_row_major(a) || !is_row_major(b) ? round_up(k, 8) : k;
-  layout.a = padded(a, padded_m, padded_k);
-  layout.b = padded(b, padded_k, round_up(n, 8));
-  layout.output = padded(output, padded_m, round_up(n, 8));
+  layout.a = padded(a, a.type, padded_m, padded_k);
+  layout.b = padded(b, b.type, padded_k, round_up(n, 8));
+  const bool adds_more = call.inputs.size() > 2;
+  layout.output = padded(output, adds_more ? DType::f32 : output.type, padded_m, round_up(n, 8));
   return layout;
 }
 
@@ -108,10 +111,12 @@ inline ConvolutionScratch convolution_scratch(const Call& call, const Convolutio
   const View& first = call.inputs[0];
   const View& second = call.inputs[1];
   const View& result = call.outputs[0];
-  ConvolutionScratch layout{
-      (pass == Pass::input_gradient ? result : first).extents,
-      (pass == Pass::filter_gradient ? result : second).extents,
-      (pass == Pass::forward ? result : pass == Pass::input_gradient ? first : second).extents};
+  ConvolutionScratch layout{(pass == Pass::input_gradient ? result : first).extents,
+                            (pass == Pass::filter_gradient ? result : second).extents,
+                            (pass == Pass::forward          ? result
+                             : pass == Pass::input_gradient ? first
+                                                            : second)
+                                .extents};
   const int64_t pitch = round_up(layout.w[0] * layout.w[1] * layout.w[2], 8);
   const int64_t rows = layout.y[0] * layout.y[1];
   const int64_t fit = kBandElements / std::max<int64_t>(layout.y[2] * pitch, 1);

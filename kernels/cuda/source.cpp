@@ -89,7 +89,8 @@ class Evaluation {
     if (access.counter) return fmt::format("static_cast<float>({})", integer_of(access, i));
     const char* type = type_name(access.type);
     if (access.repeated) return fmt::format("widen(at.one<{}>({}))", type, i);
-    before_ += fmt::format("    Pack x{0};\n    at.load<{1}>({2}, x{0});\n", varies_.size(), type, i);
+    before_ +=
+        fmt::format("    Pack x{0};\n    at.load<{1}>({2}, x{0});\n", varies_.size(), type, i);
     return fmt::format("x{}[j]", varies_.size());
   }
 
@@ -119,7 +120,7 @@ struct Formula {{
 }};
 
 extern "C" __global__ void __launch_bounds__(kBlockThreads)
-    {name}(const __grid_constant__ {arguments}<Formula> arguments) {{
+    {name}(const {arguments}<Formula> __grid_constant__ arguments) {{
   {loop}(arguments);
 }}
 )";

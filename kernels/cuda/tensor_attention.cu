@@ -72,9 +72,8 @@ __global__ void __launch_bounds__(32 * kForwardWarps, kDepth <= 64 && !kDropout 
   float shift[2] = {-0x1p127F, -0x1p127F}, total[2] = {};  // The shifts are powers of two.
   walk_keys<kDepth, kForwardWarps>(p, share, [&](const auto& stage, int first, auto& scores) {
     float best[2] = {-infinity(), -infinity()}, fade[2];
-    scores.for_each([&](int n, int e, int half, int) {
-      best[half] = fmaxf(best[half], scores.values[n][e]);
-    });
+    scores.for_each(
+        [&](int n, int e, int half, int) { best[half] = fmaxf(best[half], scores.values[n][e]); });
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const float next = fmaxf(shift[half], lanes_max<4>(best[half]) * scale);

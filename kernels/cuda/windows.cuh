@@ -33,7 +33,8 @@ struct Windows {
   Index channels;  // Of x.
 };
 
-inline Windows windows_of(const Sweep& rows, const Sweep& cols, const Extents& x, const Extents& y) {
+inline Windows windows_of(const Sweep& rows, const Sweep& cols, const Extents& x,
+                          const Extents& y) {
   return {{rows, x[1], y[1]}, {cols, x[2], y[2]}, x[3]};
 }
 

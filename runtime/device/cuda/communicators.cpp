@@ -1,0 +1,187 @@
+#include "runtime/device/cuda/communicators.h"
+
+#include <future>
+#include <utility>
+
+#include "runtime/device/cuda/patience.h"
+
+namespace weft::cuda {
+namespace {
+
+// Connecting many GPUs takes NCCL a while, however short the timeout for a silent rank is.
+constexpr double kLeastSecondsToConnect = 120;
+constexpr std::chrono::seconds kAbortLimit{5};
+
+void check(ncclResult_t status, std::string_view during) {
+  if (status == ncclSuccess || status == ncclInProgress) return;
+  fail("NCCL failed during {}: {}. {}", during, ncclGetErrorString(status),
+       ncclGetLastError(nullptr));
+}
+
+ncclResult_t state_of(ncclComm_t communicator, std::string_view during) {
+  ncclResult_t state = ncclSuccess;
+  check(ncclCommGetAsyncError(communicator, &state), during);
+  check(state, during);
+  return state;
+}
+
+// A part with its addresses.
+struct Piece {
+  Part part;
+  std::byte* input;
+  std::byte* output;
+};
+
+void issue(const Piece& piece, CollectiveKind kind, ncclRedOp_t op, int members,
+           ncclComm_t communicator, cudaStream_t stream, std::string_view what) {
+  const DType element = piece.part.input.type;
+  const ncclDataType_t type = element == DType::f32    ? ncclFloat32
+                              : element == DType::bf16 ? ncclBfloat16
+                                                       : ncclInt32;
+  const auto send = [&](const Message& message) {
+    check(ncclSend(piece.input + message.offset * size_of(element), message.count, type,
+                   message.member, communicator, stream),
+          what);
+  };
+  const auto receive = [&](const Message& message) {
+    check(ncclRecv(piece.output + message.offset * size_of(element), message.count, type,
+                   message.member, communicator, stream),
+          what);
+  };
+  const int64_t count = piece.part.input.elements();
+  switch (kind) {
+    case CollectiveKind::all_reduce:
+      return check(ncclAllReduce(piece.input, piece.output, count, type, op, communicator, stream),
+                   what);
+    case CollectiveKind::all_gather:
+      return check(ncclAllGather(piece.input, piece.output, count, type, communicator, stream),
+                   what);
+    case CollectiveKind::reduce_scatter:
+      return check(ncclReduceScatter(piece.input, piece.output, count / members, type, op,
+                                     communicator, stream),
+                   what);
+    case CollectiveKind::all_to_all:
+      for (int member = 0; member < members; ++member) {
+        const Message block{member, member * (count / members), count / members};
+        send(block);
+        receive(block);
+      }
+      return;
+    case CollectiveKind::exchange:
+      std::for_each(piece.part.sends.begin(), piece.part.sends.end(), send);
+      std::for_each(piece.part.receives.begin(), piece.part.receives.end(), receive);
+  }
+}
+
+}  // namespace
+
+std::string describe(const Collective& collective, const Group& group) {
+  std::string text = fmt::format("{} over {}", name_of(collective.kind), join(group.axes));
+  if (!collective.parts.empty()) text += " of " + collective.parts[0].tensor;
+  if (collective.parts.size() > 1) text += fmt::format(" and {} more", collective.parts.size() - 1);
+  return text;
+}
+
+std::string nccl_version() {
+  int version = 0;
+  check(ncclGetVersion(&version), "its start");
+  return fmt::format("NCCL {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
+
+void Communicators::connect(const std::vector<Group>& groups) {
+  if (groups.empty()) return;
+  // Each group's first member makes its id. A program may list the same ranks twice.
+  std::vector<ncclUniqueId> ids(groups.size());
+  for (size_t g = 0; g < groups.size(); ++g) {
+    const auto same = [&](const Group& other) { return other.ranks == groups[g].ranks; };
+    if (groups[g].index == 0 && find(groups[g]) == nullptr &&
+        std::none_of(groups.begin(), groups.begin() + g, same)) {
+      check(ncclGetUniqueId(&ids[g]), "its start");
+    }
+  }
+  const std::vector<std::string> all = peers_.all_gather(
+      {reinterpret_cast<const char*>(ids.data()), ids.size() * sizeof(ncclUniqueId)});
+
+  for (size_t g = 0; g < groups.size(); ++g) {
+    const Group& group = groups[g];
+    if (find(group) != nullptr) continue;
+    ncclUniqueId id{};
+    all[group.ranks[0]].copy(id.internal, sizeof id, g * sizeof id);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    const std::string what = "the NCCL connections over " + join(group.axes);
+    Link& link = links_.emplace_back(Link{group.ranks});
+    const ncclResult_t status = ncclCommInitRankConfig(
+        &link.communicator, static_cast<int>(group.ranks.size()), id, group.index, &config);
+    settle(link.communicator, status, what);
+  }
+}
+
+kernels::cuda::Launch Communicators::plan(const kernels::cuda::Plan& plan,
+                                          const Collective& collective, const Group& group) {
+  std::vector<Piece> pieces;
+  for (const Part& part : collective.parts) {
+    const bool moves = collective.kind == CollectiveKind::exchange
+                           ? !part.sends.empty() || !part.receives.empty()
+                           : part.input.elements() > 0;
+    if (moves) pieces.push_back({part, plan.address(part.input), plan.address(part.output)});
+  }
+  const ncclRedOp_t op = collective.reduction == kernels::Reduction::max   ? ncclMax
+                         : collective.reduction == kernels::Reduction::min ? ncclMin
+                                                                           : ncclSum;
+  return [this, pieces, op, kind = collective.kind, members = static_cast<int>(group.ranks.size()),
+          communicator = find(group), what = describe(collective, group)](cudaStream_t stream) {
+    if (pieces.empty()) return;
+    check(ncclGroupStart(), what);
+    for (const Piece& piece : pieces) issue(piece, kind, op, members, communicator, stream, what);
+    settle(communicator, ncclGroupEnd(), what);
+  };
+}
+
+void Communicators::check_health(std::string_view during) const {
+  for (const Link& link : links_) state_of(link.communicator, during);
+}
+
+void Communicators::close() {
+  constexpr std::string_view kWhat = "the closing of the NCCL connections";
+  while (!links_.empty()) {
+    ncclComm_t communicator = links_.front().communicator;
+    settle(communicator, ncclCommFinalize(communicator), kWhat);
+    links_.erase(links_.begin());
+    check(ncclCommDestroy(communicator), kWhat);
+  }
+}
+
+// An abort waits for the stream, which another communicator's kernel may hold up. So all of them
+// are aborted at once.
+bool Communicators::abort() {
+  std::vector<std::future<void>> endings;
+  for (const Link& link : std::exchange(links_, {})) {
+    if (link.communicator == nullptr) continue;
+    std::packaged_task<void()> ending([communicator = link.communicator, ordinal = ordinal_] {
+      if (cudaSetDevice(ordinal) == cudaSuccess) ncclCommAbort(communicator);
+    });
+    endings.push_back(ending.get_future());
+    std::thread(std::move(ending)).detach();
+  }
+  const auto deadline = std::chrono::steady_clock::now() + kAbortLimit;
+  return std::all_of(endings.begin(), endings.end(), [&](const std::future<void>& ending) {
+    return ending.wait_until(deadline) == std::future_status::ready;
+  });
+}
+
+ncclComm_t Communicators::find(const Group& group) const {
+  for (const Link& link : links_) {
+    if (link.ranks == group.ranks) return link.communicator;
+  }
+  return nullptr;
+}
+
+void Communicators::settle(ncclComm_t communicator, ncclResult_t status,
+                           std::string_view what) const {
+  check(status, what);
+  const Patience patience(peers_, what, std::max(peers_.timeout(), kLeastSecondsToConnect));
+  while (state_of(communicator, what) == ncclInProgress) patience.pause();
+}
+
+}  // namespace weft::cuda

@@ -1,0 +1,147 @@
+// Every case of the shared table on a GPU, and the sizes at which this back end changes its ways.
+#include <gtest/gtest.h>
+
+#include "tests/gpu/gpus.h"
+#include "tests/kernels/builder.h"
+
+namespace weft::test {
+namespace {
+
+using namespace kernels;
+using enum DType;
+
+void expect_right(const Cases& cases) {
+  ASSERT_FALSE(cases.empty());
+  Cluster cluster;
+  const auto device = open_gpu(cluster);
+  testing::internal::CaptureStderr();
+  for (const KernelCase& test : cases) EXPECT_EQ(check(*device, test), "") << device->description();
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "") << "a fast path gave way";
+}
+
+class GpuKernels : public testing::TestWithParam<std::string> {};
+
+TEST_P(GpuKernels, MatchTheReference) { expect_right(kernel_cases(GetParam())); }
+
+INSTANTIATE_TEST_SUITE_P(, GpuKernels, testing::ValuesIn(kernel_families()),
+                         [](const auto& family) { return family.param; });
+
+TEST(GpuProducts, DoWithoutAlgorithms) {
+  if (real_gpus() > 0) GTEST_SKIP() << "only the emulator withholds algorithms";
+  Cases cases = kernel_cases("gemm");
+  std::erase_if(cases, [](const KernelCase& test) {
+    const View& output = test.call.outputs[0];
+    // Without an epilogue, bias plus addend is rounded to bf16 before the product joins it.
+    const bool rounds_twice = output.type == bf16 && test.call.inputs.size() == 4;
+    return rounds_twice || output.elements() * test.call.inputs[0].extents[2] > 100000;
+  });
+  for (const char* lacking : {"epilogues", "all"}) {
+    setenv("WEFT_EMULATOR_CUBLAS", lacking, 1);
+    expect_right(cases);
+  }
+  unsetenv("WEFT_EMULATOR_CUBLAS");
+}
+
+// The three products of a head with an odd vocabulary.
+TEST(GpuProducts, PadOddSizes) {
+  const Placing by_rows = row_major(3), by_cols{{0, 2, 1}};
+  Cases cases;
+  Builder(cases, "odd n", Gemm{true, false, true})
+      .in(bf16, {1, 512, 256})
+      .in(bf16, {1, 256, 1027}, by_cols, {})
+      .in(bf16, {1027})
+      .out(bf16, {1, 512, 1027});
+  Builder(cases, "odd k", Gemm{})
+      .in(bf16, {1, 512, 1027})
+      .in(bf16, {1, 1027, 256}, by_rows, {})
+      .out(bf16, {1, 512, 256});
+  Builder(cases, "odd m", Gemm{false, true})
+      .in(bf16, {1, 1027, 512}, by_cols, {})
+      .in(bf16, {1, 512, 256})
+      .in(f32, {1, 1027, 256})
+      .out_in_place(2);
+  for (const KernelCase& test : cases) {
+    EXPECT_GT(scratch_bytes(test.call, Backend::cuda), 32 << 20) << test.name;
+  }
+  expect_right(cases);
+}
+
+TEST(GpuConvolution, WorksInBands) {
+  using enum Convolution::Pass;
+  const Sweep rows{9, 2, 3}, cols{9, 1, 4};
+  const Extents x = {3, 301, 160, 3}, w = {9, 9, 3, 1}, y = {3, 150, 160, 1};
+  Cases cases;
+  Builder(cases, "forward", Convolution{forward, rows, cols, true})
+      .in(f32, x)
+      .in(f32, w)
+      .in(bf16, {1})
+      .out(bf16, y);
+  Builder(cases, "input", Convolution{input_gradient, rows, cols})
+      .in(f32, y)
+      .in(f32, w)
+      .out(f32, x);
+  Builder(cases, "filter", Convolution{filter_gradient, rows, cols})
+      .in(bf16, x)
+      .in(bf16, y)
+      .out(bf16, w);
+  expect_right(cases);
+}
+
+TEST(GpuConvolution, NeedsBoundedScratch) {
+  Cases cases;
+  const Extents image = {8, 4096, 4096, 64};
+  Builder(cases, "huge", Convolution{Convolution::Pass::forward, {3, 1, 1}, {3, 1, 1}})
+      .in(f32, image)
+      .in(f32, {3, 3, 64, 64})
+      .out(f32, image);
+  EXPECT_LT(scratch_bytes(cases[0].call, Backend::cuda), 128 << 20);
+}
+
+TEST(GpuSegments, TakeMoreThanOneLaunchHolds) {
+  constexpr int kSegments = 1100;
+  const Expr square{{{Fn::input}, {Fn::mul, {0, 0}}}, {1}};
+  Cases cases;
+  Builder map(cases, "map", Map{square, kSegments});
+  for (int s = 0; s < kSegments; ++s) map.offset(s % 3).in(f32, {s % 50}).out(f32, {s % 50});
+  Builder reduce(cases, "reduce", Reduce{square, Reduction::sum, 1, kSegments});
+  for (int s = 0; s < kSegments; ++s) reduce.offset(s % 3).in(f32, {s == 7 ? 9000 : s % 50});
+  reduce.out(f32, {});
+  expect_right(cases);
+}
+
+TEST(GpuScatter, SiftsSeveralRounds) {
+  Cases cases;
+  Builder(cases, "scatter", ScatterAdd{2})
+      .in(bf16, {1, 9000, 3})
+      .in(i32, {1, 9000}, {.low = 0, .high = 80})
+      .out(f32, {1, 70, 3});
+  expect_right(cases);
+}
+
+TEST(GpuAttention, RunsOnTensorCores) {
+  struct Shape {
+    int64_t queries, keys, depth;
+    bool causal;
+    float dropout;
+  };
+  Cases cases;
+  for (const Shape& s : {Shape{200, 200, 64, true, 0}, Shape{1, 77, 32, true, 0},
+                         Shape{70, 33, 24, false, 0.25F}, Shape{40, 150, 128, true, 0}}) {
+    const Extents q = {1, 2, s.queries, s.depth}, k = {1, 2, s.keys, s.depth};
+    const Extents sums = {1, 2, s.queries}, scores = {1, 2, s.queries, s.keys};
+    const Placing interleaved{{0, 2, 1, 3}, 8};
+    for (bool gradient : {false, true}) {
+      Builder b(cases, label(scores) + (gradient ? " gradient" : ""),
+                Attention{gradient, 0.3F, s.causal, s.keys - s.queries, s.dropout, 5});
+      b.in(bf16, q, interleaved, {}).in(bf16, k, interleaved, {}).in(bf16, k);
+      if (gradient) b.in(bf16, q).in(f32, sums).in(bf16, q, interleaved, {});
+      if (s.dropout > 0) b.counter(scores, {0, 9000, 100, 1}, 3).in(i32, {}, {.low = 4, .high = 5});
+      b.out(bf16, q, interleaved);
+      gradient ? b.out(bf16, k).out(f32, k, interleaved) : b.out(f32, sums);
+    }
+  }
+  expect_right(cases);
+}
+
+}  // namespace
+}  // namespace weft::test
