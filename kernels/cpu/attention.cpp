@@ -1,5 +1,7 @@
 // Attention, one head and one block of queries at a time. A block meets only the keys that its last
 // query sees, and its scores never leave the cache.
+#include <array>
+
 #include "kernels/cpu/product.h"
 #include "kernels/random.h"
 
@@ -10,6 +12,8 @@ namespace {
 struct Heads {
   float* data = nullptr;
   int64_t heads = 1, batch_stride = 0, head_stride = 0, stride = 0;
+  int64_t fetched = 0;  // The first positions of a head, which are fetched ahead.
+  Lines lines;
 
   Heads() = default;
   Heads(const Site& site, const View& view)
@@ -17,7 +21,9 @@ struct Heads {
         heads(view.extents[1]),
         batch_stride(view.strides[0]),
         head_stride(view.strides[1]),
-        stride(view.strides[2]) {}
+        stride(view.strides[2]),
+        fetched(std::min<int64_t>(view.extents[2], 128)),
+        lines(fetched, view.extents[3], stride) {}
   float* at(int64_t head, int64_t position = 0) const {
     return data + head / heads * batch_stride + head % heads * head_stride + position * stride;
   }
@@ -56,13 +62,21 @@ class Attender {
 
   int workers() const { return workers_; }
   int64_t space() const {
-    return keys_ * (4 * width_ + 3 * kQueryBlock) + 2 * kQueryBlock * width_;
+    int64_t floats = keys_ * (4 * width_ + 3 * kQueryBlock) + 2 * kQueryBlock * width_;
+    for (const Heads* view : views()) floats += 2 * view->lines.size();
+    return floats;
   }
 
   void operator()(const Worker& worker) const {
-    const Space space = carve(worker.space);
+    Space space = carve(worker.space);
+    const float** const list = space.fetch;
     const Range mine = share(heads_, worker);
     for (int64_t head = mine.begin; head < mine.end; ++head) {
+      space.fetch = space.fetch_end = list;
+      for (const Heads* view : views()) {
+        if (head + 1 < mine.end)
+          view->lines.list(loops_, view->at(head + 1), view->fetched, space.fetch_end);
+      }
       const int64_t seen = keys_seen(queries_);
       loops_.copy(space.k, width_, k_.at(head), k_.stride, seen, depth_);
       loops_.copy(space.v, width_, v_.at(head), v_.stride, seen, depth_);
@@ -81,16 +95,31 @@ class Attender {
 
  private:
   struct Space {
-    float *k, *v, *dk, *dv;          // [keys, width]
-    float *scores, *slopes, *draws;  // [keys, kQueryBlock]
-    float *rows, *columns;           // [kQueryBlock, width], and its transpose
+    float *k, *v, *dk, *dv;            // [keys, width]
+    float *scores, *slopes, *draws;    // [keys, kQueryBlock]
+    float *rows, *columns;             // [kQueryBlock, width], and its transpose
+    const float **fetch, **fetch_end;  // What is left to fetch of the next head.
   };
 
   Space carve(float* space) const {
     const auto take = [&](int64_t floats) { return (space += floats) - floats; };
     const int64_t head = keys_ * width_, scores = keys_ * kQueryBlock, block = kQueryBlock * width_;
-    return {take(head),   take(head),   take(head),  take(head), take(scores),
-            take(scores), take(scores), take(block), take(block)};
+    return {take(head),   take(head),
+            take(head),   take(head),
+            take(scores), take(scores),
+            take(scores), take(block),
+            take(block),  reinterpret_cast<const float**>(space)};
+  }
+
+  std::array<const Heads*, 8> views() const {
+    return {&k_, &v_, &q_, &out_, &dout_, &dq_, &dk_, &dv_};
+  }
+
+  // A head's rows lie far apart, where the processor's own prefetcher does not find them.
+  void multiply(Space& space, Tile tile, int64_t rows) const {
+    tile.fetch = space.fetch;
+    tile.fetches = std::min(space.fetch_end - space.fetch, rows * tile.depth / 32);
+    space.fetch += cpu::multiply(loops_, tile, rows);
   }
 
   // By the queries before `end`.
@@ -99,35 +128,35 @@ class Attender {
   }
 
   // to[key, query] = of_keys[key] . of_queries[query]
-  void pair_up(const Space& space, const float* of_keys, const float* of_queries, int64_t stride,
+  void pair_up(Space& space, const float* of_keys, const float* of_queries, int64_t stride,
                const Scores& s, float* to) const {
     loops_.transpose(space.columns, kQueryBlock, of_queries, stride, s.queries, depth_);
-    multiply(loops_,
+    multiply(space,
              {of_keys, key_rows_.data(), units_.data(), space.columns, kQueryBlock, to, kQueryBlock,
               depth_, s.queries},
              s.keys);
   }
 
   // to[query] = sum over keys of weights[key, query] of_keys[key]
-  void mix_keys(const float* weights, const float* of_keys, const Scores& s, float* to,
-                int64_t stride) const {
+  void mix_keys(Space& space, const float* weights, const float* of_keys, const Scores& s,
+                float* to, int64_t stride) const {
     multiply(
-        loops_,
+        space,
         {weights, units_.data(), score_rows_.data(), of_keys, width_, to, stride, s.keys, depth_},
         s.queries);
   }
 
   // to[key] += sum over queries of weights[key, query] of_queries[query]
-  void mix_queries(const Space& space, const float* weights, const float* of_queries,
-                   int64_t stride, const Scores& s, float* to) const {
+  void mix_queries(Space& space, const float* weights, const float* of_queries, int64_t stride,
+                   const Scores& s, float* to) const {
     loops_.copy(space.rows, width_, of_queries, stride, s.queries, depth_);
-    multiply(loops_,
+    multiply(space,
              {weights, score_rows_.data(), units_.data(), space.rows, width_, to, width_, s.queries,
               depth_, nullptr, to},
              s.keys);
   }
 
-  Scores score(const Space& space, int64_t head, int64_t query, float* totals) const {
+  Scores score(Space& space, int64_t head, int64_t query, float* totals) const {
     const int64_t count = std::min(kQueryBlock, queries_ - query);
     const Scores s{space.scores,    keys_seen(query + count),
                    count,           kernel_.causal ? kernel_.first_query + query : keys_,
@@ -145,13 +174,13 @@ class Attender {
     return s;
   }
 
-  void forward(const Space& space, int64_t head, int64_t query, const Scores& s) const {
+  void forward(Space& space, int64_t head, int64_t query, const Scores& s) const {
     loops_.softmax(s);
     std::copy_n(s.log_sum_exp, s.queries, log_sum_exp_ + head * queries_ + query);
-    mix_keys(space.scores, space.v, s, out_.at(head, query), out_.stride);
+    mix_keys(space, space.scores, space.v, s, out_.at(head, query), out_.stride);
   }
 
-  void backward(const Space& space, int64_t head, int64_t query, const Scores& s) const {
+  void backward(Space& space, int64_t head, int64_t query, const Scores& s) const {
     const float *dout = dout_.at(head, query), *out = out_.at(head, query);
     pair_up(space, space.v, dout, dout_.stride, s, space.slopes);
     alignas(64) float shifts[kQueryBlock]{};
@@ -162,7 +191,7 @@ class Attender {
     loops_.softmax_gradient(s, space.slopes, shifts);
     mix_queries(space, space.scores, dout, dout_.stride, s, space.dv);
     mix_queries(space, space.slopes, q_.at(head, query), q_.stride, s, space.dk);
-    mix_keys(space.slopes, space.k, s, dq_.at(head, query), dq_.stride);
+    mix_keys(space, space.slopes, space.k, s, dq_.at(head, query), dq_.stride);
   }
 
   const Loops& loops_;

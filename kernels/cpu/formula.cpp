@@ -32,6 +32,7 @@ Formula::Formula(Expr expr, Nest nest, size_t inputs, bool stores, const Site& s
   const std::vector<int> last_use = last_uses();
   choose_views(inputs, last_use);
   choose_places(last_use);
+  spread_fetches();
 }
 
 std::vector<int> Formula::last_uses() const {
@@ -93,6 +94,34 @@ void Formula::choose_places(const std::vector<int>& last_use) {
   }
 }
 
+// Memory is busy all the time only if each term fetches its share of the coming blocks.
+void Formula::spread_fetches() {
+  const auto cost_of = [&](int t) -> int64_t {
+    const Fn fn = expr_.terms[t].fn;
+    if (arity(fn) == 0) return 0;
+    return fn == Fn::div || (arity(fn) == 1 && fn != Fn::neg && fn != Fn::abs && fn != Fn::relu)
+               ? 10
+               : 1;
+  };
+  int64_t total = 0, spent = 0;
+  for (int t : varying_) {
+    total += cost_of(t);
+    const int view = homes_[t].view;
+    const auto is_same = [&](int other) { return addresses_[other] == addresses_[view]; };
+    if (view != kNone && std::ssize(streams_) < kMaxStreams &&
+        std::none_of(streams_.begin(), streams_.end(), is_same)) {
+      streams_.push_back(view);
+    }
+  }
+  for (int t : varying_) {
+    if (cost_of(t) == 0) continue;
+    const auto reached = [&] { return (std::ssize(streams_) * spent + total / 2) / total; };
+    homes_[t].fetches.begin = reached();
+    spent += cost_of(t);
+    homes_[t].fetches.end = reached();
+  }
+}
+
 int64_t Formula::space() const { return space_; }
 
 Patch Formula::patch(size_t view, const Nest::Block& block) const {
@@ -148,7 +177,13 @@ void Formula::compute(int t, const Nest::Block& block, Slot* slots, float* to) c
   if (arity(term.fn) > 0) {
     Operand args[3];
     for (int i = 0; i < arity(term.fn); ++i) args[i] = slots[term.args[i]].operand;
-    return loops_.apply[static_cast<int>(term.fn)](to, args, count);
+    const Range fetches = homes_[t].fetches;
+    const float* fetch[kMaxStreams];
+    for (int64_t i = 0; i < fetches.size(); ++i) {
+      const int view = streams_[fetches.begin + i];
+      fetch[i] = reinterpret_cast<float*>(addresses_[view]) + nest_.offset(view, block) + 2 * count;
+    }
+    return loops_.apply[static_cast<int>(term.fn)](to, args, count, fetch, fetches.size());
   }
   if (term.fn == Fn::constant) return loops_.fill(to, term.value, count);
   const int input = term.args[0];

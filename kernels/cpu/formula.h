@@ -24,12 +24,14 @@ class Formula {
 
  private:
   static constexpr int kNone = -1;
+  static constexpr int64_t kMaxStreams = 12;
 
   // Where a term's values are.
   struct Home {
     bool scalar = false;
     int view = kNone;   // In the memory of this plain input or output,
     int64_t place = 0;  // or else here in the worker's space.
+    Range fetches{};    // Those of `streams_` that are fetched while the term is computed.
   };
   // What a worker knows of a term during a run.
   struct Slot {
@@ -40,6 +42,7 @@ class Formula {
   std::vector<int> last_uses() const;
   void choose_views(size_t inputs, const std::vector<int>& last_use);
   void choose_places(const std::vector<int>& last_use);
+  void spread_fetches();
   void compute(int term, const Nest::Block& block, Slot* slots, float* to) const;
 
   const Loops& loops_;
@@ -50,6 +53,7 @@ class Formula {
   std::vector<Home> homes_;            // Of each term.
   std::vector<int> varying_;           // The terms that are not scalars.
   std::vector<int> stored_;            // The results that are not computed in their outputs.
+  std::vector<int> streams_;           // The views that are walked in place.
   int64_t space_ = 0;
 };
 

@@ -80,8 +80,10 @@ struct Loops {
   const char* name;
   int64_t lanes;
 
-  // `to` may be one of the operands. Indexed by Fn.
-  void (*apply[static_cast<int>(Fn::select) + 1])(float* to, const Operand* args, int64_t n);
+  // Indexed by Fn. `to` may be one of the operands. Meanwhile it fetches n floats from each of the
+  // `runs` addresses in `fetch`.
+  void (*apply[static_cast<int>(Fn::select) + 1])(float* to, const Operand* args, int64_t n,
+                                                  const float* const* fetch, int64_t runs);
   // Indexed by Reduction.
   float (*fold[4])(const float* from, int64_t n);
   void (*uniform)(float* to, int64_t n, uint64_t key, uint64_t counter, uint64_t stride);
@@ -91,6 +93,8 @@ struct Loops {
   using Move = void (*)(float* to, int64_t to_stride, const float* from, int64_t from_stride,
                         int64_t rows, int64_t cols);
   Move copy, accumulate, transpose;
+  // to[i] = base + offsets[i]
+  void (*addresses)(const float** to, const float* base, const int64_t* offsets, int64_t n);
   float (*dot)(const float* a, const float* b, int64_t n);
 
   // tile[v - 1][r - 1] works on r rows of v vectors, for r up to tile_rows[v - 1].

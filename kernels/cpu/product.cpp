@@ -2,10 +2,13 @@
 
 namespace weft::kernels::cpu {
 
-void multiply(const Loops& loops, const Tile& whole, int64_t rows) {
+int64_t multiply(const Loops& loops, const Tile& whole, int64_t rows) {
   // Lanes are a power of two, and a division would cost as much as a small tile's set-up.
   const int shift = __builtin_ctzll(loops.lanes);
   Tile tile = whole;
+  // The lines to fetch are spread evenly over the rows.
+  const float* const* fetch_end = whole.fetch + whole.fetches;
+  const int64_t fetches_per_row = whole.fetches == 0 ? 0 : divide_up(whole.fetches, rows);
   for (int64_t col = 0; col < whole.columns; col += tile.columns) {
     // A tile of one vector is slow, so a slightly wider one takes it in.
     const int64_t left = (whole.columns - col + loops.lanes - 1) >> shift;
@@ -22,9 +25,13 @@ void multiply(const Loops& loops, const Tile& whole, int64_t rows) {
       tile.a_rows = whole.a_rows + row;
       tile.c = whole.c + row * whole.c_stride + col;
       if (whole.addend != nullptr) tile.addend = whole.addend + row * whole.c_stride + col;
+      tile.fetches =
+          std::min({fetches_per_row * count, fetch_end - tile.fetch, tile.depth / kStepsPerFetch});
       loops.tile[vectors - 1][count - 1](tile);
+      tile.fetch += tile.fetches;
     }
   }
+  return tile.fetch - whole.fetch;
 }
 
 }  // namespace weft::kernels::cpu

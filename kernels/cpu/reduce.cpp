@@ -157,7 +157,7 @@ class Reducer {
       int64_t rows = 0;
       for (; b < end; ++b, formula.nest().advance(block)) {
         const Operand args[]{{pile, -1}, {formula.evaluate(block, space), -1}};
-        loops_.apply[static_cast<int>(fn)](pile, args, block.rows * cols);
+        loops_.apply[static_cast<int>(fn)](pile, args, block.rows * cols, nullptr, 0);
         rows = std::max(rows, block.rows);
       }
       for (const float* row = pile; row < pile + rows * cols; row += cols) {

@@ -33,7 +33,7 @@ WEFT_INLINE Floats compute(Floats a, Floats b, Floats c) {
 }
 
 template <Fn fn>
-void apply(float* to, const Operand* args, int64_t n) {
+void apply(float* to, const Operand* args, int64_t n, const float* const* fetch, int64_t runs) {
   constexpr int kArity = arity(fn);
   const Operand x = args[0], y = args[kArity > 1 ? 1 : 0], z = args[kArity - 1];
   int64_t i = 0;
@@ -49,6 +49,10 @@ void apply(float* to, const Operand* args, int64_t n) {
     for (; i + 4 * kLanes <= n; i += 4 * kLanes) {
       const float *a = x.data + (i & x.mask), *b = y.data + (i & y.mask);
       const float* c = z.data + (i & z.mask);
+      for (int64_t run = 0; run < runs; ++run) {
+        WEFT_UNROLL for (int64_t j = 0; j < 4 * kLanes; j += kLine)
+            __builtin_prefetch(fetch[run] + i + j, 0, 2);
+      }
       WEFT_UNROLL for (int64_t j = 0; j < 4 * kLanes; j += kLanes) {
         store(to + i + j, compute<fn>(load(a + j), load(b + j), load(c + j)));
       }

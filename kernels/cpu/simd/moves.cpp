@@ -46,10 +46,21 @@ void transpose(float* to, int64_t to_stride, const float* from, int64_t from_str
   }
 }
 
+void addresses(const float** to, const float* base, const int64_t* offsets, int64_t n) {
+  using Longs = int64_t __attribute__((vector_size(sizeof(Floats)), aligned(8), may_alias));
+  int64_t i = 0;
+  for (; i + kLanes / 2 <= n; i += kLanes / 2) {
+    *reinterpret_cast<Longs*>(to + i) =
+        reinterpret_cast<int64_t>(base) + (*reinterpret_cast<const Longs*>(offsets + i) << 2);
+  }
+  for (; i < n; ++i) to[i] = base + offsets[i];
+}
+
 }  // namespace
 
 void add_moves(Loops& loops) {
   loops.fill = fill;
+  loops.addresses = addresses;
   loops.copy = move<false>;
   loops.accumulate = move<true>;
   loops.transpose = transpose;

@@ -12,14 +12,28 @@ constexpr int rows_for(int vectors) {
   return kSums / vectors < kMaxTileRows ? kSums / vectors : kMaxTileRows;
 }
 
+// Left to itself, the compiler reorders these and then copies or spills registers.
+WEFT_INLINE void add_product(Floats& sum, Floats a, Floats b) {
+#if defined(__FMA__)
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#else
+  sum += a * b;
+  asm volatile("" : "+x"(sum));
+#endif
+}
+
 template <int kRows, int kWidth>
 WEFT_INLINE void step(Floats (&sums)[kRows][kWidth], const float* const (&a)[kRows], int64_t at,
                       const float* b) {
   Floats row[kWidth];
-  WEFT_UNROLL for (int v = 0; v < kWidth; ++v) row[v] = load(b + v * kLanes);
+  WEFT_UNROLL for (int v = 0; v < kWidth; ++v) {
+    row[v] = load(b + v * kLanes);
+    // Panels this wide do not fit the first-level cache.
+    if (kWidth >= 3 && kLanes == 16) __builtin_prefetch(b + v * kLanes + 256);
+  }
   WEFT_UNROLL for (int i = 0; i < kRows; ++i) {
     const Floats factor = splat(a[i][at]);
-    WEFT_UNROLL for (int v = 0; v < kWidth; ++v) sums[i][v] = fma(factor, row[v], sums[i][v]);
+    WEFT_UNROLL for (int v = 0; v < kWidth; ++v) add_product(sums[i][v], factor, row[v]);
   }
 }
 
@@ -43,14 +57,20 @@ void tile(const Tile& t) {
   const float* b = t.b;
   const int64_t b_stride = t.b_stride;
   const int64_t* steps = t.a_steps;
+  const auto two_steps = [&]() __attribute__((always_inline)) {
+    static_assert(kStepsPerFetch == 2);
+    step(sums, a, steps[0], b);
+    step(sums, a, steps[1], b += b_stride);
+    b += b_stride;
+    steps += 2;
+  };
   for (const float *const *fetch = t.fetch, *const *end = fetch + t.fetches; fetch != end;
        ++fetch) {
     __builtin_prefetch(*fetch, 0, 2);
-    WEFT_UNROLL for (int k = 0; k < kStepsPerFetch; ++k, b += b_stride) step(sums, a, *steps++, b);
+    two_steps();
   }
-  for (const int64_t* end = t.a_steps + t.depth; steps != end; b += b_stride) {
-    step(sums, a, *steps++, b);
-  }
+  for (const int64_t* end = t.a_steps + (t.depth & ~1); steps != end;) two_steps();
+  if (t.depth % 2 != 0) step(sums, a, *steps, b);
 
   const int64_t c_stride = t.c_stride;
   if (const float* addend = t.addend) {
