@@ -1,0 +1,102 @@
+"""What the peers share: their options, the models' sizes, and how steps are timed and reported."""
+
+import argparse
+import json
+import os
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+WARMUP_STEPS, PRELOADED_BATCHES = 3, 8
+DEFAULT_BATCH = {"lenet": 64, "mlp": 256, "gpt-mini": 16, "gpt2": 16}
+
+
+@dataclass(frozen=True)
+class GptSizes:
+    layers: int
+    width: int
+    heads: int
+    ff: int
+    context: int
+    vocab: int
+
+
+GPTS = {
+    "gpt-mini": GptSizes(4, 256, 8, 1024, 128, 256),
+    "gpt2": GptSizes(12, 768, 12, 3072, 1024, 50257),
+}
+
+
+def restart_with_fast_malloc() -> None:
+    """Restarts with a malloc that keeps freed memory, in huge pages: no page faults per step."""
+    if "GLIBC_TUNABLES" in os.environ:
+        return
+    os.environ["GLIBC_TUNABLES"] = (
+        "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000:glibc.malloc.hugetlb=1"
+    )
+    # conda-forge's Inductor does not link its kernels to SLEEF, so its AVX2 probe fails to load
+    # and it silently emits scalar code. With the library loaded, the probe passes.
+    if os.path.exists(sleef := f"{sys.prefix}/lib/libsleef.so"):
+        os.environ["LD_PRELOAD"] = f"{sleef} {os.environ.get('LD_PRELOAD', '')}"
+    os.execv(sys.executable, sys.orig_argv)
+
+
+def parse_options(description: str | None, can_compile: bool) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--model", choices=DEFAULT_BATCH, required=True)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--precision", choices=("fp32", "bf16"), default="fp32")
+    parser.add_argument("--ranks", type=int, choices=(1, 2), default=1)
+    parser.add_argument("--split", choices=("data", "model"), default="data")
+    parser.add_argument(
+        "--batch", type=int, help="global batch (default: the model's own)"
+    )
+    parser.add_argument("--steps", type=int, default=30)
+    if can_compile:
+        parser.add_argument("--compile", action="store_true")
+    args = parser.parse_args()
+    args.batch = args.batch or DEFAULT_BATCH[args.model]
+    if args.steps < 1 or args.batch < args.ranks:
+        parser.error("there must be a step, and an example for each rank")
+    if args.ranks > (cores := len(os.sched_getaffinity(0))):
+        parser.error(f"{args.ranks} ranks need as many cores; only {cores} allowed")
+    return args
+
+
+def seconds_since_process_start() -> float:
+    ticks = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19])
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
+
+
+def measure(step: Callable[[int], float], steps: int) -> dict[str, float]:
+    """Times step(number of a preloaded batch), which returns its loss once all its work is done."""
+    first_loss = last_loss = step(0)
+    startup = seconds_since_process_start()
+    times = []
+    for index in range(1, WARMUP_STEPS + steps):
+        start = time.perf_counter()
+        last_loss = step(index % PRELOADED_BATCHES)
+        times.append(1e3 * (time.perf_counter() - start))
+    return {
+        "step_ms_median": statistics.median(times[-steps:]),
+        "step_ms_min": min(times[-steps:]),
+        "startup_s": startup,
+        "peak_rss_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "first_loss": first_loss,
+        "last_loss": last_loss,
+    }
+
+
+def report(
+    args: argparse.Namespace, version: str, parameters: int, figures: dict[str, float]
+) -> None:
+    rounded = {name: round(value, 5) for name, value in figures.items()}
+    print(
+        json.dumps(
+            {"version": version, **vars(args), "parameters": parameters, **rounded}
+        )
+    )
