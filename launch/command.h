@@ -52,6 +52,7 @@ struct Command {
 
 Command train_command();
 Command bench_command();
+Command plan_command();
 Command eval_command();
 Command generate_command();
 Command export_command();

@@ -1,5 +1,7 @@
 #include "launch/startup.h"
 
+#include "runtime/train/plan/hardware.h"
+#include "runtime/train/plan/search.h"
 #include "runtime/train/stepper.h"
 
 namespace weft {
@@ -33,14 +35,56 @@ Programs compile_everywhere(Cluster& cluster, const Device& device, const Job& j
   return std::move(*programs);
 }
 
+Hardware hardware_to_search(Cluster& cluster, const Device& device, const Job& job) {
+  const Hardware running = hardware_like(cluster, device);
+  if (job.settings().cluster.empty()) return running;
+  Hardware described = find_hardware(job.settings().cluster);
+  if (described.devices() != cluster.size() || described.backend != running.backend) {
+    refuse("the cluster {} has {} {} devices, but this job runs on {} {} devices",
+           job.settings().cluster, described.devices(), name_of(described.backend), cluster.size(),
+           name_of(running.backend));
+  }
+  described.device.memory_bytes =
+      std::min(described.device.memory_bytes, running.device.memory_bytes);
+  return described;
+}
+
+// Rank 0 searches, and all ranks take its choice.
+void resolve_auto_layout(Cluster& cluster, const Device& device, Job& job, std::FILE* log) {
+  if (job.settings().layout != "auto") return;
+  const Hardware hardware = hardware_to_search(cluster, device, job);
+  cluster.together([&] {
+    if (cluster.rank() != 0) return;
+    const std::vector<Choice> choices = search_layouts(job, hardware);
+    fmt::print(log, "{}", describe(choices));
+    choices.front().apply_to(job);
+  });
+  for (const char* option : {"mesh", "layout", "micro-batches", "recompute"})
+    job.set(option, cluster.broadcast(job.options().get(option)));
+}
+
+void refuse_unless_it_fits(Cluster& cluster, const Device& device, const Job& job,
+                           const Programs& programs) {
+  const std::optional<std::string> shortage = find_shortage(cluster, device, programs);
+  if (!shortage) return;
+  const Hardware hardware = hardware_to_search(cluster, device, job);
+  std::string remedy;
+  try {
+    if (cluster.rank() == 0)
+      remedy = "This would fit: " + to_string(search_layouts(job, hardware).front());
+  } catch (const InputError& nothing_fits) {
+    remedy = fmt::format("Also, {}", nothing_fits.what());
+  }
+  refuse("{}.\n{}", *shortage, cluster.broadcast(remedy));
+}
+
 }  // namespace
 
 Job agree_on_job(Cluster& cluster, const std::function<Job()>& make) {
   std::optional<Job> job;
   cluster.together([&] {
     job = make();
-    if (job->settings().layout != "auto")
-      job->target(cluster.size(), cluster.rank(), kernels::Backend::cpu);
+    job->target(cluster.size(), cluster.rank(), kernels::Backend::cpu);
   });
   Options shared = job->options();
   // Hosts may keep the same files in different places, and have different CPUs.
@@ -63,8 +107,10 @@ std::unique_ptr<Device> open_and_show(Cluster& cluster, const Settings& settings
 }
 
 Programs compile_for_training(Cluster& cluster, const Device& device, Job& job, std::FILE* log) {
+  resolve_auto_layout(cluster, device, job, log);
   Programs programs = compile_everywhere(
       cluster, device, job, [&](const Target& target) { return training_programs(job, target); });
+  refuse_unless_it_fits(cluster, device, job, programs);
   if (cluster.rank() == 0) {
     const Rules& rules = programs.target().rules;
     fmt::print(log, "{}: {} parameters, mesh {}, layout {}, {} on each device\n", job.model().name,
@@ -76,7 +122,9 @@ Programs compile_for_training(Cluster& cluster, const Device& device, Job& job, 
 
 Programs compile_alone(Cluster& cluster, const Device& device, const Job& job,
                        std::unique_ptr<Graph> (*build)(const Job&, const Target&)) {
-  return compile_everywhere(cluster, device, job, [&](const Target& target) {
+  Job laid_out = job;
+  resolve_auto_layout(cluster, device, laid_out, stderr);
+  return compile_everywhere(cluster, device, laid_out, [&](const Target& target) {
     Programs programs(target);
     programs.add(*build(job, target));
     programs.complete(job.settings().seed);

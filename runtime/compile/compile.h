@@ -52,6 +52,7 @@ Compiled compile(const Graph& graph, const Target& target, const StateLayout& st
 // GraphOptions::keeps_whole for a target.
 decltype(GraphOptions::keeps_whole) keeps_whole_under(const Target& target);
 
+const char* name_of(Phase phase);
 // "gemm", "layer_norm".
 std::string name_of(const kernels::Kernel& kernel);
 // "h/*/mlp" for "h/11/mlp", so that the same op of all layers can be listed once.

@@ -44,6 +44,10 @@ std::string details_of(const kernels::Kernel& kernel) {
 
 }  // namespace
 
+const char* name_of(Phase phase) {
+  return phase == Phase::forward ? "forward" : phase == Phase::backward ? "backward" : "update";
+}
+
 std::string name_of(const kernels::Kernel& kernel) {
   constexpr std::array kNames = {
       "map",         "reduce", "gemm",       "convolution",         "pool",     "gather",

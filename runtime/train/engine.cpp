@@ -7,23 +7,28 @@
 
 namespace weft {
 
-void copy_box(const void* tensor, const Box& held, const Box& box, std::byte* out) {
-  constexpr int64_t kElement = 4;
-  if (volume(box) == 0) return;
-  const kernels::View whole = kernels::dense_view(0, DType::f32, extents_of(held));
-  kernels::View view = narrow(whole, held, box);
+void for_each_run(kernels::View view, const std::function<void(int64_t, int64_t)>& visit) {
+  if (view.elements() == 0) return;
   kernels::collapse({&view});
   const bool runs = view.rank() > 0 && view.strides.back() == 1;
   const int64_t run = runs ? view.extents.back() : 1;
-  for (int64_t i = 0; i < view.elements() / run; ++i) {
+  for (int64_t i = 0, count = view.elements() / run; i < count; ++i) {
     int64_t offset = view.offset;
     int64_t rest = i;
     for (int d = view.rank() - (runs ? 2 : 1); d >= 0; rest /= view.extents[d--]) {
       offset += rest % view.extents[d] * view.strides[d];
     }
-    std::memcpy(out + i * run * kElement, static_cast<const std::byte*>(tensor) + offset * kElement,
-                run * kElement);
+    visit(offset, run);
   }
+}
+
+void copy_box(const void* tensor, const Box& held, const Box& box, std::byte* out) {
+  constexpr int64_t kElement = 4;
+  const kernels::View whole = kernels::dense_view(0, DType::f32, extents_of(held));
+  for_each_run(narrow(whole, held, box), [&](int64_t offset, int64_t count) {
+    std::memcpy(out, static_cast<const std::byte*>(tensor) + offset * kElement, count * kElement);
+    out += count * kElement;
+  });
 }
 
 std::span<const float> Results::operator[](const std::string& name) const {
@@ -67,6 +72,10 @@ Engine::Engine(Cluster& cluster, Device& device, Programs programs, bool profile
     executables_.push_back(device.load(programs_[p].program, profile && p == 0));
   }
   run(programs_.size() - 1, 0, nullptr);
+}
+
+bool Engine::provides(const Feed& feed) {
+  return feed.name == kStepInput || scalar_of_step(feed.name, 1);
 }
 
 void Engine::launch(int program, int64_t step, const Feeder& feeder) {

@@ -14,6 +14,8 @@ namespace weft {
 // Writes the feed's box of its input, densely.
 using Feeder = std::function<void(const Feed& feed, std::byte* out)>;
 
+// Calls visit(offset, count) for each stretch of neighbouring elements, in row-major order.
+void for_each_run(kernels::View view, const std::function<void(int64_t, int64_t)>& visit);
 // Copies `box` of a dense tensor of four-byte elements that holds the box `held`.
 void copy_box(const void* tensor, const Box& held, const Box& box, std::byte* out);
 
@@ -42,6 +44,8 @@ class Engine {
   const Programs& programs() const { return programs_; }
   Device& device() const { return device_; }
 
+  // Whether the input depends on the step alone, so that no feeder is asked for it.
+  static bool provides(const Feed& feed);
   // `step` keys the random numbers and the optimizer; `feeder` is asked for all other inputs.
   void launch(int program, int64_t step, const Feeder& feeder);
   Results finish(int program);

@@ -56,8 +56,17 @@ std::optional<fs::path> run_folder_of(const fs::path& path) {
   return std::nullopt;
 }
 
-Rules rules_of(const std::string& layout, const Mesh& mesh) {
-  return layout.empty() ? Rules::everywhere("batch", mesh) : Rules::parse(layout, mesh);
+Target target_of(const Settings& settings, int ranks, int rank, kernels::Backend backend) {
+  const Mesh mesh = settings.mesh.value_or(Mesh({{"all", ranks}}));
+  if (mesh.size() != ranks) {
+    refuse(
+        "the mesh {} has {} devices, but there are {} ranks. Make the sizes multiply to {}, or "
+        "start {} ranks",
+        to_string(mesh), mesh.size(), ranks, ranks, mesh.size());
+  }
+  const bool has_rules = !settings.layout.empty() && settings.layout != "auto";
+  return {has_rules ? Rules::parse(settings.layout, mesh) : Rules::everywhere("batch", mesh), rank,
+          backend, settings.precision == Precision::tf32};
 }
 
 Job Job::for_training(const std::vector<Model>& models, Options given) {
@@ -66,8 +75,8 @@ Job Job::for_training(const std::vector<Model>& models, Options given) {
   if (resumes && out.empty()) refuse("--resume needs --out, the folder of the run");
   if (resumes && present(out / kSettingsName)) {
     Options saved = read_options(out / kSettingsName);
-    for (const char* name :
-         {"mesh", "layout", "device", "threads", "micro-batches", "recompute", "profile"}) {
+    for (const char* name : {"mesh", "layout", "cluster", "device", "threads", "micro-batches",
+                             "recompute", "profile"}) {
       saved.values.erase(name);
     }
     if (given.has("model") && given.get("model") != saved.get("model")) saved.sizes.clear();
@@ -151,17 +160,6 @@ void Job::take_sizes_from(const DataInfo& data) {
   set_size("cols", static_cast<double>(data.image.cols));
   set_size("channels", static_cast<double>(data.image.channels));
   set_size("classes", static_cast<double>(data.classes));
-}
-
-Target Job::target(int ranks, int rank, kernels::Backend backend) const {
-  const Mesh mesh = settings_.mesh.value_or(Mesh({{"all", ranks}}));
-  if (mesh.size() != ranks) {
-    refuse(
-        "the mesh {} has {} devices, but there are {} ranks. Make the sizes multiply to {}, or "
-        "start {} ranks",
-        to_string(mesh), mesh.size(), ranks, ranks, mesh.size());
-  }
-  return {rules_of(settings_.layout, mesh), rank, backend, settings_.precision == Precision::tf32};
 }
 
 std::string Job::saved_settings() const {

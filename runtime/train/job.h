@@ -14,6 +14,9 @@ namespace weft {
 // The file in a run's folder that reproduces it.
 constexpr const char* kSettingsName = "settings.txtpb";
 
+// Refuses a mesh that does not have `ranks` ranks. The layout "auto" counts as the default.
+Target target_of(const Settings& settings, int ranks, int rank, kernels::Backend backend);
+
 class Job {
  public:
   // `--init` gives the model and its sizes, where it is a run or a Hugging Face folder. With
@@ -34,8 +37,9 @@ class Job {
   DataRequest data_request() const;
   void take_sizes_from(const DataInfo& data);
 
-  // Refuses a mesh that does not have `ranks` ranks.
-  Target target(int ranks, int rank, kernels::Backend backend) const;
+  Target target(int ranks, int rank, kernels::Backend backend) const {
+    return target_of(settings_, ranks, rank, backend);
+  }
   // The settings that reproduce it, in any working folder.
   std::string saved_settings() const;
 
@@ -49,7 +53,5 @@ class Job {
 
 // The run that `path` is, or is a checkpoint of.
 std::optional<std::filesystem::path> run_folder_of(const std::filesystem::path& path);
-
-Rules rules_of(const std::string& layout, const Mesh& mesh);
 
 }  // namespace weft

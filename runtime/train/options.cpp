@@ -16,6 +16,8 @@ std::span<const OptionSpec> option_specs() {
        "Axes and sizes, like data:2,model:8 (default: all:N for N ranks)"},
       {"layout", "RULES", "", machine,
        "Like batch:data,hidden:model; or none, or auto (default: batch over every axis)"},
+      {"cluster", "h100:2x8|FILE", "", step,
+       "The hardware to plan for, or that --layout auto assumes"},
       {"device", "auto|cpu|cuda", "auto", machine, "What the ranks compute on"},
       {"threads", "N", "0", machine, "For each CPU rank (default: its share of the granted CPUs)"},
       {"precision", "fp32|tf32|bf16", "fp32", machine, "Of the arithmetic; weights stay fp32"},

@@ -23,10 +23,6 @@ std::string kind_of(const Instruction& instruction) {
   return "wait";
 }
 
-const char* name_of(Phase phase) {
-  return phase == Phase::forward ? "forward" : phase == Phase::backward ? "backward" : "update";
-}
-
 }  // namespace
 
 Profile::Profile(Cluster& cluster, const Program& program)

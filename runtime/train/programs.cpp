@@ -23,9 +23,10 @@ int Programs::add(const Graph& graph) {
   return size() - 1;
 }
 
-void Programs::complete(uint64_t seed) {
+void Programs::complete(uint64_t seed, bool checks_rules) {
   scopes_.insert(kOptimizerScope);  // So that a run's layout also serves to evaluate it.
-  target_.rules.check({dimensions_.begin(), dimensions_.end()}, {scopes_.begin(), scopes_.end()});
+  if (checks_rules)
+    target_.rules.check({dimensions_.begin(), dimensions_.end()}, {scopes_.begin(), scopes_.end()});
   Graph graph({.seed = seed});
   for (const StateLayout::Entry& entry : state_.entries()) {
     const Init init = entry.variable.storage.init;

@@ -29,7 +29,7 @@ class Programs {
   int add(const Graph& graph);
   // Refuses rules that name what no graph has, and adds a last program, which gives every variable
   // its first value.
-  void complete(uint64_t seed);
+  void complete(uint64_t seed, bool checks_rules = true);
 
   const Target& target() const { return target_; }
   const StateLayout& state() const { return state_; }

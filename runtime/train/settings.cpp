@@ -66,6 +66,7 @@ Settings make_settings(const Options& options) {
   s.data = read.text("data");
   if (read.has("mesh")) s.mesh = Mesh::parse(read.text("mesh"));
   s.layout = read.text("layout");
+  s.cluster = read.text("cluster");
   s.device = read.choice<DeviceChoice>("device", {"auto", "cpu", "cuda"});
   s.threads = static_cast<int>(read.count("threads", 0, 1024));
   s.precision = read.choice<Precision>("precision", {"fp32", "tf32", "bf16"});

@@ -30,6 +30,7 @@ struct Settings {
   std::string data;
   std::optional<Mesh> mesh;
   std::string layout;
+  std::string cluster;
   DeviceChoice device = DeviceChoice::automatic;
   int threads = 0;
   Precision precision = Precision::fp32;

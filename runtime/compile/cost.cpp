@@ -1,0 +1,161 @@
+#include "runtime/compile/cost.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "layouts/box.h"
+#include "runtime/compile/work.h"
+
+namespace weft {
+namespace {
+
+using kernels::Call;
+using kernels::Fn;
+
+// A collective that runs beside kernels takes this share of their processors and memory bandwidth.
+constexpr double kInterference = 0.25;
+
+double terms_of(const kernels::Expr& expr) {
+  double terms = 0;
+  for (const kernels::Term& term : expr.terms) {
+    const bool transcends = (term.fn >= Fn::exp && term.fn <= Fn::cos) || term.fn == Fn::pow ||
+                            term.fn == Fn::gelu_tanh || term.fn == Fn::gelu_tanh_slope;
+    terms += term.fn == Fn::uniform ? 20 : transcends ? 8 : arity(term.fn) > 0 ? 1 : 0;
+  }
+  return terms;
+}
+
+double elementwise_terms(const Call& call) {
+  const auto total = [](const std::vector<kernels::View>& views, int segments) {
+    double elements = 0;
+    for (size_t i = 0; i < views.size(); i += views.size() / segments)
+      elements += views[i].elements();
+    return elements;
+  };
+  if (const auto* map = std::get_if<kernels::Map>(&call.kernel)) {
+    return total(call.outputs, map->segments) * terms_of(map->expr);
+  }
+  if (const auto* reduce = std::get_if<kernels::Reduce>(&call.kernel)) {
+    const double own = reduce->reduction == kernels::Reduction::log_sum_exp ? 10 : 1;
+    return total(call.inputs, reduce->segments) * (terms_of(reduce->expr) + own);
+  }
+  if (const auto* attention = std::get_if<kernels::Attention>(&call.kernel);
+      attention && attention->dropout > 0) {
+    const kernels::View& counter = call.inputs[call.inputs.size() - 2];
+    return (attention->causal ? 10.0 : 20.0) * counter.elements();
+  }
+  const bool light = std::holds_alternative<kernels::Pool>(call.kernel) ||
+                     std::holds_alternative<kernels::LayerNorm>(call.kernel) ||
+                     std::holds_alternative<kernels::LayerNormGradient>(call.kernel);
+  return light ? 5.0 * std::max(call.inputs[0].elements(), call.outputs[0].elements()) : 0;
+}
+
+// The share of a tile's lanes that an extent fills.
+double filled(int64_t extent, int64_t tile) {
+  return extent == 0
+             ? 1
+             : static_cast<double>(extent) / static_cast<double>(ceil_div(extent, tile) * tile);
+}
+
+double product_rate(const Call& call, const Hardware& hardware, bool tf32) {
+  const DeviceRates& device = hardware.device;
+  const bool gpu = hardware.backend == kernels::Backend::cuda;
+  const double rate = call.inputs[0].type == DType::bf16 ? device.bf16_flops
+                      : tf32                             ? device.tf32_flops
+                                                         : device.fp32_flops;
+  if (std::holds_alternative<kernels::Attention>(call.kernel)) return rate * device.attention_share;
+  if (std::holds_alternative<kernels::Convolution>(call.kernel)) {
+    return rate * device.convolution_share * filled(call.outputs[0].extents[3], 16);
+  }
+  const kernels::View& out = call.outputs[0];
+  if (!gpu) return rate * filled(out.extents[2], 16);
+  // A GPU needs a few hundred tiles' worth of work to be busy.
+  const double flops = 2.0 * out.elements() * call.inputs[0].extents[2];
+  return rate * filled(out.extents[1], 64) * filled(out.extents[2], 64) * flops /
+         (flops + 3e-6 * rate);
+}
+
+double seconds_of(const Call& call, const Hardware& hardware, bool tf32, bool all_in_cache) {
+  const DeviceRates& device = hardware.device;
+  const Work work = work_of(call);
+  const double memory =
+      work.bytes / (all_in_cache ? device.cache_bandwidth : device.memory_bandwidth);
+  const double products = work.flops > 0 ? work.flops / product_rate(call, hardware, tf32) : 0;
+  const double terms = elementwise_terms(call) / device.term_rate;
+  // A CPU core packs and multiplies in turns, while a GPU loads and computes at once.
+  return device.launch_seconds + (hardware.backend == kernels::Backend::cpu
+                                      ? products + std::hypot(memory, terms)
+                                      : std::max(products + terms, memory));
+}
+
+double seconds_of(const Collective& collective, int members, int nodes, const Hardware& hardware) {
+  double bytes = 0;
+  for (const Part& part : collective.parts) {
+    bytes += static_cast<double>(std::max(part.input.elements(), part.output.elements()) *
+                                 size_of(part.input.type));
+  }
+  const double n = members;
+  const double local = n / nodes;
+  double inside = bytes * (local - 1) / local;
+  // A node's members share out its traffic with the other nodes, each on its own link.
+  double outside = bytes * (nodes - 1) / nodes / local;
+  if (collective.kind == CollectiveKind::all_reduce) {
+    inside *= 2;
+    outside *= 2;
+  } else if (collective.kind == CollectiveKind::all_to_all) {
+    inside = bytes * (local - 1) / n;
+    outside = bytes * (n - local) / n;
+  } else if (collective.kind == CollectiveKind::exchange) {
+    inside = nodes == 1 ? bytes : 0;
+    outside = bytes - inside;
+  }
+  if (nodes == 1) return hardware.inside_node.latency + inside / hardware.inside_node.bandwidth;
+  const double first = inside / hardware.inside_node.bandwidth;
+  const double second = outside / hardware.between_nodes.bandwidth;
+  return hardware.between_nodes.latency * std::log2(nodes) +
+         (hardware.backend == kernels::Backend::cpu ? first + second : std::max(first, second));
+}
+
+}  // namespace
+
+int nodes_spanned(const Group& group, const Hardware& hardware) {
+  int nodes = 0;
+  int last = -1;
+  for (const int rank : group.ranks) {
+    nodes += rank / hardware.devices_per_node != last ? 1 : 0;
+    last = rank / hardware.devices_per_node;
+  }
+  return nodes;
+}
+
+Forecast forecast(const Program& program, const Hardware& hardware) {
+  std::vector<int> nodes;
+  nodes.reserve(program.groups.size());
+  for (const Group& group : program.groups) nodes.push_back(nodes_spanned(group, hardware));
+  auto touched = static_cast<double>(program.arena_bytes);
+  for (const Buffer& buffer : program.buffers)
+    touched += buffer.region == Region::state ? buffer.bytes : 0;
+
+  Forecast result;
+  double& now = result.seconds;
+  std::vector<double> ends = {0};  // When the first 0, 1, 2 ... collectives have ended.
+  for (const Instruction& instruction : program.instructions) {
+    double seconds = 0;
+    if (const auto* call = std::get_if<Call>(&instruction.work)) {
+      seconds = seconds_of(*call, hardware, program.tf32, touched <= hardware.device.cache_bytes);
+      result.compute_seconds += seconds;
+      now += seconds + kInterference * std::clamp(ends.back() - now, 0.0, seconds);
+    } else if (const auto* collective = std::get_if<Collective>(&instruction.work)) {
+      const auto members = static_cast<int>(program.groups[collective->group].ranks.size());
+      seconds = seconds_of(*collective, members, nodes[collective->group], hardware);
+      result.communication_seconds += seconds;
+      ends.push_back(std::max(now, ends.back()) + seconds);
+    } else {
+      now = std::max(now, ends[std::get<Wait>(instruction.work).collectives]);
+    }
+    result.by_instruction.push_back(seconds);
+  }
+  return result;
+}
+
+}  // namespace weft

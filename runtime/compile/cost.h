@@ -1,0 +1,55 @@
+// Predicts how long a program takes on a described cluster: a roofline for each kernel, latency
+// plus bandwidth for each collective, and the overlap that the program's waits allow.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/compile/program.h"
+
+namespace weft {
+
+// Rates are what large kernels reach, per second, and not the data sheet's peaks.
+struct DeviceRates {
+  double memory_bytes = 0;
+  double fp32_flops = 0;
+  double tf32_flops = 0;
+  double bf16_flops = 0;
+  double convolution_share = 1;  // Of the rate of matrix products.
+  double attention_share = 1;
+  double memory_bandwidth = 0;
+  double cache_bytes = 0;
+  double cache_bandwidth = 0;
+  double term_rate = 0;  // Additions and the like, in element-wise formulas.
+  double launch_seconds = 0;
+};
+
+struct Link {
+  double bandwidth = 0;  // Bus bytes per second, for one device.
+  double latency = 0;
+};
+
+struct Hardware {
+  std::string name;
+  kernels::Backend backend = kernels::Backend::cpu;
+  int nodes = 1;
+  int devices_per_node = 1;
+  DeviceRates device;
+  Link inside_node;
+  Link between_nodes;
+
+  int devices() const { return nodes * devices_per_node; }
+};
+
+struct Forecast {
+  double seconds = 0;
+  double compute_seconds = 0;
+  double communication_seconds = 0;  // Whether hidden behind compute or not.
+  std::vector<double> by_instruction;
+};
+
+Forecast forecast(const Program& program, const Hardware& hardware);
+
+int nodes_spanned(const Group& group, const Hardware& hardware);
+
+}  // namespace weft
