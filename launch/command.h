@@ -56,6 +56,7 @@ Command plan_command();
 Command eval_command();
 Command generate_command();
 Command export_command();
+Command doctor_command();
 
 // Or the exit status, after --help or --version. Prints only if `speaks`.
 std::variant<Invocation, int> parse_command_line(int argc, char** argv,

@@ -32,7 +32,8 @@ int run_on(Cluster& cluster, int argc, char** argv, std::vector<Model> models) {
   const std::string own_model = models.empty() ? "" : models.front().name;
   for (Model& model : builtin_models()) models.push_back(std::move(model));
   const std::vector<Command> commands = {train_command(),  eval_command(), generate_command(),
-                                         export_command(), plan_command(), bench_command()};
+                                         export_command(), plan_command(), bench_command(),
+                                         doctor_command()};
 
   std::variant<Invocation, int> parsed;
   Settings settings;
@@ -64,8 +65,8 @@ int run_command(int argc, char** argv, std::vector<Model> models) {
       return cluster.report(error);
     }
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "weft: %s\n", error.what());
-    return 1;
+    std::fprintf(stderr, "weft: error: %s\n", error.what());
+    return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1;
   }
 }
 

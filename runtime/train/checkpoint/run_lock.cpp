@@ -10,6 +10,7 @@
 #include "layouts/text.h"
 #include "runtime/data/files.h"
 #include "runtime/train/checkpoint/checkpoint.h"
+#include "runtime/train/results/metrics.h"
 
 namespace weft {
 namespace {
@@ -57,7 +58,7 @@ Descriptor lock(const fs::path& run, const std::string& host) {
 
 bool holds_a_run(const fs::path& run) {
   std::error_code missing;
-  const auto metrics = fs::file_size(run / "metrics.jsonl", missing);
+  const auto metrics = fs::file_size(run / kMetricsName, missing);
   return (!missing && metrics > 0) || fs::exists(run / "summary.json", missing) ||
          !list_checkpoints(run).empty();
 }

@@ -12,6 +12,7 @@
 #include "runtime/cluster/descriptor.h"
 #include "runtime/data/safetensors.h"
 #include "runtime/train/checkpoint/checkpoint.h"
+#include "runtime/train/results/metrics.h"
 
 namespace weft {
 namespace {
@@ -46,11 +47,11 @@ bool finite(std::span<const std::byte> bytes, DType type) {
   return type == DType::i32 || finite<uint32_t>(bytes, 0x7F800000);
 }
 
-void sync_folder(const fs::path& folder) {
-  const Descriptor file(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+void sync(const fs::path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   // Some file systems cannot sync a folder, and say EINVAL.
   if (!file || (fsync(file.get()) != 0 && errno != EINVAL)) {
-    fail("Cannot sync {}: {}.", folder.string(), describe_errno());
+    fail("Cannot sync {}: {}.", path.string(), describe_errno());
   }
 }
 
@@ -58,7 +59,7 @@ fs::path with_suffix(fs::path path, std::string_view suffix) { return path += su
 
 void clear_leftovers(const fs::path& run, std::optional<int64_t> resumed_step) {
   fs::create_directories(run / kCheckpointsName);
-  sync_folder(run);
+  sync(run);
   for (const fs::directory_entry& entry : list_folder(run / kCheckpointsName)) {
     const fs::path& path = entry.path();
     if (path.extension() == kPartial && step_of_checkpoint(path.stem())) fs::remove_all(path);
@@ -217,8 +218,10 @@ void CheckpointWriter::commit() const {
     fail("The new checkpoint cannot be read back: {} All hosts need --out on a shared file system.",
          error.what());
   }
+  // After a power cut, the steps before the checkpoint must still have their lines.
+  if (fs::exists(run_ / kMetricsName)) sync(run_ / kMetricsName);
   fs::rename(partial, fs::path(partial).replace_extension());
-  sync_folder(partial.parent_path());
+  sync(partial.parent_path());
 
   // An old one is renamed first, so that half of it is never taken for a checkpoint.
   const std::vector<fs::path> all = list_checkpoints(run_);

@@ -1,0 +1,85 @@
+// weft doctor
+#include "runtime/device/doctor.h"
+
+#include <algorithm>
+
+#include "launch/json_line.h"
+#include "launch/startup.h"
+
+namespace weft {
+namespace {
+
+Json to_json(const RankReport& report) {
+  Json checks = Json::array();
+  for (const Finding& finding : report.findings) {
+    Json check = {{"check", finding.check}, {"ok", finding.ok}, {"detail", finding.detail}};
+    if (!finding.ok) check["remedy"] = finding.remedy;
+    if (finding.rate > 0) {
+      check[finding.check == "gemm" ? "flops_per_second" : "bus_bytes_per_second"] = finding.rate;
+    }
+    checks.push_back(check);
+  }
+  return {{"rank", report.rank},         {"host", report.host},
+          {"device", report.device},     {"free_bytes", report.free_bytes},
+          {"versions", report.versions}, {"checks", checks}};
+}
+
+void show(const RankReport& report) {
+  fmt::print("rank {} on {}: {}; {} free; {}\n", report.rank, report.host, report.device,
+             format_bytes(report.free_bytes), join(report.versions));
+  for (const Finding& finding : report.findings) {
+    fmt::print("  {:<7}{:<15}{}\n", finding.ok ? "ok" : "FAILED", finding.check, finding.detail);
+    if (!finding.ok) fmt::print("{:24}{}\n", "", finding.remedy);
+  }
+}
+
+int run(Cluster& cluster, const Invocation& invocation) {
+  const Settings settings = make_settings(invocation.options);
+  const bool json = invocation.has("--json"), speaks = cluster.rank() == 0;
+  if (settings.mesh && settings.mesh->size() != cluster.size()) {
+    refuse("the mesh {} has {} devices, but there are {} ranks", to_string(*settings.mesh),
+           settings.mesh->size(), cluster.size());
+  }
+  OpenedDevice opened;
+  try {
+    opened = open_device(cluster, settings.device, settings.threads);
+  } catch (const Error& error) {
+    if (json && speaks) print_json({{"ok", false}, {"error", error.what()}});
+    throw;
+  }
+  const std::vector<RankReport> reports = examine(cluster, *opened.device);
+  const auto failed = std::ranges::count_if(reports, [](const RankReport& report) {
+    return !std::ranges::all_of(report.findings, &Finding::ok);
+  });
+
+  if (speaks && json) {
+    Json ranks = Json::array();
+    for (const RankReport& report : reports) ranks.push_back(to_json(report));
+    print_json({{"ok", failed == 0},
+                {"version", WEFT_VERSION},
+                {"device", name_of(opened.device->backend())},
+                {"why_cpu", opened.why_cpu.empty() ? Json() : Json(opened.why_cpu)},
+                {"ranks", ranks}});
+  } else if (speaks) {
+    fmt::print("weft {}\n", WEFT_VERSION);
+    if (!opened.why_cpu.empty()) fmt::print("Using the CPU: {}\n", opened.why_cpu);
+    for (const RankReport& report : reports) show(report);
+    if (failed == 0) fmt::print("All checks passed.\n");
+  }
+  if (failed > 0) fail("checks failed on {} of {} ranks", failed, reports.size());
+  return 0;
+}
+
+}  // namespace
+
+Command doctor_command() {
+  return {.name = "doctor",
+          .summary = "Checks every rank, device and link",
+          .examples = {"doctor", "doctor --mesh all:4 --json"},
+          .also_takes = {"mesh", "device", "threads", "timeout"},
+          .arguments = {{"--json", "", "Print one JSON object"}},
+          .on_mesh = true,
+          .run = run};
+}
+
+}  // namespace weft
