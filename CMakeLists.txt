@@ -21,6 +21,11 @@ add_subdirectory(runtime/train)
 add_subdirectory(models)
 add_subdirectory(launch)
 
+include(cmake/library.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/package.cmake)
+endif()
+
 if(WEFT_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,11 @@
+// The one header to include: <weft/weft.h>. docs/models.md is its manual.
+#pragma once
+
+#include "launch/main.h"
+#include "layouts/error.h"
+#include "models/experts.h"
+#include "models/layers.h"
+#include "runtime/ops/ops.h"
+#include "runtime/train/model.h"
+#include "runtime/train/optimizer.h"
+#include "runtime/train/session.h"
