@@ -208,7 +208,7 @@ class Partitioner {
   Copy redistribute(int id, const Need& need) {
     Value& value = values_[id];
     const TensorInfo& info = graph_.tensor(id);
-    const std::string name = delivering_          ? marks_.origin
+    const std::string name = delivering_ || finishing_ ? marks_.origin
                              : info.variable >= 0 ? graph_.stored()[info.variable].variable.name
                                                   : origin_of(graph_.producer(id));
     Emitter out = emitter();
@@ -296,6 +296,7 @@ class Partitioner {
   // Outputs and new values of variables are written last, so every op reads the old state.
   void finish() {
     delivering_ = false;
+    finishing_ = true;
     marks_.phase = Phase::update;
     ++marks_.pass;
     ++marks_.stage;
@@ -339,6 +340,7 @@ class Partitioner {
   Item marks_;
   std::string layer_;
   bool delivering_ = false;
+  bool finishing_ = false;
   std::vector<Value> values_;
   std::vector<bool> is_source_;
   std::vector<std::pair<int, Local>> made_;  // The sources made for the current op.

@@ -16,7 +16,7 @@ std::string to_string(const std::vector<kernels::View>& views, const Program& pr
     }
     Names extents;
     for (int64_t extent : view.extents) extents.push_back(std::to_string(extent));
-    constexpr std::array kRegions = {"", "state", "input", "output"};
+    constexpr std::array kRegions = {"state", "", "input", "output"};
     const std::string buffer =
         view.is_counter()
             ? "counter"

@@ -93,6 +93,10 @@ void Profile::write_trace(const std::filesystem::path& path) const {
     for (size_t i = 0; i < traced.spans.size(); ++i) {
       const Instruction& instruction = program_.instructions[i];
       const Span span = traced.spans[i];
+      Json args = {{"step", traced.step}};
+      if (const auto* collective = std::get_if<Collective>(&instruction.work)) {
+        for (const Part& part : collective->parts) args["tensors"].push_back(part.tensor);
+      }
       events.push_back(dump({{"ph", "X"},
                              {"name", kind_of(instruction) + " " + instruction.origin},
                              {"cat", name_of(instruction.phase)},
@@ -100,7 +104,7 @@ void Profile::write_trace(const std::filesystem::path& path) const {
                              {"tid", std::holds_alternative<Collective>(instruction.work) ? 1 : 0},
                              {"ts", 1e6 * (traced.begin + span.begin)},
                              {"dur", 1e6 * (span.end - span.begin)},
-                             {"args", {{"step", traced.step}}}}));
+                             {"args", args}}));
     }
   }
   const Names all = cluster_.all_gather(join(events, ",\n"));

@@ -12,6 +12,9 @@ namespace {
 
 constexpr size_t kChoicesListed = 4;
 constexpr int64_t kMostMicroBatches = 64;
+// Micro-batches are unrolled, so this bounds their number times the depth, and with it the time
+// that compiling takes.
+constexpr int64_t kMostLayerPasses = 400;
 constexpr int kMostModelParts = 64;
 // A model with more of these is compiled with just a few, and its costs are extrapolated.
 constexpr const char* kDepthKey = "layers";
@@ -88,7 +91,7 @@ class Search {
         fitting.insert(std::ranges::upper_bound(fitting, rank_of(*choice), {}, rank_of), *choice);
       }
     }
-    while (!fitting.empty() && !confirm(fitting.front())) fitting.erase(fitting.begin());
+    fitting = confirmed(fitting);
     if (fitting.empty()) {
       refuse(
           "no layout fits in the {} of each of {} devices; the smallest found needs {}. Use more "
@@ -96,7 +99,6 @@ class Search {
           format_bytes(static_cast<int64_t>(limit())), hardware_.devices(),
           format_bytes(static_cast<int64_t>(least_memory_)));
     }
-    fitting.resize(std::min(fitting.size(), kChoicesListed));
     return fitting;
   }
 
@@ -212,7 +214,8 @@ class Search {
   // The faster of the fewest micro-batches that fit, without recomputation and with it.
   std::optional<Choice> make_fit(const Option& option) {
     if (option.cost.memory() <= limit()) return option.choice;
-    const int64_t most = std::min(kMostMicroBatches, job_.settings().batch / option.data_parts);
+    const int64_t most = std::min({kMostMicroBatches, job_.settings().batch / option.data_parts,
+                                   kMostLayerPasses / std::max<int64_t>(depth_, 1)});
     std::optional<Choice> best;
     for (const bool recompute : {false, true}) {
       if (recompute < option.choice.recompute) continue;
@@ -234,14 +237,24 @@ class Search {
     return best;
   }
 
-  // Replaces the estimates by the figures of the real programs.
-  bool confirm(Choice& choice) {
-    const Job job = variant(choice, depth_);
-    const Programs programs =
-        training_programs(job, job.target(hardware_.devices(), 0, hardware_.backend));
-    choice.seconds = forecast(programs[kTrainingProgram].program, hardware_).seconds;
-    choice.memory_bytes = static_cast<double>(programs.footprint().total());
-    return choice.memory_bytes <= limit();
+  // The first few that really fit, with the figures of their real programs in place of estimates.
+  std::vector<Choice> confirmed(const std::vector<Choice>& estimated) const {
+    std::vector<Choice> choices;
+    int64_t layers_compiled = 0;
+    for (Choice choice : estimated) {
+      layers_compiled += depth_ * choice.micro_batches;
+      if (choices.size() == kChoicesListed ||
+          (choices.size() > 1 && layers_compiled > kMostLayerPasses))
+        break;
+      const Job job = variant(choice, depth_);
+      const Programs programs =
+          training_programs(job, job.target(hardware_.devices(), 0, hardware_.backend));
+      choice.seconds = forecast(programs[kTrainingProgram].program, hardware_).seconds;
+      choice.memory_bytes = static_cast<double>(programs.footprint().total());
+      if (choice.memory_bytes <= limit()) choices.push_back(choice);
+    }
+    std::ranges::stable_sort(choices, {}, rank_of);
+    return choices;
   }
 
   const Job& job_;

@@ -1,0 +1,109 @@
+// The runs that PyTorch made in float64, under every strategy and on both back ends.
+#include "tests/models/runs.h"
+
+namespace weft::test {
+namespace {
+
+class Reference : public Runs {
+ protected:
+  void SetUp() override {
+    if (!data_path("reference")) GTEST_SKIP() << "WEFT_TEST_DATA has no reference/";
+  }
+
+  // Unless `whole`, the test pass is cut short, and so only the steps are compared.
+  Trained expect_match(const std::string& name, const std::string& launcher,
+                       const std::string& options, bool whole = false) {
+    SCOPED_TRACE(launcher + options);
+    const std::filesystem::path folder = data_path("reference/" + name).value();
+    const Json expected = Json::parse(read_file(folder / "case.json"));
+    const auto field = [&](const char* key) { return expected.at(key).get<std::string>(); };
+    Trained trained = train(launcher + weft() + "train " + field("arguments") + " --init " +
+                            quote(folder / field("init")) + " --data " +
+                            quote(data_path("data/" + field("data")).value()) +
+                            (whole ? " " : " --test-limit 6 ") + options);
+    const double tolerance = expected.at("tolerance");
+    EXPECT_THAT(trained.losses,
+                testing::Pointwise(testing::DoubleNear(tolerance),
+                                   expected.at("losses").get<std::vector<double>>()));
+    if (whole) {
+      EXPECT_NEAR(trained.summary.at("test_loss"), expected.at("test_loss"), tolerance);
+      EXPECT_NEAR(trained.summary.at("test_accuracy"), expected.at("test_accuracy"), tolerance);
+      EXPECT_EQ(trained.summary.at("test_examples"), expected.at("test_examples"));
+    }
+    return trained;
+  }
+
+  void expect_gpt_strategies(const std::string& launcher) {
+    for (const char* options : {
+             "--mesh data:4 --layout batch:data",
+             "--mesh data:2 --layout batch:data,optimizer/embed:data",
+             "--mesh data:4 --layout batch:data,embed:data",
+             "--mesh model:2 --layout heads:model,ff:model,vocab:model",
+             "--mesh model:3 --layout heads:model,ff:model,vocab:model,position:model",
+             "--mesh context:3 --layout position:context",
+             "--mesh data:2,model:2 --layout "
+             "batch:data,embed:data,heads:model,ff:model,vocab:model,position:model "
+             "--micro-batches 4 --recompute",
+             "--mesh x:2,y:2 --layout embed:x,key_position:y,vocab:y,batch:x",
+         }) {
+      expect_match("gpt", launcher, options);
+    }
+  }
+
+  static void expect_halves_loaded(const Trained& trained) {
+    ASSERT_EQ(trained.summary.at("nodes").size(), 2);
+    for (const Json& node : trained.summary.at("nodes"))
+      EXPECT_EQ(node.at("examples_loaded"), 20 * 64 / 2);
+  }
+};
+
+TEST_F(Reference, LenetOnOneToFourRanks) {
+  expect_match("lenet", "", "--device cpu", true);
+  expect_match("lenet", on_ranks(2), "--device cpu", true);
+  expect_match("lenet", on_ranks(3), "--device cpu --layout hidden:all,filters2:all");
+  expect_match("lenet", on_ranks(4),
+               "--device cpu --mesh x:2,y:2 --layout batch:x,filters1:y,classes:y");
+}
+
+TEST_F(Reference, LenetSplitInSpace) {
+  expect_match("lenet", on_ranks(4), "--device cpu --mesh x:2,y:2 --layout rows:x,cols:y");
+  // The second convolution's window of 5 rows spans three blocks of 2.
+  expect_match("lenet", on_ranks(6), "--device cpu --mesh x:6,y:1 --layout rows:x,cols:y");
+}
+
+TEST_F(Reference, LenetOnTwoHostsOfEightRanks) {
+  SKIP_WITHOUT_HOSTS();
+  expect_halves_loaded(
+      expect_match("lenet", on_hosts(2, 8),
+                   "--device cpu --mesh data:2,model:8 --layout batch:data,hidden:model"));
+}
+
+TEST_F(Reference, LenetOnTwoHostsOfEightEmulatedGpus) {
+  SKIP_WITHOUT_HOSTS();
+  SKIP_WITHOUT_CUDA();
+  const Trained trained =
+      expect_match("lenet", on_hosts(2, 8) + with_emulated_gpus(8),
+                   "--mesh data:2,model:8 --layout batch:data,hidden:model,batch:model");
+  EXPECT_EQ(trained.summary.at("device"), "cuda");
+  expect_halves_loaded(trained);
+}
+
+TEST_F(Reference, GptUnderEveryStrategy) {
+  expect_match("gpt", "", "--device cpu", true);
+  expect_gpt_strategies("env CUDA_VISIBLE_DEVICES= ");
+}
+
+TEST_F(Reference, GptUnderEveryStrategyOnGpus) {
+  SKIP_WITHOUT_CUDA();
+  expect_gpt_strategies(with_gpus(4));
+}
+
+TEST_F(Reference, LenetLearnsMnistInTwoHundredSteps) {
+  const Trained trained =
+      train(on_ranks(2) + weft() + "train --model lenet --device cpu --steps 200 --data " +
+            quote(data_path("data/mnist").value()));
+  EXPECT_GE(trained.summary.at("test_accuracy"), 0.9506);
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,1 @@
+weft_test(compile SOURCES compile_test.cpp LIBRARIES weft_models)

@@ -1,0 +1,191 @@
+// Reads the programs of real models, for any rank of any mesh, in one process.
+#include <gmock/gmock.h>
+
+#include "models/builtin.h"
+#include "runtime/train/stepper.h"
+
+namespace weft {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+using Counts = std::map<std::string, int>;
+
+Programs compiled(const Options& options, int rank = 0,
+                  kernels::Backend backend = kernels::Backend::cuda) {
+  const std::vector<Model> models = builtin_models();
+  const Job job = Job::for_training(models, options);
+  return training_programs(job,
+                           job.target(job.settings().mesh.value_or(Mesh()).size(), rank, backend));
+}
+
+Options gpt(const std::string& layout, double layers = 2, double experts = 0) {
+  return {{{"model", "gpt-mini"}, {"mesh", "x:4"}, {"layout", layout}},
+          {{"layers", layers}, {"experts", experts}}};
+}
+
+// What one more block adds, without the collectives of vectors and scalars.
+Counts per_block(const std::string& layout, double experts = 0) {
+  Counts counts;
+  for (const int layers : {2, 3}) {
+    const Programs programs = compiled(gpt(layout, layers, experts));
+    for (const Instruction& instruction : programs[kTrainingProgram].program.instructions) {
+      const auto* collective = std::get_if<Collective>(&instruction.work);
+      for (const Part& part : collective != nullptr ? collective->parts : std::vector<Part>()) {
+        if (part.elements <= 4096) continue;
+        const std::string what = part.tensor.ends_with(".grad")     ? "gradient"
+                                 : part.tensor.ends_with(".weight") ? "weight"
+                                                                    : "activation";
+        const char* when = what == "gradient" ? "backward" : name_of(instruction.phase);
+        counts[fmt::format("{} {} {}", when, name_of(collective->kind), what)] +=
+            layers == 3 ? 1 : -1;
+      }
+    }
+  }
+  std::erase_if(counts, [](const auto& entry) { return entry.second == 0; });
+  return counts;
+}
+
+TEST(Strategies, DataParallel) {
+  EXPECT_EQ(per_block("batch:x"), (Counts{{"backward all_reduce gradient", 4}}));
+}
+
+TEST(Strategies, ShardedOptimizer) {
+  EXPECT_EQ(per_block("batch:x,optimizer/embed:x"),
+            (Counts{{"backward reduce_scatter gradient", 4}, {"update all_gather weight", 4}}));
+}
+
+TEST(Strategies, FullySharded) {
+  EXPECT_EQ(per_block("batch:x,embed:x"), (Counts{{"forward all_gather weight", 4},
+                                                  {"backward all_gather weight", 4},
+                                                  {"backward reduce_scatter gradient", 4}}));
+}
+
+TEST(Strategies, TensorParallel) {
+  EXPECT_EQ(per_block("heads:x,ff:x,vocab:x"),
+            (Counts{{"forward all_reduce activation", 2}, {"backward all_reduce activation", 2}}));
+}
+
+TEST(Strategies, SequenceParallel) {
+  EXPECT_EQ(per_block("heads:x,ff:x,vocab:x,position:x"),
+            (Counts{{"forward all_gather activation", 2},
+                    {"forward reduce_scatter activation", 2},
+                    {"backward all_gather activation", 4},
+                    {"backward reduce_scatter activation", 2}}));
+}
+
+TEST(Strategies, ContextParallel) {
+  EXPECT_EQ(per_block("position:x"), (Counts{{"forward all_gather activation", 2},
+                                             {"backward all_gather activation", 2},
+                                             {"backward reduce_scatter activation", 2},
+                                             {"backward all_reduce gradient", 4}}));
+}
+
+TEST(Strategies, ExpertParallel) {
+  EXPECT_EQ(per_block("experts:x,batch:x", 4), (Counts{{"forward all_to_all activation", 2},
+                                                       {"backward all_to_all activation", 2},
+                                                       {"backward all_reduce gradient", 2}}));
+}
+
+std::vector<Collective> collectives_of(const Programs& programs) {
+  std::vector<Collective> found;
+  for (const Instruction& instruction : programs[kTrainingProgram].program.instructions) {
+    if (const auto* collective = std::get_if<Collective>(&instruction.work))
+      found.push_back(*collective);
+  }
+  return found;
+}
+
+TEST(Strategies, SpatialSplittingExchangesHalosAndGathersNothing) {
+  const std::string text = to_string(
+      compiled({{{"model", "lenet"}, {"mesh", "x:2,y:2"}, {"layout", "rows:x,cols:y"}}})[0]
+          .program);
+  EXPECT_THAT(text, testing::ContainsRegex("exchange [0-9]+ over x, y[^\n]*# conv2/convolve\n"));
+  EXPECT_THAT(text, Not(testing::ContainsRegex(
+                        "exchange[^\n]*# conv1/convolve\n")));  // Inputs come with their halo.
+  EXPECT_THAT(text, Not(HasSubstr("all_gather")));
+}
+
+TEST(Strategies, ASplitVocabularyNeverMovesTheLogits) {
+  Options options = gpt("vocab:x");
+  options.sizes["vocab"] = 5000;
+  for (const Collective& collective : collectives_of(compiled(options))) {
+    EXPECT_EQ(collective.kind, CollectiveKind::all_reduce);
+    EXPECT_LE(collective.parts[0].elements, 16 * 128 * 256);
+  }
+}
+
+TEST(Schedule, MicroBatchesReduceGradientsOnce) {
+  Options options = gpt("batch:x");
+  const size_t plain = collectives_of(compiled(options)).size();
+  options.values["micro-batches"] = "4";
+  EXPECT_EQ(collectives_of(compiled(options)).size(), plain);
+}
+
+TEST(Schedule, GradientsLeaveBeforeTheBackwardPassEnds) {
+  const std::string text = to_string(compiled(gpt("batch:x"))[0].program);
+  const size_t last_product = text.rfind("= gemm");
+  EXPECT_LT(text.find("= all_reduce 3 "), last_product);
+  EXPECT_GT(text.find("wait for"), last_product);
+}
+
+TEST(Schedule, WeightsAreCastAndGatheredOneLayerEarly) {
+  Options options = gpt("batch:x,embed:x", 3);
+  options.values["precision"] = "bf16";
+  const Programs programs = compiled(options);
+  std::string last_kernel;
+  for (const Instruction& instruction : programs[kTrainingProgram].program.instructions) {
+    const auto* collective = std::get_if<Collective>(&instruction.work);
+    if (instruction.origin.ends_with("einsum") && collective == nullptr)
+      last_kernel = instruction.origin;
+    if (collective == nullptr || !collective->parts[0].tensor.starts_with("transformer.h.2."))
+      continue;
+    EXPECT_THAT(last_kernel, HasSubstr("h/0/mlp"));
+    EXPECT_EQ(collective->parts[0].input.type, DType::bf16);
+    return;
+  }
+  FAIL() << "the last layer's weights are never gathered";
+}
+
+TEST(Schedule, IsTheSameOnRanksWithShortOrEmptyBlocks) {
+  Options options = gpt("batch:x,embed:x,heads:y,vocab:y,position:y");
+  options.values["mesh"] = "x:5,y:3";
+  options.values["batch"] = "6";
+  options.sizes.insert({{"embed", 8}, {"heads", 2}, {"vocab", 4}, {"context", 7}});
+  const auto skeleton = [&](int rank) {
+    std::string text;
+    for (const Collective& collective : collectives_of(compiled(options, rank))) {
+      text += fmt::format("{} {}", name_of(collective.kind), collective.group);
+      for (const Part& part : collective.parts) text += " " + part.tensor;
+    }
+    return text;
+  };
+  for (const int rank : {2, 7, 14}) EXPECT_EQ(skeleton(rank), skeleton(0));
+}
+
+TEST(Fusion, LeavesAnMlpItsProductsAndOneUpdate) {
+  const Programs programs = compiled({{{"model", "mlp"}}});
+  const std::string text = to_string(programs[0].program);
+  EXPECT_THAT(text, testing::ContainsRegex("gemm\\+bias\\+relu[^\n]*# fc1/einsum"));
+  EXPECT_EQ(text.find("# optimizer"), text.rfind("# optimizer"));
+  EXPECT_THAT(text, testing::ContainsRegex("\nstate[^\n]*# optimizer/sgd"));
+}
+
+TEST(Memory, ShrinksWithRecomputationAndWithMicroBatches) {
+  Options options = gpt("batch:x", 12);
+  options.values["batch"] = "256";
+  const int64_t plain = compiled(options).footprint().arena;
+  options.values["recompute"] = "true";
+  EXPECT_LT(compiled(options).footprint().arena, plain / 3);
+  options.values["recompute"] = "false";
+  options.values["micro-batches"] = "4";
+  EXPECT_LT(compiled(options).footprint().arena, plain / 3);
+}
+
+TEST(Memory, FirstValuesAreMadeInPlace) {
+  const Programs programs = compiled(gpt("batch:x,embed:x"));
+  EXPECT_EQ(programs[programs.size() - 1].program.arena_bytes, 0);
+}
+
+}  // namespace
+}  // namespace weft

@@ -1,0 +1,232 @@
+#include "tests/runtime/ops/cases.h"
+
+#include "models/layers.h"
+
+namespace weft::test {
+namespace {
+
+OpCase unary(const char* name, const std::function<Tensor(Tensor)>& op) {
+  return {name, [op](Draw& x) { return op(x.operand({x.a, x.b})); }};
+}
+
+// The second operand lacks one dimension of the first, and has one of its own.
+OpCase binary(const char* name, const std::function<Tensor(Tensor, Tensor)>& op) {
+  return {name, [op](Draw& x) {
+            const Tensor first = x.operand({x.a, x.b});
+            return op(first, x.operand({x.b, x.c}));
+          }};
+}
+
+OpCase of_three_dimensions(const char* name, const std::function<Tensor(Draw&, Tensor)>& op) {
+  return {name, [op](Draw& x) { return op(x, x.operand({x.a, x.b, x.c})); }};
+}
+
+OpCase stepped(OpCase op) {
+  op.differentiable = false;
+  return op;
+}
+
+Tensor image(Draw& x, int64_t window) {
+  return x.ordered_operand(
+      {{"e", x.number(1, 3)}, {"a", window + x.a.size}, {"b", window + x.b.size - 1}, x.c});
+}
+
+OpCase pooling(const char* name, Tensor (*op)(Tensor, Pooling, Where)) {
+  return {name, [op](Draw& x) {
+            const int64_t size = x.number(1, 3);
+            return op(image(x, size), {size, x.number(0, 3), x.number(0, size / 2)}, {});
+          }};
+}
+
+OpCase attending(const char* name, bool causal, float dropout) {
+  return {name, [=](Draw& x) {
+            const Dim keys{"e", causal ? x.b.size : x.number(1, 7)};
+            const Tensor q = x.operand({x.a, x.b, x.c, x.d});
+            const Tensor k = x.operand({x.a, keys, x.c, x.d});
+            return attention(x.scope(), q, k, x.operand({x.a, keys, x.c, x.d}),
+                             {"b", "e", "d", causal, dropout});
+          }};
+}
+
+OpCase product(const char* name, const Names& result) {
+  return {name, [result](Draw& x) {
+            const Tensor first = x.operand({x.a, x.b, x.c});
+            return einsum(first, x.operand({x.a, x.c, x.d}), result);
+          }};
+}
+
+}  // namespace
+
+Tensor Draw::operand(const Shape& shape) {
+  std::vector<Dim> dims(shape.begin(), shape.end());
+  Shape shuffled;
+  while (!dims.empty()) {
+    const auto next = dims.begin() + number(0, std::ssize(dims) - 1);
+    shuffled.push_back(*next);
+    dims.erase(next);
+  }
+  return ordered_operand(shuffled);
+}
+
+Tensor Draw::ordered_operand(const Shape& shape) {
+  const Scope own = scope_ / ("x" + std::to_string(parameters.size()));
+  parameters.push_back(parameter(own, "value", shape, {Init::uniform(1)}));
+  directions.push_back(random_uniform(own, shape) * 2 - 1);
+  return enter(scope(), parameters.back() + directions.back() * nudge_);
+}
+
+Tensor Draw::indices(const Shape& shape, int64_t limit) {
+  return cast(floor(random_uniform(scope_ / "indices", shape) * limit), DType::i32);
+}
+
+std::vector<OpCase> op_cases() {
+  using T = Tensor;
+  return {
+      unary("neg", [](T x) { return -x; }),
+      unary("abs", [](T x) { return abs(x); }),
+      stepped(unary("sign", [](T x) { return sign(x) + floor(x * 3) + x; })),
+      unary("square", square),
+      unary("sqrt", [](T x) { return sqrt(x + 2); }),
+      unary("rsqrt", [](T x) { return rsqrt(x + 2); }),
+      unary("exp", [](T x) { return exp(x); }),
+      unary("log", [](T x) { return log(x + 2); }),
+      unary("sin", [](T x) { return sin(x) + 2 * cos(x); }),
+      unary("erf", [](T x) { return erf(x); }),
+      unary("tanh", [](T x) { return tanh(x); }),
+      unary("sigmoid", sigmoid),
+      unary("relu", relu),
+      unary("leaky_relu", [](T x) { return leaky_relu(x, 0.2F); }),
+      unary("elu", elu),
+      unary("softplus", softplus),
+      unary("silu", silu),
+      unary("gelu", gelu),
+      unary("gelu_tanh", gelu_tanh),
+      stepped(unary("stop_gradient", [](T x) { return x * stop_gradient(x); })),
+      stepped(unary("cast", [](T x) { return cast(cast(x * 9, DType::i32), DType::f32) * x; })),
+      binary("add", [](T x, T y) { return x + y; }),
+      binary("sub", [](T x, T y) { return x - y; }),
+      binary("mul", [](T x, T y) { return x * y; }),
+      binary("div", [](T x, T y) { return x / (y + 2); }),
+      binary("pow", [](T x, T y) { return pow(x + 2, y); }),
+      binary("maximum", [](T x, T y) { return maximum(x, y) + 2 * minimum(x, y); }),
+      stepped(binary("compare",
+                     [](T x, T y) {
+                       return (less(x, y) + 2 * less_equal(x, 0) + 4 * greater(y, 0) +
+                               8 * greater_equal(x, y) + 16 * equal(sign(x), sign(y)) +
+                               32 * not_equal(sign(x), 1)) *
+                              x;
+                     })),
+      binary("where", [](T x, T y) { return where(less(x, y), x * 3, y * 3); }),
+      binary("partial sums", [](T x, T y) { return sum(x * y, {"b"}) + dot(x, y, {"b"}); }),
+      binary("partial scalars",
+             [](T x, T y) {
+               return sum(x, {"a", "b"}) + sum(y, {"b", "c"}) + max(y, {"b", "c"});
+             }),
+      product("matmul", {"b", "d"}),
+      product("batched matmul", {"a", "b", "d"}),
+      product("permuted matmul", {"d", "b", "a"}),
+      product("matrix times vector", {"a", "b"}),
+      product("outer product", {"d", "c", "b", "a"}),
+      product("inner product", {}),
+      {"linear",
+       [](Draw& x) {
+         const T in = x.ordered_operand({x.a, x.b});
+         const T y = dot(in, x.ordered_operand({x.b, x.c}), {"b"});
+         const T biased = y + x.operand({x.c});
+         return relu(biased + x.ordered_operand({x.a, x.c}));
+       }},
+      of_three_dimensions("sum",
+                          [](Draw&, T t) {
+                            return sum(t, {"a", "c"});
+                          }),
+      of_three_dimensions("mean", [](Draw&, T t) { return mean(t, {"b"}); }),
+      of_three_dimensions("max", [](Draw&, T t) { return max(t, {"a"}); }),
+      of_three_dimensions("min",
+                          [](Draw&, T t) {
+                            return min(t, {"c", "b"});
+                          }),
+      of_three_dimensions("log_sum_exp", [](Draw&, T t) { return log_sum_exp(t, "b"); }),
+      of_three_dimensions("softmax", [](Draw&, T t) { return softmax(t, "a"); }),
+      stepped(of_three_dimensions("argmax",
+                                  [](Draw& x, T t) { return one_hot(argmax(t, "b"), x.b) * t; })),
+      of_three_dimensions("top_k",
+                          [](Draw& x, T t) {
+                            return top_k(t, "b", {"d", x.number(1, x.b.size)}).values;
+                          }),
+      of_three_dimensions("cumsum", [](Draw&, T t) { return cumsum(t, "b"); }),
+      of_three_dimensions("cross_entropy",
+                          [](Draw& x, T t) {
+                            return softmax_cross_entropy(t, x.indices({x.a, x.b}, x.c.size), "c");
+                          }),
+      of_three_dimensions("dropout", [](Draw& x, T t) { return dropout(x.scope(), t, 0.3F); }),
+      of_three_dimensions("random",
+                          [](Draw& x, T t) {
+                            return t * random_normal(x.scope(), t.shape()) + range(x.scope(), x.b);
+                          }),
+      of_three_dimensions("rename",
+                          [](Draw&, T t) { return square(rename(sum(t, {"c"}), "a", "d")); }),
+      of_three_dimensions("transpose",
+                          [](Draw&, T t) {
+                            return transpose(t, {"c", "a", "b"});
+                          }),
+      of_three_dimensions("broadcast",
+                          [](Draw& x, T t) {
+                            return broadcast(t, {x.c, x.d, x.b, x.a});
+                          }),
+      of_three_dimensions("merge", [](Draw&, T t) { return square(merge(t, "c", "a", "d")); }),
+      {"split",
+       [](Draw& x) {
+         return square(split(x.operand({{"a", x.b.size * x.c.size}, x.d}), "a", x.b, x.c));
+       }},
+      of_three_dimensions("slice",
+                          [](Draw& x, T t) {
+                            const int64_t begin = x.number(0, x.a.size - 1);
+                            return slice(t, "a", begin, x.number(1, x.a.size - begin));
+                          }),
+      of_three_dimensions("pad",
+                          [](Draw& x, T t) { return pad(t, "b", x.d.size, x.number(0, 3)); }),
+      of_three_dimensions("shift", [](Draw& x, T t) { return shift(t, "a", x.number(-4, 4)) + t; }),
+      of_three_dimensions("concat",
+                          [](Draw& x, T t) {
+                            return concat({t, x.operand({x.a, {"b", x.d.size}, x.c})}, "b");
+                          }),
+      of_three_dimensions("stack",
+                          [](Draw& x, T t) {
+                            return stack({t, x.operand(t.shape())}, "d", 1);
+                          }),
+      of_three_dimensions("unstack", [](Draw&, T t) { return square(unstack(t, "b").back()); }),
+      of_three_dimensions(
+          "embedding", [](Draw& x, T t) { return gather(t, x.indices({x.d}, x.b.size + 1), "b"); }),
+      of_three_dimensions("gather",
+                          [](Draw& x, T t) {
+                            return gather(t, x.indices({x.d, x.a}, x.b.size), "b");
+                          }),
+      {"convolve",
+       [](Draw& x) {
+         const int64_t rows = x.number(1, 4);
+         const int64_t cols = x.number(1, rows);
+         const T in = image(x, rows);
+         const T filter = x.ordered_operand({{"u", rows}, {"v", cols}, x.c, x.d});
+         const T y = convolve(in, filter, {x.number(1, 3), x.number(0, cols - 1)});
+         return y + x.operand({x.d});
+       }},
+      pooling("max_pool", max_pool),
+      pooling("average_pool", average_pool),
+      of_three_dimensions("layer_norm",
+                          [](Draw& x, T t) {
+                            const T gain = x.operand({x.c});
+                            return layer_norm(t, gain, x.operand({x.c}), 0.1F);
+                          }),
+      of_three_dimensions("rms_norm",
+                          [](Draw& x, T t) { return rms_norm(t, x.operand({x.b}), 0.1F); }),
+      {"batch_norm",
+       [](Draw& x) {
+         return batch_norm(x.scope(), x.operand({{"a", 4 + x.a.size}, x.b, x.c}), x.c);
+       }},
+      attending("attention", false, 0),
+      attending("causal attention", true, 0),
+      attending("attention with dropout", true, 0.3F),
+  };
+}
+
+}  // namespace weft::test

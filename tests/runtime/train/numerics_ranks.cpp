@@ -1,0 +1,119 @@
+// Small cases whose answers are known, on 4 ranks as x:2,y:2. Every rank checks for itself.
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "runtime/device/cpu/cpu_device.h"
+#include "runtime/ops/ops.h"
+#include "runtime/train/engine.h"
+#include "runtime/train/update.h"
+
+namespace weft {
+namespace {
+
+using testing::ElementsAre;
+using testing::FloatNear;
+using testing::Pointwise;
+using Floats = std::vector<float>;
+
+Cluster& cluster() {
+  static Cluster joined;
+  return joined;
+}
+
+// Gives the output, or if there is none this rank's part of the first variable.
+Floats run(const std::string& layout, const std::function<Tensor(const Scope&)>& build) {
+  Programs programs({Rules::parse(layout, Mesh::parse("x:2,y:2")), cluster().rank()});
+  Graph graph({.training = true, .keeps_whole = keeps_whole_under(programs.target())});
+  const Tensor output = build(Scope(graph));
+  if (output) graph.add_output("y", output);
+  programs.add(graph);
+  programs.complete(0);
+  const auto device = make_cpu_device(cluster(), 1);
+  Engine engine(cluster(), *device, std::move(programs));
+  const Results results = engine.run(0, 1, nullptr);
+  if (output) return {results["y"].begin(), results["y"].end()};
+  Floats part(volume(engine.programs().state().entries()[0].stored.box));
+  device->read_state(0, std::as_writable_bytes(std::span(part)));
+  return part;
+}
+
+TEST(Numerics, SevenClassesOnTwoRanksGiveLnSeven) {
+  const Floats loss = run("vocab:x", [](const Scope& s) {
+    return softmax_cross_entropy(state(s, "logits", {{"vocab", 7}}),
+                                 cast(constant(s, {}, 6), DType::i32), "vocab");
+  });
+  EXPECT_THAT(loss, ElementsAre(FloatNear(std::log(7.0F), 1e-6)));
+}
+
+TEST(Numerics, RandomTensorsHaveTheSameBitsHoweverTheyAreSplit) {
+  const auto random = [](const Scope& s) {
+    return parameter(s, "w", {{"rows", 8}, {"cols", 8}}, {Init::normal(1)});
+  };
+  const Floats whole = run("none", random);
+  EXPECT_EQ(std::set(whole.begin(), whole.end()).size(), 64);
+  for (const char* layout : {"rows:x,rows:y", "cols:x", "cols:x,rows:y"})
+    EXPECT_EQ(run(layout, random), whole);
+}
+
+TEST(Numerics, DropoutAgreesOnReplicasAndDiffersOnSlices) {
+  const Floats mine = run("i:x", [](const Scope& s) {
+    const Tensor ones = state(s, "ones", {{"i", 128}}, Init::constant(1));
+    assign(ones, dropout(s, ones, 0.5F));
+    return Tensor();
+  });
+  EXPECT_THAT(std::set(mine.begin(), mine.end()), ElementsAre(0, 2));
+  const Names all = cluster().all_gather(
+      {reinterpret_cast<const char*>(mine.data()), mine.size() * sizeof(float)});
+  EXPECT_EQ(all[0], all[1]);
+  EXPECT_EQ(all[2], all[3]);
+  EXPECT_NE(all[0], all[2]);
+}
+
+TEST(Numerics, TheGradientNormCountsEachElementOnce) {
+  const Floats norm = run("i:x", [](const Scope& s) {
+    const Tensor split = parameter(s, "split", {{"i", 2}}, {});
+    const Tensor replicated = parameter(s, "replicated", {}, {});
+    Update update(s.graph());
+    update.add_gradients(sum(split * (3 - 3 * range(s, {"i", 2})), {"i"}) + replicated * 4, true);
+    return update.apply(constant(s, {}, 1), {.clip_norm = 1});
+  });
+  EXPECT_THAT(norm, ElementsAre(5));
+}
+
+TEST(Numerics, MicroBatchesCountTokensAndNotBatches) {
+  // Of 10 counted tokens with the values 1 to 10, the parts have 1, none and 9.
+  const Floats weight = run("position:x,position:y", [](const Scope& s) {
+    Update update(s.graph());
+    for (const auto& [first, counted] : {std::pair(1, 1), {0, 0}, {2, 9}}) {
+      const Tensor position = range(s, {"position", 9});
+      const Tensor losses = parameter(s, "w", {}, {}) * (position + first);
+      update.add_gradients(sum(losses * less(position, counted) * 0.1, {"position"}), counted == 9);
+    }
+    update.apply(constant(s, {}, 1), {});
+    return Tensor();
+  });
+  EXPECT_THAT(weight, ElementsAre(FloatNear(-5.5F, 1e-6)));
+}
+
+TEST(Numerics, AdafactorTakesPyTorchsStep) {
+  const Floats weight = run("optimizer/rows:x,optimizer/cols:y", [](const Scope& s) {
+    const Tensor w = parameter(s, "w", {{"rows", 2}, {"cols", 3}}, {Init::constant(2), true});
+    const Tensor slopes = square(range(s, w.dim("rows")) * 3 + range(s, w.dim("cols"))) - 3;
+    minimize(sum(w * slopes, {"rows", "cols"}), constant(s, {}, 0.1F),
+             {Optimizer::Kind::adafactor, 0, 0.5});
+    return Tensor();
+  });
+  // torch.optim.Adafactor(lr=0.1, weight_decay=0.5), in float64.
+  EXPECT_THAT(weight, Pointwise(FloatNear(1e-6), Floats{2.3128866F, 2.0403857F, 1.8580777F,
+                                                        1.7822895F, 1.7699260F, 1.7685314F}));
+}
+
+}  // namespace
+}  // namespace weft
+
+int main(int argc, char** argv) {
+  testing::InitGoogleMock(&argc, argv);
+  return RUN_ALL_TESTS();
+}

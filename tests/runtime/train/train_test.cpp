@@ -1,0 +1,83 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "runtime/train/generate.h"
+#include "runtime/train/plan/hardware.h"
+#include "runtime/train/settings.h"
+#include "runtime/train/timing.h"
+#include "tests/support/ranks.h"
+
+namespace weft::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::StartsWith;
+
+TEST(Numerics, KnownAnswersOnFourRanks) {
+  const Outcome outcome = run(on_ranks(4) + quote(build_path("tests/bin/numerics_ranks")));
+  EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
+}
+
+TEST(Schedule, FollowsItsFormulas) {
+  const auto rate = [](const char* kind, const char* warmup, int64_t step) {
+    return make_settings(
+               {{{"lr", "2"}, {"schedule", kind}, {"warmup", warmup}, {"step-size", "10"}}})
+        .schedule.rate_at(step, 104);
+  };
+  EXPECT_EQ(rate("constant", "4", 1), 0.5);
+  EXPECT_EQ(rate("constant", "4", 4), 2);
+  EXPECT_EQ(rate("cosine", "0", 1), 2);
+  EXPECT_DOUBLE_EQ(rate("cosine", "4", 55), 1);
+  EXPECT_EQ(rate("step", "0", 10), 2);
+  EXPECT_DOUBLE_EQ(rate("step", "0", 21), 0.02);
+  EXPECT_DOUBLE_EQ(rate("inverse", "0", 10001), 2 * std::pow(2, -0.75));
+}
+
+TEST(Options, EveryOneSurvivesAFile) {
+  Options options = with_defaults(
+      {{{"data", "a \"b\"\\\n\xC3\xA9"}, {"steps", "7"}, {"gamma", "0.5"}}, {{"epsilon", 1e-12}}});
+  const Options read = parse_options(to_text(options), "text");
+  EXPECT_EQ(read.values, options.values);
+  EXPECT_EQ(read.sizes, options.sizes);
+}
+
+TEST(Bottleneck, NamesTheCause) {
+  const std::vector<Node> two_hosts = {{"a", {0, 1}}, {"b", {2}}};
+  const auto sentence = [&](const std::vector<RankTime>& ranks) {
+    return name_bottleneck(ranks, two_hosts);
+  };
+  EXPECT_THAT(sentence({{1, 9, 0}, {1, 9, 0}, {1, 0.1, 8.9}}),
+              StartsWith("The loader is slow: b waits"));
+  EXPECT_THAT(sentence({{2, 8, 0}, {9.5, 0.5, 0}, {2, 8, 0}}), StartsWith("Rank 1 lags: on a"));
+  EXPECT_THAT(sentence({{2, 8, 0}, {2, 8, 0}, {3, 7, 0}}), StartsWith("The network is slow"));
+  EXPECT_THAT(sentence({{9, 1, 0}, {9, 1, 0}, {9, 1, 0}}), StartsWith("Compute is the limit"));
+  EXPECT_THAT(name_bottleneck({{1e-3, 0, 0, 9e7, 1e12}}, {{"a", {0}}}),
+              HasSubstr("batch is too small: a step of 1 ms uses 9%"));
+}
+
+TEST(Sampling, FollowsTheProbabilitiesOfTheTopK) {
+  const std::vector<float> logits = {std::log(1.0F) * 2, -1, std::log(3.0F) * 2};
+  std::vector<int> counts(3);
+  for (int draw = 0; draw < 4000; ++draw)
+    ++counts[sample(logits, {.temperature = 2, .top_k = 2}, draw)];
+  EXPECT_EQ(counts[1], 0);
+  EXPECT_NEAR(counts[2], 3000, 100);
+  EXPECT_EQ(sample(logits, {}, 0), 2);
+}
+
+TEST(Hardware, FilesOverrideAPresetAndNameTheirMistakes) {
+  const Hardware hardware =
+      parse_hardware("preset: \"a100:4x2\" inside_node { bandwidth: 1e10 }", "f");
+  const Hardware again = parse_hardware(to_text(hardware), "f");
+  EXPECT_EQ(again.devices(), 8);
+  EXPECT_EQ(again.inside_node.bandwidth, 1e10);
+  EXPECT_EQ(again.device.bf16_flops, find_hardware("a100").device.bf16_flops);
+  EXPECT_THAT(error_of([] { parse_hardware("preset: \"cpu\"\ninside_node { bandwith: 1 }", "f"); }),
+              HasSubstr("f, line 2: there is no setting 'bandwith'. Did you mean 'bandwidth'?"));
+  EXPECT_THAT(error_of([] { find_hardware("h101:2x8"); }), HasSubstr("Did you mean 'h100'?"));
+  EXPECT_THAT(error_of([] { find_hardware("h100:0x8"); }), HasSubstr("number of nodes"));
+}
+
+}  // namespace
+}  // namespace weft::test
