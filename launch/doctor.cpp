@@ -5,6 +5,8 @@
 
 #include "launch/json_line.h"
 #include "launch/startup.h"
+#include "runtime/data/files.h"
+#include "runtime/train/plan/measure.h"
 
 namespace weft {
 namespace {
@@ -36,10 +38,7 @@ void show(const RankReport& report) {
 int run(Cluster& cluster, const Invocation& invocation) {
   const Settings settings = make_settings(invocation.options);
   const bool json = invocation.has("--json"), speaks = cluster.rank() == 0;
-  if (settings.mesh && settings.mesh->size() != cluster.size()) {
-    refuse("the mesh {} has {} devices, but there are {} ranks", to_string(*settings.mesh),
-           settings.mesh->size(), cluster.size());
-  }
+  target_of(settings, cluster.size(), cluster.rank(), kernels::Backend::cpu);  // Checks the mesh.
   OpenedDevice opened;
   try {
     opened = open_device(cluster, settings.device, settings.threads);
@@ -67,6 +66,15 @@ int run(Cluster& cluster, const Invocation& invocation) {
     if (failed == 0) fmt::print("All checks passed.\n");
   }
   if (failed > 0) fail("checks failed on {} of {} ranks", failed, reports.size());
+  if (invocation.has("--measure")) {
+    const Hardware hardware = measure_hardware(cluster, *opened.device);
+    cluster.together([&] {
+      if (!speaks) return;
+      AtomicFile file(invocation.get("--measure"));
+      file.append(to_text(hardware));
+      file.commit();
+    });
+  }
   return 0;
 }
 
@@ -75,9 +83,10 @@ int run(Cluster& cluster, const Invocation& invocation) {
 Command doctor_command() {
   return {.name = "doctor",
           .summary = "Checks every rank, device and link",
-          .examples = {"doctor", "doctor --mesh all:4 --json"},
+          .examples = {"doctor", "doctor --mesh all:4 --json", "doctor --measure cluster.txtpb"},
           .also_takes = {"mesh", "device", "threads", "timeout"},
-          .arguments = {{"--json", "", "Print one JSON object"}},
+          .arguments = {{"--json", "", "Print one JSON object"},
+                        {"--measure", "FILE", "Also time the cluster, and write it for --cluster"}},
           .on_mesh = true,
           .run = run};
 }

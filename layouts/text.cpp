@@ -40,7 +40,7 @@ std::string suggest(std::string_view word, const std::vector<std::string>& known
         return edit_distance(word, a) < edit_distance(word, b);
       });
   constexpr size_t kMostListed = 20;
-  const std::string question = fmt::format("Did you mean '{}'?", nearest);
+  std::string question = fmt::format("Did you mean '{}'?", nearest);
   if (known.size() == 1 || known.size() > kMostListed) return question;
   return fmt::format("{} Choose from: {}.", question, join(known));
 }

@@ -98,9 +98,9 @@ Tensor plain_attention(const Scope& scope, const Tensors& qkv, const Shape& shap
 Tensor attention(const Scope& scope, Tensor q, Tensor k, Tensor v, const Attending& how,
                  Where where) {
   const Check check{"attention", where};
-  const Dim queries = check.dim(q.shape(), how.queries);
-  const Dim keys = check.dim(k.shape(), how.keys);
-  const Dim depth = check.dim(q.shape(), how.depth);
+  const Dim& queries = check.dim(q.shape(), how.queries);
+  const Dim& keys = check.dim(k.shape(), how.keys);
+  const Dim& depth = check.dim(q.shape(), how.depth);
   check.same(k.shape(), v.shape());
   check.same(q.shape().without({queries}), k.shape().without({keys}));
   const Shape rows = q.shape().without({queries, depth}) + Shape{queries};

@@ -24,7 +24,7 @@ class CrossEntropyOp final : public ViewOp {
 Tensor softmax_cross_entropy(Tensor logits, Tensor labels, const std::string& classes,
                              Where where) {
   const Check check{"softmax_cross_entropy", where};
-  const Dim dim = check.dim(logits.shape(), classes);
+  const Dim& dim = check.dim(logits.shape(), classes);
   check.same(logits.shape().without({classes}), labels.shape());
   Graph& graph = logits.graph();
   const Tensor normalizer = log_sum_exp(logits, classes, where);

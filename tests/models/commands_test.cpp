@@ -126,7 +126,8 @@ TEST_F(Commands, PlanIsWhatARunAllocatesAndIssues) {
   const Json planned = plan("--cluster cpu:4 " + options);
   EXPECT_EQ(planned.at("memory_bytes"), trained.summary.at("memory_bytes"));
   Json issued = Json::array();
-  for (const Json& event : Json::parse(read_file(scratch / "run1/trace.json")).at("traceEvents")) {
+  const Json trace = Json::parse(read_file(scratch / "run1/trace.json"));
+  for (const Json& event : trace.at("traceEvents")) {
     if (event.at("pid") != 0 || event.at("ph") != "X" || !event.at("args").contains("tensors"))
       continue;
     for (const Json& tensor : event.at("args").at("tensors")) issued.push_back(tensor);
