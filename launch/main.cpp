@@ -31,9 +31,9 @@ void start_ranks_if_needed(const Settings& settings, int argc, char** argv) {
 int run_on(Cluster& cluster, int argc, char** argv, std::vector<Model> models) {
   const std::string own_model = models.empty() ? "" : models.front().name;
   for (Model& model : builtin_models()) models.push_back(std::move(model));
-  const std::vector<Command> commands = {train_command(),  eval_command(), generate_command(),
-                                         export_command(), plan_command(), bench_command(),
-                                         doctor_command()};
+  const std::vector<Command> commands = {
+      train_command(), eval_command(),  predict_command(), generate_command(), export_command(),
+      plan_command(),  bench_command(), doctor_command(),  fetch_command(),    tokenize_command()};
 
   std::variant<Invocation, int> parsed;
   Settings settings;

@@ -10,7 +10,7 @@
 namespace weft {
 
 std::unique_ptr<Dataset> open_dataset(const DataRequest& request) {
-  if (request.path.empty()) refuse("No data was given. Name a file or a folder with --data.");
+  if (request.path.empty()) refuse("no data was given. Name a file or a folder with --data");
   std::error_code error;
   if (!std::filesystem::exists(request.path, error)) {
     if (const RemoteDataset* remote = find_remote_dataset(request.path)) {
@@ -18,7 +18,7 @@ std::unique_ptr<Dataset> open_dataset(const DataRequest& request) {
       fetched.path = fetch_dataset(*remote, fetch_options_from_environment()).string();
       return open_dataset(fetched);
     }
-    refuse("Cannot open the data {}: {}.", request.path,
+    refuse("cannot open the data {}: {}", request.path,
            error ? error.message() : "no such file or folder");
   }
   return request.objective == Objective::classify_images ? open_images(request)

@@ -54,11 +54,11 @@ int on_progress(void* context, curl_off_t total, curl_off_t done, curl_off_t /*t
 std::string download(const std::string& url, AtomicFile& out, int64_t max_bytes,
                      int patience_seconds) {
   const std::unique_ptr<CURL, void (*)(CURL*)> curl(curl_easy_init(), curl_easy_cleanup);
-  if (!curl) fail("libcurl cannot start.");
+  if (!curl) fail("libcurl cannot start");
   const auto set = [&](CURLoption option, auto value) {
     const CURLcode status = curl_easy_setopt(curl.get(), option, value);
     if (status != CURLE_OK)
-      fail("libcurl refuses option {}: {}.", static_cast<int>(option), curl_easy_strerror(status));
+      fail("libcurl refuses option {}: {}", static_cast<int>(option), curl_easy_strerror(status));
   };
   Transfer transfer{url.substr(url.rfind('/') + 1), out, max_bytes};
   char message[CURL_ERROR_SIZE] = "";

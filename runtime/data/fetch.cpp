@@ -29,7 +29,7 @@ std::string variable(const char* name) {
 std::string fault_of(const fs::path& path, const RemoteFile& expected) {
   const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
   const auto check = [](int status) {
-    if (status != 1) fail("OpenSSL cannot compute SHA-256.");
+    if (status != 1) fail("OpenSSL cannot compute SHA-256");
   };
   check(hash ? EVP_DigestInit_ex(hash.get(), EVP_sha256(), nullptr) : 0);
   try {
@@ -73,7 +73,7 @@ Descriptor lock_folder(const fs::path& folder) {
   fs::create_directories(folder, error);
   Descriptor lock(open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (lock.get() < 0) {
-    refuse("Cannot write to the cache {}: {}. Set WEFT_CACHE_DIR to another folder.",
+    refuse("cannot write to the cache {}: {}. Set WEFT_CACHE_DIR to another folder",
            folder.string(),
            (error ? error : std::error_code(errno, std::generic_category())).message());
   }
@@ -107,8 +107,8 @@ void fetch_file(const RemoteFile& file, const fs::path& folder, std::vector<std:
     faults += fmt::format("\n  {}: {}", url, fault);
   }
   fail(
-      "Cannot download {}:{}\nName another mirror in WEFT_DATA_MIRRORS, or get the files in "
-      "another way and give their folder as --data.",
+      "cannot download {}:{}\nName another mirror in WEFT_DATA_MIRRORS, or get the files in "
+      "another way and give their folder as --data",
       file.name, faults);
 }
 
@@ -168,7 +168,7 @@ fs::path fetch_dataset(const RemoteDataset& dataset, const FetchOptions& options
   if (options.mirrors.empty() && has_all(dataset.packaged, dataset, options.verify))
     return dataset.packaged;
   if (options.cache.empty())
-    refuse("There is no folder to download {} into. Set WEFT_CACHE_DIR.", dataset.name);
+    refuse("there is no folder to download {} into. Set WEFT_CACHE_DIR", dataset.name);
   fs::path folder = options.cache / dataset.name;
   if (has_all(folder, dataset, options.verify)) return folder;
 

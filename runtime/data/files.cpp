@@ -28,11 +28,11 @@ std::string last_error() { return std::generic_category().message(errno); }
 
 InputFile::InputFile(const fs::path& path)
     : name_(path.string()), descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) refuse("Cannot open {}: {}.", name_, last_error());
+  if (descriptor_ < 0) refuse("cannot open {}: {}", name_, last_error());
   struct stat status {};
   if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
     close(descriptor_);
-    refuse("{} is {}.", name_,
+    refuse("{} is {}", name_,
            S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
   }
   size_ = status.st_size;
@@ -45,8 +45,8 @@ void InputFile::read(int64_t offset, void* out, int64_t bytes) const {
     const ssize_t got =
         pread(descriptor_, static_cast<char*>(out) + done, bytes - done, offset + done);
     if (got == 0)
-      refuse("{} is cut short: it ends before byte {}.", name_, format_count(offset + bytes));
-    if (got < 0 && errno != EINTR) fail("Cannot read {}: {}.", name_, last_error());
+      refuse("{} is cut short: it ends before byte {}", name_, format_count(offset + bytes));
+    if (got < 0 && errno != EINTR) fail("cannot read {}: {}", name_, last_error());
     done += std::max<ssize_t>(got, 0);
   }
 }
@@ -56,7 +56,7 @@ MappedFile::MappedFile(const fs::path& path) {
   size_ = file.size();
   if (size_ == 0) return;
   address_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
-  if (address_ == MAP_FAILED) fail("Cannot map {}: {}.", file.name(), last_error());
+  if (address_ == MAP_FAILED) fail("cannot map {}: {}", file.name(), last_error());
 }
 
 MappedFile::~MappedFile() {
@@ -65,19 +65,19 @@ MappedFile::~MappedFile() {
 
 InputStream::InputStream(const fs::path& path)
     : file_(path), stream_(gzopen(path.c_str(), "rbe"), gzclose) {
-  if (!stream_) fail("Cannot open {}: {}.", file_.name(), last_error());
+  if (!stream_) fail("cannot open {}: {}", file_.name(), last_error());
 }
 
 int64_t InputStream::read(void* out, int64_t bytes) {
   const size_t got = gzfread(out, 1, bytes, stream_.get());
   int status = Z_OK;
   gzerror(stream_.get(), &status);
-  if (status == Z_ERRNO) fail("Cannot read {}: {}.", file_.name(), last_error());
+  if (status == Z_ERRNO) fail("cannot read {}: {}", file_.name(), last_error());
   if (status == Z_BUF_ERROR) {
-    refuse("{} is cut short: its gzip data ends early. Download or copy it again.", file_.name());
+    refuse("{} is cut short: its gzip data ends early. Download or copy it again", file_.name());
   }
   if (status != Z_OK) {
-    refuse("{} is damaged: its gzip data cannot be unpacked. Download or copy it again.",
+    refuse("{} is damaged: its gzip data cannot be unpacked. Download or copy it again",
            file_.name());
   }
   return static_cast<int64_t>(got);
@@ -104,9 +104,9 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::fail_to_write() const {
   if (errno == ENOSPC || errno == EDQUOT) {
-    fail("Cannot write {}: the disk is full ({}).", path_.string(), last_error());
+    fail("cannot write {}: the disk is full ({})", path_.string(), last_error());
   }
-  fail("Cannot write {}: {}.", path_.string(), last_error());
+  fail("cannot write {}: {}", path_.string(), last_error());
 }
 
 void AtomicFile::append(std::string_view bytes) { overwrite(size_, bytes); }
@@ -136,8 +136,8 @@ void AtomicFile::commit() {
 std::string read_whole_file(const fs::path& path, int64_t limit) {
   const InputFile file(path);
   if (file.size() > limit) {
-    refuse("{} has {}, and the limit for such a file is {}.", file.name(),
-           format_bytes(file.size()), format_bytes(limit));
+    refuse("{} has {}, and the limit for such a file is {}", file.name(), format_bytes(file.size()),
+           format_bytes(limit));
   }
   std::string content(file.size(), '\0');
   file.read(0, content.data(), file.size());
@@ -182,7 +182,7 @@ std::vector<fs::directory_entry> list_folder(const fs::path& folder) {
                        name == "thumbs.db" || name == "desktop.ini";
     if (!stray) entries.push_back(*it);
   }
-  if (error) refuse("Cannot list {}: {}.", folder.string(), error.message());
+  if (error) refuse("cannot list {}: {}", folder.string(), error.message());
   std::sort(entries.begin(), entries.end(),
             [](const auto& a, const auto& b) { return a.path().native() < b.path().native(); });
   return entries;
@@ -193,7 +193,7 @@ void check_fits_in_memory(std::string_view name, int64_t bytes) {
   if (bytes > memory / 2) {
     refuse(
         "{} needs {} of memory or more, and the limit is half of this machine's {}. LMDB, image "
-        "folders and token files may be larger.",
+        "folders and token files may be larger",
         name, format_bytes(bytes), format_bytes(memory));
   }
 }

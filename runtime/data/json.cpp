@@ -23,10 +23,9 @@ void check_limits(std::string_view text, std::string_view name) {
     const bool opens = c == '[' || c == '{';
     depth += opens ? 1 : c == ']' || c == '}' ? -1 : 0;
     values += opens || c == ',' ? 1 : 0;
-    if (depth > kMaxJsonDepth)
-      refuse("{} is nested more than {} levels deep.", name, kMaxJsonDepth);
+    if (depth > kMaxJsonDepth) refuse("{} is nested more than {} levels deep", name, kMaxJsonDepth);
     if (values > kMaxJsonValues)
-      refuse("{} has more than {} values.", name, format_count(kMaxJsonValues));
+      refuse("{} has more than {} values", name, format_count(kMaxJsonValues));
   }
 }
 
@@ -34,7 +33,7 @@ void check_limits(std::string_view text, std::string_view name) {
 
 nlohmann::json parse_json(std::string_view text, std::string_view name) {
   if (const std::string what = describe_wrong_file(text); !what.empty())
-    refuse("{} is {}.", name, what);
+    refuse("{} is {}", name, what);
   check_limits(text, name);
   nlohmann::json json;
   try {
@@ -45,7 +44,7 @@ nlohmann::json parse_json(std::string_view text, std::string_view name) {
     refuse("{} is not valid JSON: {}", name, printable(why.substr(why.find(' ') + 1), 200));
   }
   if (!json.is_object())
-    refuse("{} should hold a JSON object, but holds a JSON {}.", name, json.type_name());
+    refuse("{} should hold a JSON object, but holds a JSON {}", name, json.type_name());
   return json;
 }
 

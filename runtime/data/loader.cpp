@@ -46,7 +46,7 @@ std::vector<int64_t> rows_of_node(Cluster& cluster, const std::vector<Range>& mi
       Range rows;
       std::memcpy(static_cast<void*>(&rows), all[rank].data() + at, sizeof rows);
       if (!Range{0, batch}.contains(rows))
-        fail("Rows {} to {} are not in a batch of {}.", rows.begin, rows.end, batch);
+        fail("rows {} to {} are not in a batch of {}", rows.begin, rows.end, batch);
       for (int64_t row = rows.begin; row < rows.end; ++row) needed[row] = true;
     }
   }
@@ -82,7 +82,7 @@ int64_t Batch::place_of(Range rows) const {
   const int64_t place = std::lower_bound(rows_.begin(), rows_.end(), rows.begin) - rows_.begin();
   const int64_t last = place + rows.size() - 1;
   if (last >= std::ssize(rows_) || rows_[place] != rows.begin || rows_[last] != rows.end - 1) {
-    fail("Rows {} to {} of the batch were not loaded on this node.", rows.begin, rows.end);
+    fail("rows {} to {} of the batch were not loaded on this node", rows.begin, rows.end);
   }
   return place;
 }
@@ -92,9 +92,9 @@ Loader::Loader(DataSource& source, const Batches& batches, const std::vector<Ran
       batches_(batches),
       examples_(batches.split == Split::train ? source.info().train_examples
                                               : source.info().test_examples) {
-  if (batches.batch < 1) refuse("A batch needs at least one example, not {}.", batches.batch);
+  if (batches.batch < 1) refuse("a batch needs at least one example, not {}", batches.batch);
   if (examples_ == 0 && batches.steps > 0) {
-    refuse("The data has no {} examples.", batches.split == Split::train ? "training" : "test");
+    refuse("the data has no {} examples", batches.split == Split::train ? "training" : "test");
   }
   Cluster& cluster = source.cluster_;
   node_rows_ = rows_of_node(cluster, rows, batches.batch);
@@ -190,7 +190,7 @@ void Loader::run_thread(int thread) {
         SharedCounter& released = released_by(rank);
         if (released.value() <= number - slots_) released.wait_for(number - slots_ + slots_ / 2);
       }
-      if (stopping_) fail("The first rank of this node closed its loader.");
+      if (stopping_) fail("the first rank of this node closed its loader");
       std::this_thread::sleep_for(delay);
       fill(number, thread);
       progress.filled.add();
@@ -205,7 +205,7 @@ void Loader::run_thread(int thread) {
 
 Batch Loader::next() {
   if (taken_ == batches_.steps)
-    fail("A loader of {} batches was asked for one more.", batches_.steps);
+    fail("a loader of {} batches was asked for one more", batches_.steps);
   Cluster& cluster = source_.cluster_;
   if (taken_ > 0) released_by(cluster.local_rank()).add();
   ++taken_;

@@ -80,16 +80,16 @@ void read_runs(const InputFile& file, int64_t offset, const Runs& runs, float* o
 void TensorFiles::read(const std::string& name, const std::vector<int64_t>& view_shape,
                        const Box& box, std::span<float> out) const {
   const auto found = tensors_.find(name);
-  if (found == tensors_.end()) refuse("{} has no tensor '{}'.", path_, name);
+  if (found == tensors_.end()) refuse("{} has no tensor '{}'", path_, name);
   const auto& [entry, file, offset] = found->second;
   const int64_t wanted = TensorEntry{.shape = view_shape}.elements();
   if (wanted != entry.elements()) {
-    refuse("{}: tensor '{}' has {} elements, but {} are needed.", file->name(), name,
+    refuse("{}: tensor '{}' has {} elements, but {} are needed", file->name(), name,
            format_count(entry.elements()), format_count(wanted));
   }
   bool fits = box.size() == view_shape.size() && volume(box) == std::ssize(out);
   for (size_t d = 0; fits && d < box.size(); ++d) fits = Range{0, view_shape[d]}.contains(box[d]);
-  if (!fits) fail("The box asked of tensor '{}' does not fit its shape or the buffer.", name);
+  if (!fits) fail("the box asked of tensor '{}' does not fit its shape or the buffer", name);
   if (out.empty()) return;
 
   const Runs runs(view_shape, box);
@@ -97,7 +97,7 @@ void TensorFiles::read(const std::string& name, const std::vector<int64_t>& view
   if (entry.dtype == "F16") return read_runs<uint16_t, from_f16>(*file, offset, runs, out.data());
   if (entry.dtype == "BF16") return read_runs<uint16_t, from_bf16>(*file, offset, runs, out.data());
   if (entry.dtype == "F64") return read_runs<double, from_f64>(*file, offset, runs, out.data());
-  refuse("{}: tensor '{}' has the type {}. Weights must be F32, F16, BF16 or F64.", file->name(),
+  refuse("{}: tensor '{}' has the type {}. Weights must be F32, F16, BF16 or F64", file->name(),
          name, entry.dtype);
 }
 

@@ -32,7 +32,7 @@ const json& section(const json& file, const char* key) {
 
 int32_t checked_id(const json& id, const std::string& name) {
   if (!id.is_number_unsigned() || id.get<uint64_t>() >= kMaxId) {
-    refuse("{} has the token id {}, but ids go from 0 to {}.", name, printable(id.dump()),
+    refuse("{} has the token id {}, but ids go from 0 to {}", name, printable(id.dump()),
            format_count(kMaxId - 1));
   }
   return id.get<int32_t>();
@@ -40,9 +40,8 @@ int32_t checked_id(const json& id, const std::string& name) {
 
 [[noreturn]] void refuse_kind(const std::string& name, std::string_view what,
                               std::string_view value) {
-  refuse(
-      "{}: the {} '{}' is not supported. weft reads GPT-2's byte-level BPE and BERT's WordPiece.",
-      name, what, printable(value));
+  refuse("{}: the {} '{}' is not supported. weft reads GPT-2's byte-level BPE and BERT's WordPiece",
+         name, what, printable(value));
 }
 
 void require_type(const json& file, const char* key, std::string_view wanted,
@@ -74,7 +73,7 @@ BpeOptions bpe_options(const json& file, const std::string& name) {
     const auto& text = merge.get_ref<const std::string&>();
     const size_t space = text.find(' ');
     if (space == std::string::npos)
-      refuse("{}: the merge '{}' is not two tokens.", name, printable(text));
+      refuse("{}: the merge '{}' is not two tokens", name, printable(text));
     if (!text.starts_with("#version"))
       options.merges.emplace_back(text.substr(0, space), text.substr(space + 1));
   }
@@ -152,14 +151,14 @@ Tokenizer Tokenizer::load(const std::filesystem::path& path) {
     return Tokenizer(std::make_shared<const Parts>(read_json(file), file.string()));
   } catch (const json::exception& error) {
     const std::string_view why = error.what();
-    refuse("{} is not a tokenizer.json as Hugging Face writes it: {}.", file.string(),
+    refuse("{} is not a tokenizer.json as Hugging Face writes it: {}", file.string(),
            printable(why.substr(why.find(' ') + 1), 200));
   }
 }
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text) const {
   if (const size_t valid = valid_utf8_prefix(text); valid < text.size())
-    refuse("The text is not valid UTF-8 at byte {}.", valid);
+    refuse("the text is not valid UTF-8 at byte {}", valid);
   std::vector<int32_t> ids;
   parts_->added_before.split(text, ids, [&](std::string_view raw) {
     parts_->added_after.split(parts_->subwords->normalize(raw), ids, [&](std::string_view plain) {

@@ -8,7 +8,9 @@
 #include "runtime/data/files.h"
 #include "runtime/train/checkpoint/writer.h"
 #include "runtime/train/results/progress.h"
+#include "runtime/train/results/run_report.h"
 #include "runtime/train/results/summary.h"
+#include "runtime/train/results/tensorboard.h"
 #include "runtime/train/resume.h"
 #include "runtime/train/stepper.h"
 #include "runtime/train/weights.h"
@@ -57,6 +59,7 @@ class Trainer {
       file.commit();
       copy_tokenizer(job, folder_);
       metrics_.emplace(folder_, step_);
+      events_.emplace(folder_ / "tensorboard", step_ + 1);
       progress_.emplace(step_ + 1, last_step_, output_is_terminal());
     });
     if (resumed) say(fmt::format("resuming after step {}", step_));
@@ -137,6 +140,7 @@ class Trainer {
     }
     record.seconds = seconds();
     if (metrics_) metrics_->append(record);
+    if (events_) events_->add(record);
   }
 
   void test() {
@@ -187,10 +191,12 @@ class Trainer {
 
   void conclude() {
     const Summary summary = summarize();
+    const Names devices = cluster_.all_gather(engine_.device().description());
     if (stepper_.profile()) stepper_.profile()->write_trace(folder_ / "trace.json");
     cluster_.together([&] {
       if (cluster_.rank() != 0) return;
       write_summary(folder_, summary);
+      write_report(report_of(job_, summary, *data_.dataset(), devices), folder_ / "report.html");
       if (settings_.target_accuracy) {
         say(seconds_to_target_
                 ? fmt::format("reached the target accuracy in {:.1f} s", *seconds_to_target_)
@@ -215,7 +221,8 @@ class Trainer {
   Stepper stepper_;
   StopRequests stop_requests_;
   CheckpointWriter writer_;
-  std::optional<MetricsFile> metrics_;  // These two are rank 0's alone.
+  std::optional<MetricsFile> metrics_;  // These three are rank 0's alone.
+  std::optional<EventWriter> events_;
   std::optional<Progress> progress_;
   std::optional<TestResult> test_;  // Of the weights as they are now.
   std::optional<double> seconds_to_target_;

@@ -13,6 +13,7 @@ struct Provenance {
   uint64_t fingerprint = 0;
   Names class_names;
   bool dark_background = true;
+  double figure_share = 20.0 / 28;
 
   static Provenance of(const DataInfo& data);
   std::map<std::string, std::string> to_notes() const;

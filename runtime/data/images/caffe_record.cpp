@@ -19,7 +19,7 @@ CaffeRecord from_datum(std::string_view value) {
   caffe::Datum datum;
   if (!datum.ParseFromArray(value.data(), static_cast<int>(value.size())) ||
       (datum.data().empty() && datum.float_data().empty())) {
-    refuse("the record is neither Caffe's Datum nor Caffe2's TensorProtos, or is damaged.");
+    refuse("the record is neither Caffe's Datum nor Caffe2's TensorProtos, or is damaged");
   }
   CaffeRecord record;
   record.label = checked_label(datum.label());
@@ -34,11 +34,11 @@ CaffeRecord from_datum(std::string_view value) {
 CaffeRecord from_tensors(std::string_view value, const ImageShape& hint) {
   caffe::Tensors tensors;
   if (!tensors.ParseFromArray(value.data(), static_cast<int>(value.size())))
-    refuse("the record is damaged: it starts like Caffe2's TensorProtos, but is not one.");
-  if (tensors.protos_size() < 2) refuse("the record has an image but no label.");
+    refuse("the record is damaged: it starts like Caffe2's TensorProtos, but is not one");
+  if (tensors.protos_size() < 2) refuse("the record has an image but no label");
   const caffe::Tensor& label = tensors.protos(1);
   const int labels = label.int32_data_size() + label.int64_data_size() + label.float_data_size();
-  if (labels != 1) refuse("the record has {} labels instead of one.", labels);
+  if (labels != 1) refuse("the record has {} labels instead of one", labels);
 
   CaffeRecord record;
   record.label =
@@ -68,11 +68,11 @@ CaffeRecord parse_caffe_record(std::string_view value, const ImageShape& hint) {
   check_shape(record.stored.shape, "the record");
   const size_t values = std::max(record.bytes.size(), record.floats.size());
   if (values != values_in(record.stored.shape)) {
-    refuse("the record has {} pixel values, but its size of {} needs {}.", values,
+    refuse("the record has {} pixel values, but its size of {} needs {}", values,
            to_string(record.stored.shape), values_in(record.stored.shape));
   }
   for (const float pixel : record.floats) {
-    if (!std::isfinite(pixel)) refuse("the record has a pixel that is {}.", pixel);
+    if (!std::isfinite(pixel)) refuse("the record has a pixel that is {}", pixel);
   }
   return record;
 }

@@ -32,7 +32,7 @@ class CsvTable : public MemoryTable {
       lines_.push_back(reader.number());
       add_row(cells);
     }
-    if (labels.empty()) refuse("{} has no rows of numbers.", name_);
+    if (labels.empty()) refuse("{} has no rows of numbers", name_);
     if (!names_.empty()) number_names(hints);
     finish(name_, {columns.shape, channels_come_first()});
   }
@@ -45,7 +45,7 @@ class CsvTable : public MemoryTable {
   void add_row(const std::vector<std::string_view>& cells) {
     const auto here = [&] { return CsvTable::where(std::ssize(lines_) - 1); };
     const auto refuse_width = [&] {
-      refuse("{}: the row has {} columns, but the others have {}.", here(), cells.size(),
+      refuse("{}: the row has {} columns, but the others have {}", here(), cells.size(),
              columns_.count);
     };
     if (cells.size() > columns_.count || columns_.label >= std::ssize(cells)) refuse_width();
@@ -53,7 +53,7 @@ class CsvTable : public MemoryTable {
       if (column >= cells.size()) refuse_width();
       const std::optional<double> value = parse_number(cells[column]);
       if (!value)
-        refuse("{}, column {}: the pixel is '{}', which is not a number.", here(), column + 1,
+        refuse("{}, column {}: the pixel is '{}', which is not a number", here(), column + 1,
                printable(cells[column]));
       add_pixel(static_cast<float>(*value));
     }

@@ -1,6 +1,7 @@
 #include "runtime/data/images/csv_columns.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <set>
 
@@ -51,55 +52,77 @@ bool is_header(const Row& row) {
   return row.cells.size() > 4;
 }
 
-// What the sample says about one column.
+// How much a column looks like labels.
+enum Likeness : uint8_t {
+  kNotLabels,
+  kBackground,
+  kMostlyOneValue,
+  kManyShades,
+  kFewSmallNumbers,
+  kNames
+};
+
+// What some rows say about one column.
 struct Column {
   Column(const std::vector<Row>& rows, size_t column) {
-    for (size_t i = 0; i < rows.size(); ++i) {
-      const std::string_view cell = column < rows[i].cells.size() ? rows[i].cells[column] : "";
-      const std::optional<double> number = parse_number(cell);
-      empty = empty && cell.empty();
-      text = text && !number;
-      counts_rows = counts_rows && number &&
-                    *number - static_cast<double>(i) == parse_number(rows[0].cells[column]);
-      if (number) values.insert(*number);
-    }
+    for (const Row& row : rows) add(column < row.cells.size() ? row.cells[column] : "");
   }
 
-  // Labels are few small whole numbers that vary. A corner pixel is constant, or has many shades.
-  bool could_be_labels() const {
-    return std::all_of(values.begin(), values.end(),
-                       [](double value) { return to_label(value) >= 0; });
+  void add(std::string_view cell) {
+    const std::optional<double> number = parse_number(cell);
+    empty = empty && cell.empty();
+    text = text && !number;
+    if (cells == 0 && number) first = *number;
+    counts_rows = counts_rows && number == first + static_cast<double>(cells);
+    ++cells;
+    if (number) ++values[to_label(*number)];
   }
-  bool dense() const {
-    return values.size() > 1 && *values.rbegin() < 3 * static_cast<double>(values.size()) + 10;
+
+  // Labels are a few small whole numbers that vary. A corner pixel is nearly always the background,
+  // or else has many shades.
+  Likeness likeness() const {
+    if (text) return kNames;
+    if (values.contains(-1)) return kNotLabels;
+    const int64_t largest = values.rbegin()->first;
+    if (values.size() == 1 && (largest == 0 || largest == 255)) return kBackground;
+    for (const auto& value : values) {
+      if (value.second * 5 > cells * 4) return kMostlyOneValue;
+    }
+    return largest < std::min<int64_t>(3 * std::ssize(values) + 10, 128) ? kFewSmallNumbers
+                                                                         : kManyShades;
   }
 
   bool empty = true;
   bool text = true;
   bool counts_rows = true;
-  std::set<double> values;
+  double first = 0;
+  int64_t cells = 0;
+  std::map<int32_t, int64_t>
+      values;  // How often each is seen. -1 stands for what cannot be a label.
 };
 
-// Between the first and the last of `columns`, in a file whose header does not say.
-size_t guess_label(const std::vector<Row>& rows, const std::vector<size_t>& columns,
-                   const std::string& name) {
-  const auto score = [&](size_t index) {
-    const Column column(rows, index);
-    if (column.text) return 4;
-    if (!column.could_be_labels()) return 0;
-    if (column.values.size() == 1)
-      return *column.values.begin() == 0 || *column.values.begin() == 255 ? 1 : 2;
-    return column.dense() ? 3 : 2;
-  };
-  const int first = score(columns.front());
-  const int last = score(columns.back());
-  if (first == last && first != 1) {
+// Between columns `a` and `b`, in a file whose header does not say.
+size_t guess_label(const std::string& name, char separator, const std::vector<Row>& rows, size_t a,
+                   size_t b) {
+  Column first(rows, a);
+  Column last(rows, b);
+  // The file may be sorted by class, so that its first rows all have one label.
+  if (std::max(first.likeness(), last.likeness()) < kFewSmallNumbers) {
+    LineReader reader(name);
+    std::vector<std::string_view> cells;
+    while (const std::optional<std::string_view> line = reader.next()) {
+      split_cells(*line, separator, cells);
+      if (reader.number() > rows.back().line && b < cells.size())
+        first.add(cells[a]), last.add(cells[b]);
+    }
+  }
+  if (first.likeness() == last.likeness() && first.likeness() != kBackground) {
     refuse(
         "{}: cannot tell whether the label is the first column or the last. Add a header row that "
-        "names one column 'label'.",
+        "names one column 'label'",
         name);
   }
-  return first >= last ? columns.front() : columns.back();
+  return first.likeness() >= last.likeness() ? a : b;
 }
 
 void choose_columns(const std::vector<Row>& rows, const ImageShape& hint, const std::string& name,
@@ -116,7 +139,7 @@ void choose_columns(const std::vector<Row>& rows, const ImageShape& hint, const 
   for (const size_t column : columns) {
     if (!names_label(title(column))) continue;
     if (result.label >= 0)
-      refuse("{}: both '{}' and '{}' could be the label. Remove or rename one.", name,
+      refuse("{}: both '{}' and '{}' could be the label. Remove or rename one", name,
              title(result.label), title(column));
     result.label = static_cast<int64_t>(column);
   }
@@ -140,11 +163,12 @@ void choose_columns(const std::vector<Row>& rows, const ImageShape& hint, const 
   }
   if (!named && columns.size() > 1 && is_image(columns.size() - 1) &&
       !(is_image(columns.size()) && values_in(hint) == std::ssize(columns))) {
-    result.label = static_cast<int64_t>(guess_label(rows, columns, name));
+    result.label = static_cast<int64_t>(
+        guess_label(name, result.separator, rows, columns.front(), columns.back()));
     std::erase(columns, result.label);
   }
   if (!is_image(columns.size()) || (columns.size() < 4 && hint.rows == 0)) {
-    refuse("{}, line {}: {} columns are not a label and the pixels of {}.", name, result.first_line,
+    refuse("{}, line {}: {} columns are not a label and the pixels of {}", name, result.first_line,
            result.count,
            hint.rows > 0 ? "an image of " + to_string(hint)
                          : "a square image, such as 1 + 784 for 28x28. For other images, give "
@@ -184,7 +208,7 @@ CsvColumns find_csv_columns(const std::filesystem::path& path, const ImageShape&
     if (line->find_first_not_of(" \t,;|\"") != std::string_view::npos)
       lines.emplace_back(reader.number(), *line);
   }
-  if (lines.empty()) refuse("{} is empty: it has no rows.", name);
+  if (lines.empty()) refuse("{} is empty: it has no rows", name);
 
   CsvColumns result;
   const auto shorter = [](const auto& a, const auto& b) {
@@ -217,7 +241,7 @@ CsvColumns find_csv_columns(const std::filesystem::path& path, const ImageShape&
     }
   }
   if (row == rows.end())
-    refuse("{} has no rows of numbers. A row is a label and the pixels of one image.", name);
+    refuse("{} has no rows of numbers. A row is a label and the pixels of one image", name);
   result.first_line = row->line;
   rows.erase(rows.begin(), row);
   std::erase_if(rows, [&](const Row& other) {
@@ -235,7 +259,7 @@ CsvColumns find_csv_columns(const std::filesystem::path& path, const ImageShape&
   if (result.header.size() + 1 == result.count && Column(rows, 0).counts_rows && rows.size() > 1)
     result.header.insert(result.header.begin(), "");
   if (!result.header.empty() && result.header.size() < result.count) {
-    refuse("{}, line {}: the row has {} columns, but the header has {}.", name, result.first_line,
+    refuse("{}, line {}: the row has {} columns, but the header has {}", name, result.first_line,
            result.count, result.header.size());
   }
   result.count = std::max(result.count, result.header.size());

@@ -10,19 +10,18 @@
 namespace weft {
 namespace {
 
-constexpr int64_t kChunkBytes = 1 << 18;
+constexpr int64_t kChunkBytes = 1 << 15;
 
-// A no-break space is C2 A0 in UTF-8, and A0 in Latin-1.
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+
 std::string_view trim(std::string_view cell) {
   const auto blank = [](char c) {
-    return c == ' ' || c == '\t' || c == '"' || c == '\'' || c == '\x1A' || c == '\xC2' ||
-           c == '\xA0';
+    return c == ' ' || c == '\t' || c == '"' || c == '\'' || c == '\x1A';
   };
-  while (!cell.empty() && blank(cell.front())) cell.remove_prefix(1);
-  while (!cell.empty() && blank(cell.back()) &&
-         (cell.back() != '\xA0' || cell.size() < 2 || (cell[cell.size() - 2] & 0x80) == 0 ||
-          cell[cell.size() - 2] == '\xC2'))
-    cell.remove_suffix(1);
+  while (!cell.empty() && (blank(cell.front()) || cell.starts_with(kNoBreakSpace)))
+    cell.remove_prefix(blank(cell.front()) ? 1 : 2);
+  while (!cell.empty() && (blank(cell.back()) || cell.ends_with(kNoBreakSpace)))
+    cell.remove_suffix(blank(cell.back()) ? 1 : 2);
   return cell;
 }
 
@@ -72,14 +71,14 @@ std::optional<std::string_view> LineReader::next() {
       if (!quoted && (c == '\n' || c == '\r')) break;
     }
     if (length > kMaxLineBytes)
-      refuse("{}, line {}: the line is longer than {} bytes.", name_, number_,
+      refuse("{}, line {}: the line is longer than {} bytes", name_, number_,
              format_count(kMaxLineBytes));
     if (more && length + 2 >= rest.size()) {
       more = refill();
       continue;
     }
     if (rest.empty()) return std::nullopt;
-    if (quoted) refuse("{}, line {}: a quote is never closed.", name_, number_);
+    if (quoted) refuse("{}, line {}: a quote is never closed", name_, number_);
     const std::string_view end = rest.substr(length);
     start_ += length + (end.starts_with("\r\r\n") ? 3
                         : end.starts_with("\r\n") ? 2

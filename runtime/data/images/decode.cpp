@@ -52,7 +52,7 @@ int exif_orientation(std::string_view tiff) {
 
 void check_size(int64_t rows, int64_t cols, const std::string& name) {
   if (rows * cols > kMaxPicturePixels) {
-    refuse("{} has {}x{} pixels, and the limit is {}.", name, cols, rows,
+    refuse("{} has {}x{} pixels, and the limit is {}", name, cols, rows,
            format_count(kMaxPicturePixels));
   }
 }
@@ -250,18 +250,18 @@ bool is_picture_file(const std::filesystem::directory_entry& entry) {
 Picture decode_picture(std::string_view bytes, const std::string& name, int64_t enough) {
   if (!is_picture(bytes)) {
     const std::string what = describe_wrong_file(bytes);
-    refuse("{} is {}.", name,
+    refuse("{} is {}", name,
            what.empty() ? "not a PNG or JPEG picture; save it as one of these" : what);
   }
   Decoded decoded;
   if (bytes.starts_with(kPngStart)) {
     const PngReader reader(decoded);
     if (!decode_png(reader, bytes, name, decoded))
-      refuse("{} is a damaged PNG: {}.", name, printable(decoded.error, 200));
+      refuse("{} is a damaged PNG: {}", name, printable(decoded.error, 200));
   } else {
     JpegReader reader(decoded);
     if (!decode_jpeg(reader, bytes, name, enough))
-      refuse("{} is a damaged JPEG: {}.", name, printable(decoded.error, 200));
+      refuse("{} is a damaged JPEG: {}", name, printable(decoded.error, 200));
   }
   const int64_t side = std::min(decoded.shape.rows, decoded.shape.cols);
   return to_upright_floats(decoded, enough > 0 ? std::max<int64_t>(side / enough, 1) : 1);

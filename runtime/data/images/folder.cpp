@@ -33,7 +33,7 @@ class FolderTable : public ImageTable {
       labels.resize(starts_.size(), static_cast<int32_t>(names.size()));
       names.push_back(name);
     }
-    if (labels.empty()) refuse("{} has no PNG or JPEG pictures in folders.", root.string());
+    if (labels.empty()) refuse("{} has no PNG or JPEG pictures in folders", root.string());
     if (skipped_ > 0) {
       notes.push_back(
           fmt::format("{} has {} pictures that are neither PNG nor JPEG, which are not used.",

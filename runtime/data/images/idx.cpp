@@ -44,7 +44,7 @@ class IdxFile {
     const int dimensions = idx_dimensions(head);
     if (dimensions == 0) {
       const std::string what = describe_wrong_file(head);
-      refuse("{} is {}.", name,
+      refuse("{} is {}", name,
              !what.empty()     ? what
              : head.size() < 4 ? "cut short within its header"
                                : "not an IDX file");
@@ -52,13 +52,13 @@ class IdxFile {
     type = head[2];
     std::vector<uint8_t> header(4 + 4 * dimensions);
     if (stream_.read(header.data(), std::ssize(header)) < std::ssize(header))
-      refuse("{} is cut short within its header.", name);
+      refuse("{} is cut short within its header", name);
     double bytes = element_bytes(type);
     for (int d = 1; d <= dimensions; ++d) {
       sizes.push_back(static_cast<uint32_t>(static_cast<int64_t>(decode(kI32, &header[4 * d]))));
       bytes *= static_cast<double>(sizes.back());
     }
-    if (bytes == 0) refuse("{} is empty: its header lists no data.", name);
+    if (bytes == 0) refuse("{} is empty: its header lists no data", name);
     if (bytes > static_cast<double>(stream_.size_bound())) refuse_as_short();
     values = static_cast<int64_t>(bytes) / element_bytes(type);
   }
@@ -96,7 +96,7 @@ class IdxFile {
     for (const int64_t size : sizes) words.push_back(std::to_string(size));
     refuse(
         "{} is cut short: it does not hold the {} values that its header promises. Download or "
-        "copy it again.",
+        "copy it again",
         name, join(words, "x"));
   }
 
@@ -107,11 +107,11 @@ class IdxTable : public MemoryTable {
  public:
   IdxTable(IdxFile& images, IdxFile& label_file, const TableHints& hints)
       : labels_name_(label_file.name) {
-    if (images.sizes.size() < 2) refuse("{} holds a list of numbers, not images.", images.name);
+    if (images.sizes.size() < 2) refuse("{} holds a list of numbers, not images", images.name);
     if (label_file.values != label_file.sizes[0])
-      refuse("{} holds more than one number an image, so these are not labels.", labels_name_);
+      refuse("{} holds more than one number an image, so these are not labels", labels_name_);
     if (images.sizes[0] != label_file.sizes[0]) {
-      refuse("{} has {} images, but {} has {} labels.", images.name, format_count(images.sizes[0]),
+      refuse("{} has {} images, but {} has {} labels", images.name, format_count(images.sizes[0]),
              labels_name_, format_count(label_file.sizes[0]));
     }
     const StoredShape stored = interpret_dimensions({images.sizes.begin() + 1, images.sizes.end()},
@@ -131,7 +131,7 @@ class IdxTable : public MemoryTable {
       floats_.reserve(images.values);
       images.read_values([&](double value) {
         if (!(std::abs(value) < 1e30)) {
-          refuse("{}, record {}: a pixel is {}.", images.name,
+          refuse("{}, record {}: a pixel is {}", images.name,
                  std::ssize(floats_) / values_in(stored.shape) + 1, value);
         }
         floats_.push_back(static_cast<float>(value));

@@ -68,7 +68,7 @@ class ImageDataset : public Dataset {
 
     if (request.needs_train && !sources.train) {
       if (sources.tests[0].path != request.path)
-        refuse("{} has a test split, but no training split.", request.path);
+        refuse("{} has a test split, but no training split", request.path);
       sources.train = sources.tests[0];
       sources.tests.clear();
     }
@@ -118,7 +118,7 @@ class ImageDataset : public Dataset {
   };
 
   [[noreturn]] static void refuse_unlabelled(const ImageSource& source) {
-    refuse("{} has pixels but no labels. Add a column named 'label'.", source.path.string());
+    refuse("{} has pixels but no labels. Add a column named 'label'", source.path.string());
   }
 
   void take_in(const ImageTable& table, const DataRequest& request) {
@@ -127,7 +127,7 @@ class ImageDataset : public Dataset {
     const auto differs = [](int64_t want, int64_t have) { return want != 0 && want != have; };
     if (differs(wanted.rows, table.shape.rows) || differs(wanted.cols, table.shape.cols) ||
         differs(wanted.channels, table.shape.channels)) {
-      refuse("{}: the {}images are {} (rows, columns, channels), but {} {}.", request.path,
+      refuse("{}: the {}images are {} (rows, columns, channels), but {} {}", request.path,
              first ? "" : "test ", to_string(table.shape),
              first ? "the model takes" : "the training images are", to_string(wanted));
     }
@@ -140,7 +140,7 @@ class ImageDataset : public Dataset {
       if (request.classes != 0 && label >= request.classes) {
         refuse(
             "{}: the label is {}, but the model has {} classes, numbered 0 to {}. This data needs "
-            "--set classes={}.",
+            "--set classes={}",
             table.where(index), label, request.classes, request.classes - 1,
             *std::max_element(table.labels.begin(), table.labels.end()) + 1);
       }
@@ -165,7 +165,7 @@ class ImageDataset : public Dataset {
     }
     const int64_t all = train_.size();
     if (all < 2)
-      refuse("{} has one image, which cannot serve both training and testing.", request.path);
+      refuse("{} has one image, which cannot serve both training and testing", request.path);
     const int64_t held = std::clamp<int64_t>(all / 10, 1, kMaxHoldOut);
     const Permutation shuffled(key_for(request.seed, SeedUse::hold_out), all);
     std::vector<bool> is_held(all);

@@ -13,7 +13,7 @@ void check_shape(const ImageShape& shape, const std::string& where) {
   const double values = static_cast<double>(shape.rows) * static_cast<double>(shape.cols) *
                         static_cast<double>(shape.channels);
   if (std::min({shape.rows, shape.cols, shape.channels}) < 1 || values > kMaxImageValues) {
-    refuse("{}: an image of {} is not possible. An image has from 1 to {} values.", where,
+    refuse("{}: an image of {} is not possible. An image has from 1 to {} values", where,
            to_string(shape), format_count(kMaxImageValues));
   }
 }
@@ -47,7 +47,7 @@ StoredShape interpret_dimensions(const std::vector<int64_t>& sizes, const ImageS
     stored.shape = stored.channels_first ? ImageShape{sizes[1], sizes[2], sizes[0]}
                                          : ImageShape{sizes[0], sizes[1], sizes[2]};
   } else {
-    refuse("{}: an image has 1 to 3 dimensions, not {}.", where, sizes.size());
+    refuse("{}: an image has 1 to 3 dimensions, not {}", where, sizes.size());
   }
   check_shape(stored.shape, where);
   return stored;
@@ -60,7 +60,7 @@ int32_t to_label(double value) {
 }
 
 void refuse_label(const std::string& where, const std::string& label) {
-  refuse("{}: the label is '{}', but a label is a whole number from 0 to {}.", where,
+  refuse("{}: the label is '{}', but a label is a whole number from 0 to {}", where,
          printable(label), format_count(kMaxClasses - 1));
 }
 

@@ -18,10 +18,9 @@ class LmdbTable : public ImageTable {
       try {
         const CaffeRecord record = parse_caffe_record(entry.value, hint_);
         if (labels.empty()) decodes = record.encoded, shape = record.stored.shape;
-        if (record.encoded != decodes)
-          refuse("the database mixes encoded pictures and raw pixels.");
+        if (record.encoded != decodes) refuse("the database mixes encoded pictures and raw pixels");
         if (!decodes && record.stored.shape != shape) {
-          refuse("the image is {}, but the first one is {}.", to_string(record.stored.shape),
+          refuse("the image is {}, but the first one is {}", to_string(record.stored.shape),
                  to_string(shape));
         }
         for (const float value : record.floats) range.add(value);
@@ -33,7 +32,7 @@ class LmdbTable : public ImageTable {
       sizes_.push_back(static_cast<int32_t>(entry.value.size()));
       digest = hash_bytes(entry.value, digest);
     });
-    if (labels.empty()) refuse("{} is empty: it has no records.", file_.name());
+    if (labels.empty()) refuse("{} is empty: it has no records", file_.name());
     divisor_ = range.divisor(file_.name(), notes);
     if (!decodes) return;
     const auto picture = [&](int64_t index) {
@@ -48,7 +47,7 @@ class LmdbTable : public ImageTable {
       const CaffeRecord record = record_at(index);
       if (record.encoded) return decode_to_shape(record.bytes, "the picture", shape, pixels);
       if (record.stored.shape != shape)
-        refuse("the record has changed since the database was opened.");
+        refuse("the record has changed since the database was opened");
       if (record.bytes.empty())
         return scale_pixels(record.floats.data(), record.stored, divisor_, pixels);
       scale_pixels(reinterpret_cast<const uint8_t*>(record.bytes.data()), record.stored, divisor_,
@@ -102,7 +101,7 @@ std::unique_ptr<ImageTable> read_lmdb(const std::filesystem::path& path, const T
   const std::filesystem::path file = std::filesystem::is_directory(path) ? path / "data.mdb" : path;
   if (const std::string head = read_head(file); !is_lmdb(head)) {
     const std::string what = describe_wrong_file(head);
-    refuse("{} is {}.", file.string(), what.empty() ? "not a 64-bit LMDB database" : what);
+    refuse("{} is {}", file.string(), what.empty() ? "not a 64-bit LMDB database" : what);
   }
   return std::make_unique<LmdbTable>(file, hints);
 }

@@ -63,8 +63,7 @@ class Walk {
     Meta meta{};
     file_.read(0, &meta, sizeof meta);
     if (meta.version != 1)
-      refuse("{} has version {} of LMDB's format, but only 1 is known.", file_.name(),
-             meta.version);
+      refuse("{} has version {} of LMDB's format, but only 1 is known", file_.name(), meta.version);
     page_bytes_ = meta.free_pages.page_bytes;
     check(page_bytes_ >= 512 && page_bytes_ <= 65536 && std::has_single_bit(page_bytes_));
     Meta other{};
@@ -78,8 +77,7 @@ class Walk {
  private:
   void check(bool sound) const {
     if (!sound)
-      refuse("{} is damaged after {} records. Copy it again.", file_.name(),
-             format_count(records_));
+      refuse("{} is damaged after {} records. Copy it again", file_.name(), format_count(records_));
   }
 
   // No byte of a sound file is read twice, which bounds the time that a tree with a loop takes.
@@ -87,7 +85,7 @@ class Walk {
     check(page < uint64_t{1} << 40);
     const auto offset = static_cast<int64_t>(page * page_bytes_ + skip);
     if (offset + bytes > file_.size())
-      refuse("{} is cut short: page {} lies past its end. Copy it again.", file_.name(), page);
+      refuse("{} is cut short: page {} lies past its end. Copy it again", file_.name(), page);
     check((budget_ -= bytes) >= 0);
     out.resize(bytes);
     file_.read(offset, out.data(), bytes);
@@ -115,8 +113,7 @@ class Walk {
         continue;
       }
       if (node.flags > kOverflow)
-        refuse("{} has named databases or repeated keys, which Caffe does not write.",
-               file_.name());
+        refuse("{} has named databases or repeated keys, which Caffe does not write", file_.name());
       const size_t after_key = at + sizeof node + node.key_bytes;
       check(after_key + (node.flags == kOverflow ? 0 : node.number) <= page.size());
       LmdbRecord record{std::string_view(page).substr(at + sizeof node, node.key_bytes),
@@ -124,7 +121,7 @@ class Walk {
                         offset + static_cast<int64_t>(after_key)};
       if (node.flags == kOverflow) {
         if (node.number > kMaxRecordBytes)
-          refuse("{}: record {} is larger than {}.", file_.name(), records_ + 1,
+          refuse("{}: record {} is larger than {}", file_.name(), records_ + 1,
                  format_bytes(kMaxRecordBytes));
         record.offset =
             read(load<uint64_t>(page, after_key), sizeof header, node.number, large_value_);

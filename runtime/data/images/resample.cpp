@@ -62,7 +62,7 @@ std::vector<float> resize_axis(std::vector<float> in, int64_t outer, int64_t fro
 
 Picture flatten(Picture picture, float background, int64_t channels) {
   if (channels != 1 && channels != 3)
-    refuse("A picture has 1 or 3 channels, but the model takes {}.", channels);
+    refuse("a picture has 1 or 3 channels, but the model takes {}", channels);
   if (picture.shape.channels == channels) return picture;
   const int64_t colours = colours_of(picture);
   Picture out{{picture.shape.rows, picture.shape.cols, channels},

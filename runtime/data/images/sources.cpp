@@ -49,17 +49,20 @@ bool is_folder(const fs::directory_entry& entry) {
   return entry.is_directory(unreadable);
 }
 
-// Whether the folder has a folder that has pictures.
-bool has_class_folders(const fs::path& folder) {
+// How many of its folders have pictures: 0, 1, or 2 for more.
+int count_class_folders(const fs::path& folder) {
+  int count = 0;
   for (const auto& entry : list_folder(folder)) {
     std::error_code error;
     int looked_at = 0;
     for (fs::directory_iterator it(entry.path(), error), end;
          !error && it != end && ++looked_at < 100; it.increment(error)) {
-      if (!it->path().filename().native().starts_with('.') && is_picture_file(*it)) return true;
+      if (it->path().filename().native().starts_with('.') || !is_picture_file(*it)) continue;
+      if (++count == 2) return count;
+      break;
     }
   }
-  return false;
+  return count;
 }
 
 void examine_file(const fs::path& path, Role fallback, bool named_by_user, Found& found) {
@@ -78,11 +81,11 @@ void examine_file(const fs::path& path, Role fallback, bool named_by_user, Found
       found.sources.push_back({ImageFormat::lmdb, path, {}, role});
     } else if (what.empty() &&
                (named_csv || (!has("ubyte") && looks_like_csv(head, named_by_user)))) {
-      found.sources.push_back({ImageFormat::csv, path, {}, role});
+      found.sources.push_back({ImageFormat::csv, path, {}, role, role == Role::unknown});
     } else if (expected) {
-      if (!what.empty()) refuse("{} is {}.", path.string(), what);
+      if (!what.empty()) refuse("{} is {}", path.string(), what);
       if (head.size() < 4)
-        refuse("{} is cut short: it has only {} bytes.", path.string(), head.size());
+        refuse("{} is cut short: it has only {} bytes", path.string(), head.size());
       refuse("{} is not image data in a known format: it starts with \"{}\". {}", path.string(),
              printable(head, 20), kFormats);
     }
@@ -110,14 +113,13 @@ std::vector<fs::path> examine_folder(const fs::path& folder, bool is_root, Found
     }
   }
   const bool has_splits = std::any_of(folders.begin(), folders.end(), [](const fs::path& inner) {
-    return role_of(name_of(inner)) != Role::unknown && has_class_folders(inner);
+    return role_of(name_of(inner)) != Role::unknown && count_class_folders(inner) > 0;
   });
-  if (!has_splits && folders.size() > (role == Role::unknown && !is_root ? 1 : 0) &&
-      has_class_folders(folder)) {
-    found.sources.push_back({ImageFormat::folder, folder, {}, role});
-    return {};
-  }
-  return folders;
+  const int classes = has_splits ? 0 : count_class_folders(folder);
+  const bool doubtful = classes == 1 && role == Role::unknown;
+  if (classes > 0 && (!doubtful || is_root))
+    found.sources.push_back({ImageFormat::folder, folder, {}, role, doubtful});
+  return classes == 0 || doubtful ? folders : std::vector<fs::path>();
 }
 
 // Goes down level by level, and stops at the first one with data.
@@ -131,10 +133,8 @@ Found search(const fs::path& root) {
       const std::vector<fs::path> inner = examine_folder(folder, depth == 0, found);
       deeper.insert(deeper.end(), inner.begin(), inner.end());
     }
-    // A CSV whose name says nothing may only describe the data that lies deeper.
-    if (std::any_of(found.sources.begin(), found.sources.end(), [](const ImageSource& source) {
-          return source.format != ImageFormat::csv || source.role != Role::unknown;
-        })) {
+    if (std::any_of(found.sources.begin(), found.sources.end(),
+                    [](const ImageSource& source) { return !source.doubtful; })) {
       break;
     }
     level = std::move(deeper);
@@ -212,7 +212,7 @@ fs::path labels_for(const ImageSource& images, const Found& found) {
   if (best == nullptr) {
     refuse(
         "{} has no file of labels beside it, such as train-labels-idx1-ubyte for "
-        "train-images-idx3-ubyte.",
+        "train-images-idx3-ubyte",
         images.path.string());
   }
   return best->path;
@@ -231,7 +231,7 @@ std::optional<ImageSource> only_source(const Found& found, Role role, const fs::
     if (names.size() < 10) names.push_back(source.path.string());
   }
   if (differ)
-    refuse("{} holds several data sets: {}. Give one of these as --data.", root.string(),
+    refuse("{} holds several data sets: {}. Give one of these as --data", root.string(),
            join(names));
   if (chosen && chosen->format == ImageFormat::idx) chosen->labels = labels_for(*chosen, found);
   return chosen;
@@ -257,10 +257,10 @@ ImageSources find_image_sources(const fs::path& path) {
     if (found.damage.empty()) found = with_siblings(path, found);
   }
 
-  // Pictures come before a CSV that may only list them, and a plain file before its gzipped form.
+  // A plain file comes before its gzipped form.
   const auto rank = [](const ImageSource& source) {
-    const bool doubtful = source.format == ImageFormat::csv && source.role == Role::unknown;
-    return std::tuple(doubtful, source.format, source.path.extension() == ".gz", source.path);
+    return std::tuple(source.doubtful, source.format, source.path.extension() == ".gz",
+                      source.path);
   };
   for (auto* list : {&found.sources, &found.idx_labels}) {
     std::sort(list->begin(), list->end(),
@@ -269,22 +269,25 @@ ImageSources find_image_sources(const fs::path& path) {
   refuse_damage(found);
   if (found.sources.empty()) {
     if (!found.idx_labels.empty())
-      refuse("{} has no file of images beside it.", found.idx_labels[0].path.string());
+      refuse("{} has no file of images beside it", found.idx_labels[0].path.string());
     refuse("{} holds no image data. {}", path.string(), kFormats);
   }
 
   ImageSources result;
-  const ImageFormat format = found.sources[0].format;
-  std::erase_if(found.sources, [&](const ImageSource& source) { return source.format != format; });
+  const ImageSource best = found.sources[0];
+  std::erase_if(found.sources, [&](const ImageSource& source) {
+    return source.format != best.format ||
+           (source.doubtful && source.format == ImageFormat::folder && !best.doubtful);
+  });
   result.train = only_source(found, Role::train, path);
   if (!result.train) result.train = only_source(found, Role::unknown, path);
   for (const Role role : {Role::test, Role::validation}) {
     if (const auto test = only_source(found, role, path)) result.tests.push_back(*test);
   }
-  if (format == ImageFormat::idx && result.tests.empty()) {
+  if (best.format == ImageFormat::idx && result.tests.empty()) {
     for (const ImageSource& labels : found.idx_labels) {
       if (labels.role == Role::test)
-        refuse("{} has no file of images beside it.", labels.path.string());
+        refuse("{} has no file of images beside it", labels.path.string());
     }
   }
   return result;

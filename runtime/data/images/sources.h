@@ -21,6 +21,8 @@ struct ImageSource {
   std::filesystem::path path;
   std::filesystem::path labels;  // Of IDX.
   Role role = Role::unknown;
+  // A CSV whose name says nothing, or one lone folder of pictures, may only describe the real data.
+  bool doubtful = false;
 };
 
 struct ImageSources {

@@ -34,7 +34,7 @@ class Bpe : public Subwords {
     const auto id_of = [&](const std::string& token) {
       const auto found = vocabulary.find(token);
       if (found == vocabulary.end())
-        refuse("{}: a merge needs '{}', which is not in the vocabulary.", name, printable(token));
+        refuse("{}: a merge needs '{}', which is not in the vocabulary", name, printable(token));
       return found->second;
     };
     merges_.reserve(options.merges.size());

@@ -38,9 +38,8 @@ TextFiles files_in(const fs::path& folder) {
     return {by_role[by_role.contains(Role::train) ? Role::train : Role::unknown],
             by_role[by_role.contains(Role::validation) ? Role::validation : Role::test]};
   }
-  refuse(
-      "{} holds no text: the model reads a text file, token files (.bin), or a folder of either.",
-      folder.string());
+  refuse("{} holds no text: the model reads a text file, token files (.bin), or a folder of either",
+         folder.string());
 }
 
 TextFiles find_text_files(const DataRequest& request) {
@@ -64,7 +63,7 @@ class TextDataset : public Dataset {
       : seed_(request.seed), masked_(request.objective == Objective::masked_tokens) {
     TextFiles files = find_text_files(request);
     if (request.needs_train && files.train.empty())
-      refuse("{} has a test split, but no training split.", request.path);
+      refuse("{} has a test split, but no training split", request.path);
     if (!request.needs_train && !files.test.empty()) files.train.clear();
     const TextFormat format = text_format_of((files.train.empty() ? files.test : files.train)[0]);
     const std::optional<Tokenizer> tokenizer = choose_tokenizer(request, format);
@@ -132,7 +131,7 @@ class TextDataset : public Dataset {
       refuse(
           "{} is plain text, and a vocabulary of {} needs a tokenizer. Give --tokenizer or --init "
           "a folder with tokenizer.json, "
-          "or read the text as bytes with --set vocab=256.",
+          "or read the text as bytes with --set vocab=256",
           request.path, request.classes);
     }
     return std::nullopt;
@@ -143,15 +142,15 @@ class TextDataset : public Dataset {
     if (masked_ && tokenizer) {
       const SpecialTokens& special = tokenizer->special();
       if (!special.mask)
-        refuse("{} has no [MASK] token, which masked training needs.", request.tokenizer);
+        refuse("{} has no [MASK] token, which masked training needs", request.tokenizer);
       mask_ = *special.mask;
       if (special.cls && special.sep) cls_ = *special.cls, sep_ = *special.sep, body_ -= 2;
       if (std::max({mask_, cls_, sep_}) >= info_.classes) {
-        refuse("The special tokens of {} are outside the model's vocabulary of {}.",
+        refuse("the special tokens of {} are outside the model's vocabulary of {}",
                request.tokenizer, info_.classes);
       }
     }
-    if (body_ < 1) refuse("A context of {} leaves no room for text.", request.context);
+    if (body_ < 1) refuse("a context of {} leaves no room for text", request.context);
     info_.targets_per_example = masked_ ? std::max<int64_t>((body_ * 15 + 50) / 100, 1) : body_;
   }
 
@@ -166,7 +165,7 @@ class TextDataset : public Dataset {
                          format_count(body_ + (masked_ ? 0 : 1)));
     };
     if (request.needs_train ? info_.train_examples == 0 : info_.test_examples == 0) {
-      refuse("{} Use more text, or a smaller --set context=N.",
+      refuse("{} Use more text, or a smaller --set context=N",
              request.needs_train ? describe("training", train_) : describe("test", test_));
     }
     if (info_.test_examples == 0)

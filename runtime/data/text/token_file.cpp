@@ -70,12 +70,12 @@ TextFormat text_format_of(const fs::path& path) {
   const bool is_markup =
       what.starts_with("an HTML") && extension != ".bin" &&
       (extension == ".html" || extension == ".xml" || InputFile(path).size() > 500'000);
-  if (!what.empty() && !is_markup) refuse("{} is {}.", path.string(), what);
+  if (!what.empty() && !is_markup) refuse("{} is {}", path.string(), what);
   if (extension != ".bin") {
     if (idx_dimensions(head) > 0 || is_lmdb(head) || is_picture(head))
-      refuse("{} holds images, but the model reads text.", path.string());
+      refuse("{} holds images, but the model reads text", path.string());
     if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF"))
-      refuse("{} is UTF-16 text. Save it as UTF-8.", path.string());
+      refuse("{} is UTF-16 text. Save it as UTF-8", path.string());
   }
   const auto controls = std::count_if(head.begin(), head.end(), [](char c) {
     return c >= 0 && c < ' ' && (c < '\t' || c > '\r') && c != '\x1B';
@@ -111,24 +111,24 @@ TokenFile::TokenFile(const fs::path& path, const Tokenizer* tokenizer) : name_(p
     if (bytes_.size() % 2 != 0)
       refuse(
           "{} is not text, and its odd size means that it is cut short or is not a file of 16-bit "
-          "tokens.",
+          "tokens",
           name_);
   }
 }
 
 void TokenFile::read_llm_c_header() {
   Header header;
-  if (bytes_.size() < sizeof header) refuse("{} is cut short within its header.", name_);
+  if (bytes_.size() < sizeof header) refuse("{} is cut short within its header", name_);
   std::memcpy(header.data(), bytes_.data(), sizeof header);
   bytes_.remove_prefix(sizeof header);
   const LlmCKind kind = header[0] == kNarrow.magic ? kNarrow : kWide;
   if (header[1] != kind.version)
-    refuse("{} is an llm.c token file of version {}, but only {} is known.", name_, header[1],
+    refuse("{} is an llm.c token file of version {}, but only {} is known", name_, header[1],
            kind.version);
   width_ = kind.width;
   const int64_t count = static_cast<uint32_t>(header[2]);
   if (count * width_ != bytes_.size()) {
-    refuse("{} is {}: its header promises {} tokens, but it holds {}.", name_,
+    refuse("{} is {}: its header promises {} tokens, but it holds {}", name_,
            count > size() ? "cut short" : "damaged", format_count(count), format_count(size()));
   }
 }
@@ -142,7 +142,7 @@ void TokenFile::read(int64_t first, std::span<int32_t> out, int64_t vocabulary) 
     if (token >= vocabulary) {
       refuse(
           "{}: token {} at position {} is outside the model's vocabulary of {}. Use the model's "
-          "own tokenizer, or a larger --set vocab=N.",
+          "own tokenizer, or a larger --set vocab=N",
           name_, token, first + i, vocabulary);
     }
     out[i] = static_cast<int32_t>(token);
@@ -178,20 +178,20 @@ void encode_text_file(const fs::path& path, const Tokenizer& tokenizer,
     const size_t valid = valid_utf8_prefix(piece);
     lines += std::count(piece.begin(), piece.begin() + valid, '\n');
     if (valid < piece.size())
-      refuse("{}, line {}: the text is not valid UTF-8. Save it as UTF-8.", path.string(), lines);
+      refuse("{}, line {}: the text is not valid UTF-8. Save it as UTF-8", path.string(), lines);
     take(tokenizer.encode(piece));
     text.erase(0, piece.size());
     if (text.size() > kMaxPieceBytes)
-      refuse("{}, line {}: more than {} of text has no space or line end.", path.string(), lines,
+      refuse("{}, line {}: more than {} of text has no space or line end", path.string(), lines,
              format_bytes(kMaxPieceBytes));
   }
 }
 
 int64_t tokenize_file(const fs::path& text, const Tokenizer& tokenizer, const fs::path& out) {
-  if (text_format_of(text) != TextFormat::plain) refuse("{} is not plain text.", text.string());
+  if (text_format_of(text) != TextFormat::plain) refuse("{} is not plain text", text.string());
   std::error_code missing;
   if (fs::equivalent(text, out, missing))
-    refuse("The token file {} would replace its own text.", out.string());
+    refuse("the token file {} would replace its own text", out.string());
   const LlmCKind kind = width_for(tokenizer) == 2 ? kNarrow : kWide;
   Header header{kind.magic, kind.version};
   AtomicFile file(out);
@@ -200,7 +200,7 @@ int64_t tokenize_file(const fs::path& text, const Tokenizer& tokenizer, const fs
     if (header[2] + std::ssize(ids) > INT32_MAX) {
       refuse(
           "{} has more than the 2^31 tokens that a token file holds. Split it, and put the token "
-          "files in one folder.",
+          "files in one folder",
           text.string());
     }
     header[2] += static_cast<int32_t>(ids.size());

@@ -16,7 +16,7 @@ const uint8_t* units(std::string_view text) {
 [[noreturn]] void fail_in_pcre2(int status) {
   PCRE2_UCHAR message[256] = {};
   pcre2_get_error_message(status, message, sizeof message);
-  fail("The tokenizer's regular expression failed: {}.", reinterpret_cast<const char*>(message));
+  fail("the tokenizer's regular expression failed: {}", reinterpret_cast<const char*>(message));
 }
 
 }  // namespace

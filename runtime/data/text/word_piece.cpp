@@ -41,7 +41,7 @@ class WordPiece : public Subwords {
   WordPiece(Vocabulary vocabulary, WordPieceOptions options, const std::string& name)
       : vocabulary_(std::move(vocabulary)), options_(std::move(options)) {
     if (!vocabulary_.contains(options_.unknown))
-      refuse("{}: the unknown token '{}' is not in the vocabulary.", name,
+      refuse("{}: the unknown token '{}' is not in the vocabulary", name,
              printable(options_.unknown));
     for (const auto& token : vocabulary_) longest_ = std::max(longest_, token.first.size());
   }

@@ -4,9 +4,11 @@ target_link_libraries(weft_test_samples
   PUBLIC weft_data weft_test_support
   PRIVATE ZLIB::ZLIB JPEG::JPEG PkgConfig::lmdb)
 
-add_executable(loader_ranks loader_ranks.cpp)
-target_link_libraries(loader_ranks PRIVATE weft_data)
-set_target_properties(loader_ranks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${weft_BINARY_DIR}/tests/bin)
+foreach(program loader_ranks convert_images)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE weft_test_samples)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${weft_BINARY_DIR}/tests/bin)
+endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 weft_test(data SOURCES ${sources} LIBRARIES weft_test_samples)

@@ -155,6 +155,17 @@ TEST_F(Csv, AnAmbiguousLabelIsNotGuessed) {
   EXPECT_TRUE(read(csv(images)) == images);
 }
 
+TEST_F(Csv, AFileSortedByClassShowsItsLabelsLate) {
+  images = random_images(500, {5, 5, 1}, 1, 0);
+  std::fill(images.labels.begin() + 300, images.labels.end(), 1);
+  images.pixels[3].front() = images.pixels[4].back() = 2;
+  const auto label_last = [](int, Cells& cells) {
+    std::rotate(cells.begin(), cells.begin() + 1, cells.end());
+  };
+  EXPECT_TRUE(read(headless(csv(images))) == images);
+  EXPECT_TRUE(read(headless(edited(csv(images), label_last))) == images);
+}
+
 TEST_F(Csv, OtherShapesNeedTheirSize) {
   images = random_images(4, {4, 6, 1}, 2, 0);
   EXPECT_THAT(refusal(csv(images)), AllOf(HasSubstr("25 columns"), HasSubstr("rows=N")));

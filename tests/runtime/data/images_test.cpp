@@ -59,6 +59,7 @@ TEST_F(ImageData, IdxIsFoundUnderTheNamesInUse) {
   write_file(folder / "torch/MNIST/raw/train-images-idx3-ubyte.gz", gzip(idx_images(train)));
   write_file(folder / "torch/MNIST/raw/._train-images-idx3-ubyte", "junk");
   write_file(folder / "torch/README.md", "1, 2, 3");
+  write_file(folder / "torch/plots/loss.png", png({1, 1, 1}, "a"));
   for (const auto& [split, images] : {std::pair("train", train), std::pair("test", test)}) {
     write_file(folder / fmt::format("dots/{}-images.idx3-ubyte", split), gzip(idx_images(images)));
     write_file(folder / fmt::format("dots/{}-labels.idx1-ubyte.gz", split), idx_labels(images));

@@ -141,7 +141,7 @@ TEST(Safetensors, AFailedWriteLeavesTheOldFile) {
   });
   ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &before), 0);
   std::signal(SIGXFSZ, handler);
-  EXPECT_THAT(error, HasSubstr("Cannot write " + (folder / "t").string()));
+  EXPECT_THAT(error, HasSubstr("cannot write " + (folder / "t").string()));
   EXPECT_THAT(error_of([&] {
                 SafetensorsWriter(folder / "t", {{"a", "U8", {1}}}).commit();
               }),

@@ -1,0 +1,12 @@
+// Token files and plain text, under both objectives.
+#include "tests/fuzz/input_file.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace weft;
+  const std::string_view input = test::text_of(data, size);
+  return test::unless_refused([&] {
+    test::read_ends({.path = test::as_file("tokens.bin", input),
+                     .objective = size % 4 == 0 ? Objective::masked_tokens : Objective::next_token,
+                     .context = 3});
+  });
+}
