@@ -90,6 +90,14 @@ Job agree_on_job(Cluster& cluster, const std::function<Job()>& make) {
   // Hosts may keep the same files in different places, and have different CPUs.
   for (const char* name : {"data", "tokenizer", "threads"}) shared.values.erase(name);
   cluster.require_same("settings", to_text(shared));
+  // A host's first rank reads for all of its ranks, so another's --data would be ignored.
+  const std::string loaded =
+      cluster.all_gather(job->settings().data)[cluster.rank() - cluster.local_rank()];
+  cluster.together([&] {
+    if (job->settings().data == loaded) return;
+    refuse("the ranks of a host need the same data, but this one has --data {} and the first {}",
+           job->settings().data, loaded);
+  });
   cluster.set_timeout(job->settings().timeout);
   return std::move(*job);
 }

@@ -1,0 +1,48 @@
+// Runs of a small model on made-up images, in the foreground or the background.
+#pragma once
+
+#include <filesystem>
+#include <future>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tests/support/gpus.h"
+#include "tests/support/ranks.h"
+
+namespace weft::test {
+
+class SmallRun {
+ public:
+  SmallRun();
+  // Kills what is left of the job.
+  ~SmallRun();
+  SmallRun(const SmallRun&) = delete;
+  SmallRun& operator=(const SmallRun&) = delete;
+
+  // `weft train` with `options` after the usual ones, behind `launcher`.
+  std::string command(const std::string& options, const std::string& launcher = "") const;
+  Outcome train(const std::string& options, const std::string& launcher = "") const;
+
+  void start(const std::string& options, const std::string& launcher = "");
+  bool running() const;
+  // False if the job ended first.
+  bool wait_for_step(int step) const;
+  Outcome finish();
+  // The live weft processes of this run, by launcher rank. One outside a launcher is rank -1.
+  std::map<int, int> processes() const;
+  void signal(int rank, int number) const;
+
+  std::filesystem::path out() const { return folder / "run"; }
+  // From metrics.jsonl, which must hold steps 1, 2, 3 and so on.
+  std::vector<double> losses() const;
+  // Every value of the newest checkpoint.
+  std::vector<float> state() const;
+
+  ScratchFolder folder;
+
+ private:
+  std::future<Outcome> job_;
+};
+
+}  // namespace weft::test
