@@ -8,5 +8,14 @@ set_target_properties(gpu_ranks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${weft_BINAR
 
 # These run on real GPUs where there are some.
 weft_test(gpu SOURCES kernels_test.cpp device_test.cpp LIBRARIES weft_kernel_cases weft_device)
-add_dependencies(gpu_test gpu_ranks weft_cuda weft_cuda_emulated)
+add_dependencies(gpu_test gpu_ranks weft_cuda_emulated)
+weft_test(gpu_training SOURCES training_test.cpp LIBRARIES weft_device)
+add_dependencies(gpu_training_test weft_command weft_cuda_emulated)
 
+weft_test(emulator SOURCES emulator_test.cpp LIBRARIES weft_cuda_emulated)
+add_dependencies(emulator_test gpu_ranks)
+
+set(kernels ${weft_SOURCE_DIR}/kernels/cuda)
+weft_test(nvrtc SOURCES nvrtc_test.cpp ${kernels}/nvrtc.cpp ${kernels}/source.cpp
+                        ${kernels}/status.cpp
+                LIBRARIES weft_cuda_headers CUDA::nvrtc CUDA::cudart)

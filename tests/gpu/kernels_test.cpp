@@ -15,7 +15,9 @@ void expect_right(const Cases& cases) {
   Cluster cluster;
   const auto device = open_gpu(cluster);
   testing::internal::CaptureStderr();
-  for (const KernelCase& test : cases) EXPECT_EQ(check(*device, test), "") << device->description();
+  for (const KernelCase& test : cases) {
+    EXPECT_NO_THROW(EXPECT_EQ(check(*device, test), "") << device->description()) << test.name;
+  }
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "") << "a fast path gave way";
 }
 

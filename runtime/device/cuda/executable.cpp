@@ -134,6 +134,11 @@ class CudaExecutable : public Executable {
       slot.begins.push_back(profile_ || step.awaited >= 0 ? make_event(true) : nullptr);
       slot.ends.push_back(profile_ || step.ended ? make_event(true) : nullptr);
       if (const auto* call = std::get_if<kernels::Call>(&program.instructions[i].work)) {
+        const int64_t room = call->scratch < 0 ? 0 : program.buffers[call->scratch].bytes;
+        if (room < kernels::cuda::scratch_bytes(*call)) {
+          fail("{} has too little scratch memory: weft and its CUDA module are of different builds",
+               step.origin);
+        }
         Plan plan{context_.libraries, buffers, program.tf32};
         plan_call(plan, *call);
         step.launches[s] = std::move(plan.launches);

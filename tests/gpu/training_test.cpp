@@ -1,0 +1,124 @@
+// Whole training steps on GPUs: their results, and what they ask of CUDA.
+#include <gmock/gmock.h>
+
+#include "tests/gpu/gpus.h"
+
+namespace weft::test {
+namespace {
+
+using testing::DoubleNear;
+using testing::HasSubstr;
+using testing::Pointwise;
+
+std::string weft() { return quote(build_path("bin/weft")) + " "; }
+
+std::string small_gpt(int layers) {
+  return "--model gpt-mini --set embed=32 --set heads=2 --set ff=64 --set context=64 --batch 8 "
+         "--set layers=" +
+         std::to_string(layers) + " ";
+}
+
+// The numbers after each `"key": ` of a file of JSON lines.
+std::vector<double> numbers_of(const std::filesystem::path& file, const std::string& key) {
+  const std::string text = read_file(file), label = '"' + key + "\":";
+  std::vector<double> numbers;
+  for (size_t at = text.find(label); at != std::string::npos; at = text.find(label, at + 1)) {
+    numbers.push_back(std::stod(text.substr(at + label.size())));
+  }
+  return numbers;
+}
+
+class GpuTraining : public testing::Test {
+ protected:
+  GpuTraining() {
+    std::string text;
+    for (int i = 0; text.size() < 6000; ++i) text += std::to_string(i * i % 97) + " and ";
+    write_file(folder_ / "text.txt", text);
+  }
+
+  std::vector<double> losses(const std::string& launcher, const std::string& options) {
+    const std::filesystem::path out = folder_ / std::to_string(++runs_);
+    const Outcome outcome = run(launcher + weft() + "train " + small_gpt(1) + options +
+                                " --steps 5 --lr 0.01 --warmup 0 --data " +
+                                quote(folder_ / "text.txt") + " --out " + quote(out));
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_THAT(outcome.err, testing::Not(HasSubstr("warning")));
+    const std::vector<double> found = numbers_of(out / "metrics.jsonl", "loss");
+    EXPECT_EQ(found.size(), 5);
+    return found;
+  }
+
+  // Times some steps on emulated GPUs, and gives the file of the emulator's counters.
+  std::filesystem::path count(const std::string& launcher, const std::string& options) {
+    std::filesystem::path file = folder_ / std::to_string(++runs_);
+    const Outcome outcome = run("WEFT_EMULATOR_COUNTERS=" + quote(file) + " " + launcher + weft() +
+                                "bench --device cuda " + options);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return file;
+  }
+
+ private:
+  ScratchFolder folder_;
+  int runs_ = 0;
+};
+
+TEST_F(GpuTraining, FollowsTheCpuAndRepeatsItself) {
+  const std::vector<double> cpu = losses("", "--device cpu --set dropout=0.1");
+  const std::string options = "--device cuda --set dropout=0.1";
+  const std::vector<double> gpu = losses(on_gpus(1) + on_ranks(1), options);
+  EXPECT_THAT(gpu, Pointwise(DoubleNear(5e-5), cpu));
+  EXPECT_EQ(losses("WEFT_EMULATOR_SEED=2 " + on_gpus(1) + on_ranks(1), options), gpu);
+  EXPECT_THAT(losses(on_gpus(2) + on_ranks(2), options + " --layout heads:all,ff:all,vocab:all"),
+              Pointwise(DoubleNear(5e-5), cpu));
+}
+
+TEST_F(GpuTraining, FollowsFp32InLowerPrecision) {
+  const std::vector<double> exact = losses("", "--device cpu");
+  for (const std::string precision : {"tf32", "bf16"}) {
+    const std::vector<double> found =
+        losses(on_gpus(1) + on_ranks(1), "--device cuda --precision " + precision);
+    EXPECT_THAT(found, Pointwise(DoubleNear(0.02), exact)) << precision;
+    EXPECT_NE(found, exact) << precision;
+  }
+}
+
+TEST_F(GpuTraining, MakesASteadyStepOneGraphLaunch) {
+  SKIP_WITHOUT_EMULATOR();
+  const std::string launcher = on_emulated_gpus(2) + on_ranks(2);
+  const auto few = count(launcher, small_gpt(1) + "--steps 1");
+  const auto more = count(launcher, small_gpt(1) + "--steps 4");
+  ASSERT_EQ(numbers_of(more, "graph_launches").size(), 2);
+  EXPECT_EQ(numbers_of(more, "graph_launches")[0] - numbers_of(few, "graph_launches")[0], 3);
+  EXPECT_GT(numbers_of(more, "collectives")[0], numbers_of(few, "collectives")[0]);
+  for (const char* counter : {"launches", "allocations", "host_waits"}) {
+    EXPECT_THAT(numbers_of(more, counter),
+                testing::UnorderedElementsAreArray(numbers_of(few, counter)))
+        << counter;
+  }
+}
+
+TEST_F(GpuTraining, TakesAtMost45LaunchesABlock) {
+  SKIP_WITHOUT_EMULATOR();
+  const auto kernels_a_step = [&](int layers) {
+    const std::string options = small_gpt(layers) + "--precision bf16 --steps ";
+    return numbers_of(count(on_emulated_gpus(1), options + "2"), "kernels").at(0) -
+           numbers_of(count(on_emulated_gpus(1), options + "1"), "kernels").at(0);
+  };
+  const double block = kernels_a_step(2) - kernels_a_step(1);
+  RecordProperty("launches_a_block", static_cast<int>(block));
+  EXPECT_GT(block, 12) << "its products alone are twelve";
+  EXPECT_LE(block, 45);
+}
+
+TEST_F(GpuTraining, TouchesOnlyItsOwnGpu) {
+  SKIP_WITHOUT_EMULATOR();
+  const std::string counters =
+      read_file(count("CUDA_VISIBLE_DEVICES=5,2,7 " + on_emulated_gpus(8) + on_ranks(2),
+                      small_gpt(1) + "--steps 1"));
+  EXPECT_EQ(count_of(counters, "devices"), 2);
+  EXPECT_THAT(counters, HasSubstr("\"devices\": [5]"));
+  EXPECT_THAT(counters, HasSubstr("\"devices\": [2]"));
+}
+
+}  // namespace
+}  // namespace weft::test
