@@ -75,6 +75,10 @@ Json to_json(const Account& account, const Job& job, const std::vector<Choice>& 
 int run(Cluster& cluster, const Invocation& invocation) {
   Job job = Job::for_training(*invocation.models, invocation.options);
   const Settings& settings = job.settings();
+  if (std::error_code ignored;
+      !job.reads_text() && std::filesystem::exists(settings.data, ignored)) {
+    job.take_sizes_from(open_dataset(job.data_request())->info());
+  }
   Hardware hardware = hardware_for(settings);
   if (settings.mesh && settings.mesh->size() != hardware.devices()) {
     refuse("the mesh {} has {} devices, but the cluster {} has {}", to_string(*settings.mesh),

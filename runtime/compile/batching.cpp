@@ -58,13 +58,15 @@ void batch_sums(Draft& draft) {
         !kernels::is_plain_sum(map->expr)) {
       continue;
     }
+    std::unordered_multiset<int> buffers;
+    for (const View& term : item.call()->inputs) buffers.insert(term.buffer);
     std::vector<View> terms;
     std::vector<Item*> sums;
     for (const View& term : item.call()->inputs) {
       if (term.is_counter() && term.offset == 0) continue;
       const bool alone = draft.in_arena(term) && usage[term.buffer].readers == 1 &&
                          usage[term.buffer].writers == 1 && draft.is_whole(term) &&
-                         std::ranges::count(item.call()->inputs, term.buffer, &View::buffer) == 1;
+                         buffers.count(term.buffer) == 1;
       Item* producer = alone ? &draft.items[usage[term.buffer].first_write] : nullptr;
       const auto* reduce = alone ? producer->kernel<kernels::Reduce>() : nullptr;
       if (reduce != nullptr && reduce->reduction == kernels::Reduction::sum &&

@@ -108,6 +108,9 @@ double seconds_of(const Collective& collective, int members, int nodes, const Ha
   } else if (collective.kind == CollectiveKind::exchange) {
     inside = nodes == 1 ? bytes : 0;
     outside = bytes - inside;
+  } else if (hardware.backend == kernels::Backend::cuda) {
+    outside =
+        bytes * (n - 1) / n / local;  // NCCL gathers and scatters around rings of all members.
   }
   if (nodes == 1) return hardware.inside_node.latency + inside / hardware.inside_node.bandwidth;
   const double first = inside / hardware.inside_node.bandwidth;

@@ -51,6 +51,7 @@ Candidates::Candidates(const Graph& graph) {
     if (std::ranges::none_of(model_splits_, same)) model_splits_.push_back(std::move(set));
   };
   for (const Dim& seed : dims) {
+    if (has_any({seed}, sequence_)) continue;
     Names set = {seed.name};
     add(set);
     for (const Dim& next : dims) {

@@ -176,18 +176,21 @@ class Search {
         typical = &roles;
     }
     if (typical == nullptr) return {};
-    std::vector<std::pair<Cost, Names>> tried;
+    std::vector<std::pair<Option, Names>> tried;
     for (const Names& dims : candidates.model_splits()) {
-      tried.emplace_back(
-          option_of(*typical, candidates.layouts(typical->data, typical->model, dims)[0]).cost,
-          dims);
+      Option option =
+          option_of(*typical, candidates.layouts(typical->data, typical->model, dims)[0]);
+      // Such as the rows and the columns of a square image.
+      const auto is_twin = [&](const auto& entry) {
+        return entry.first.cost.seconds == option.cost.seconds;
+      };
+      if (std::ranges::none_of(tried, is_twin)) tried.emplace_back(std::move(option), dims);
     }
-    if (tried.empty()) return {};
-    std::stable_sort(tried.begin(), tried.end(), [](const auto& a, const auto& b) {
-      return a.first.seconds < b.first.seconds;
+    std::ranges::stable_sort(tried, {},
+                             [](const auto& entry) { return rank_of(entry.first.choice); });
+    const auto smallest = std::ranges::min_element(tried, {}, [](const auto& entry) {
+      return entry.first.cost.state * entry.first.cost.seconds;
     });
-    const auto smallest = std::ranges::min_element(
-        tried, {}, [](const auto& entry) { return entry.first.state * entry.first.seconds; });
     std::vector<Names> best;
     for (auto entry = tried.begin(); entry != tried.end(); ++entry) {
       if (entry - tried.begin() < 2 || entry == smallest) best.push_back(entry->second);
