@@ -68,7 +68,7 @@ void describe(Matmul& matmul, const Plan& plan, const Product& product) {
       product.bias ? (product.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
                    : (product.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT);
   set(setter, made, CUBLASLT_MATMUL_DESC_EPILOGUE, static_cast<uint32_t>(epilogue));
-  if (product.bias) {  // The heuristic reads the bias's alignment off this pointer.
+  if (product.bias) {
     set(setter, made, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
         static_cast<const void*>(plan.address(*product.bias)));
   }
@@ -108,6 +108,10 @@ Cublas::Cublas() {
 }
 
 bool Cublas::try_plan(Plan& plan, const Product& product, const View& workspace) const {
+  // Some of the kernels that the heuristic offers for a less aligned bias fault on it.
+  if (product.bias && reinterpret_cast<uint64_t>(plan.address(*product.bias)) % 16 != 0) {
+    return false;
+  }
   const auto matmul =
       std::make_shared<Matmul>(Matmul{{plan, product.b},
                                       {plan, product.a},

@@ -13,6 +13,7 @@ struct Libraries {
   GeneratedKernels generated;
   Cublas cublas;
   Verdicts verdicts;
+  bool warned_of_plain_product = false;
 };
 
 }  // namespace weft::kernels::cuda

@@ -19,6 +19,14 @@ bool has_pmix() {
   return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMIX_RANK") != nullptr;
 }
 
+// Here, because the environment may change only before threads start.
+void choose_nccl_defaults() {
+  // Sums made inside an NVSwitch have no fixed order, so runs would not repeat bit for bit.
+  setenv("NCCL_NVLS_ENABLE", "0", /*overwrite=*/0);
+  // Replayed graphs with registered buffers are reported to hang between nodes.
+  setenv("NCCL_GRAPH_REGISTER", "0", /*overwrite=*/0);
+}
+
 std::string host_name() {
   char name[256] = "";
   return gethostname(name, sizeof name - 1) == 0 ? name : "localhost";
@@ -57,6 +65,7 @@ Cluster::Cluster() {
     if (!has_pmix()) {
       refuse("srun started several tasks that cannot find each other. Use srun --mpi=pmix.");
     }
+    choose_nccl_defaults();
     const Deadline deadline(timeout_, "not all ranks joined the job");
     network_ = std::make_unique<Network>();
     rank_ = network_->rank();

@@ -89,6 +89,8 @@ Network::~Network() = default;
 void Network::leave() {
   while (poll()) {
   }
+  // MPI may not end with requests that are neither complete nor freed.
+  for (Posted& note : state_->posted) check(MPI_Request_free(&note.request), "MPI_Request_free");
   check(MPI_Finalize(), "MPI_Finalize");
 }
 

@@ -69,7 +69,8 @@ void tile(const Tile& t) {
     __builtin_prefetch(*fetch, 0, 2);
     two_steps();
   }
-  for (const int64_t* end = t.a_steps + (t.depth & ~1); steps != end;) two_steps();
+  const int64_t* paired = t.a_steps + (t.depth & ~1);
+  while (steps != paired) two_steps();
   if (t.depth % 2 != 0) step(sums, a, *steps, b);
 
   const int64_t c_stride = t.c_stride;

@@ -18,6 +18,12 @@ void check(ncclResult_t status, std::string_view during) {
        ncclGetLastError(nullptr));
 }
 
+int version_code() {
+  int version = 0;
+  check(ncclGetVersion(&version), "its start");
+  return version;
+}
+
 ncclResult_t state_of(ncclComm_t communicator, std::string_view during) {
   ncclResult_t state = ncclSuccess;
   check(ncclCommGetAsyncError(communicator, &state), during);
@@ -83,8 +89,7 @@ std::string describe(const Collective& collective, const Group& group) {
 }
 
 std::string nccl_version() {
-  int version = 0;
-  check(ncclGetVersion(&version), "its start");
+  const int version = version_code();
   return fmt::format("NCCL {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 
@@ -108,7 +113,8 @@ void Communicators::connect(const std::vector<Group>& groups) {
     ncclUniqueId id{};
     all[group.ranks[0]].copy(id.internal, sizeof id, g * sizeof id);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
+    // The non-blocking communicators of NCCL 2.26 hang at random.
+    config.blocking = version_code() / 100 == 226 ? 1 : 0;
     const std::string what = "the NCCL connections over " + join(group.axes);
     Link& link = links_.emplace_back(Link{group.ranks});
     const ncclResult_t status = ncclCommInitRankConfig(

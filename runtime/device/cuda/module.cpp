@@ -1,5 +1,6 @@
 // The module's entry: lists the GPUs, and opens one as a Device.
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <cstdio>
@@ -15,6 +16,9 @@ namespace {
 
 // Ampere brought bf16 and asynchronous copies, which the kernels take for granted.
 constexpr int kOldestMajor = 8;
+
+// For NCCL's buffers, the kernels' code and the graphs, which all come after the plan is checked.
+constexpr size_t kMostHeldBack = size_t{2} << 30;
 
 // Dense TFLOP/s from NVIDIA's data sheets. The first name that a GPU's name contains counts.
 struct Peak {
@@ -114,7 +118,7 @@ class CudaDevice : public Device {
     size_t free = 0;
     size_t total = 0;
     check(cudaMemGetInfo(&free, &total), "asking for the free memory");
-    return static_cast<int64_t>(free);
+    return static_cast<int64_t>(free - std::min({free, total / 16, kMostHeldBack}));
   }
 
   int64_t allocated_bytes() const override {
