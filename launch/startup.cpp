@@ -36,7 +36,7 @@ Programs compile_everywhere(Cluster& cluster, const Device& device, const Job& j
 }
 
 Hardware hardware_to_search(Cluster& cluster, const Device& device, const Job& job) {
-  const Hardware running = hardware_like(cluster, device);
+  Hardware running = hardware_like(cluster, device);
   if (job.settings().cluster.empty()) return running;
   Hardware described = find_hardware(job.settings().cluster);
   if (described.devices() != cluster.size() || described.backend != running.backend) {

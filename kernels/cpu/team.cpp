@@ -21,19 +21,20 @@ void Team::Signal::raise() {
   count.notify_one();
 }
 
-void Team::Signal::await(uint32_t target) const {
+uint32_t Team::Signal::await_change(uint32_t seen) const {
   constexpr int kSpinsPerYield = 64;
   constexpr std::chrono::milliseconds kPatience(3);
   const auto start = std::chrono::steady_clock::now();
   do {
     for (int spin = 0; spin < kSpinsPerYield; ++spin) {
-      if (count.load(std::memory_order_acquire) == target) return;
+      if (const uint32_t now = count.load(std::memory_order_acquire); now != seen) return now;
       _mm_pause();
     }
     // With more threads than cores, the one that is waited for may need this core.
     std::this_thread::yield();
   } while (std::chrono::steady_clock::now() - start < kPatience);
-  count.wait(target - 1);
+  count.wait(seen);
+  return count;
 }
 
 Team::Team(int threads) : seats_(threads) {
@@ -48,7 +49,7 @@ Team::Team(int threads) : seats_(threads) {
 Team::~Team() { dismiss(); }
 
 void Team::dismiss() {
-  task_ = nullptr;
+  dismissed_ = true;
   for (Seat& seat : seats_) {
     if (!seat.thread.joinable()) continue;
     seat.started.raise();
@@ -60,17 +61,28 @@ void Team::run(const Task& task, float* spaces, int64_t stride) {
   task_ = &task;
   spaces_ = spaces;
   stride_ = stride;
-  for (int i = 1; i < task.workers; ++i) seats_[i].started.raise();
+  for (int i = 1; i < task.workers; ++i) {
+    seats_[i].unclaimed = true;
+    seats_[i].started.raise();
+  }
   work(0);
-  for (int i = 1; i < task.workers; ++i) seats_[i].ended.await(seats_[i].started.count);
+  for (int i = 1; i < task.workers; ++i) {
+    Seat& seat = seats_[i];
+    if (seat.unclaimed.exchange(false)) {
+      work(i);
+    } else {
+      seat.endings = seat.ended.await_change(seat.endings);
+    }
+  }
 }
 
 void Team::serve(int index) {
   const FlushDenormals flush;
   Seat& seat = seats_[index];
-  for (uint32_t turn = 1;; ++turn) {
-    seat.started.await(turn);
-    if (task_ == nullptr) return;
+  for (uint32_t seen = 0;;) {
+    seen = seat.started.await_change(seen);
+    if (dismissed_) return;
+    if (!seat.unclaimed.exchange(false)) continue;
     work(index);
     seat.ended.raise();
   }

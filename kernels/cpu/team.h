@@ -22,6 +22,7 @@ class FlushDenormals {
 };
 
 // The calling thread is worker 0. The others spin between tasks, and sleep after a longer pause.
+// The caller also does the share of any thread that has not begun it, as on a busy machine.
 class Team {
  public:
   explicit Team(int threads);
@@ -38,10 +39,12 @@ class Team {
   struct alignas(64) Signal {
     std::atomic<uint32_t> count{0};
     void raise();
-    void await(uint32_t target) const;
+    uint32_t await_change(uint32_t seen) const;
   };
   struct Seat {
     Signal started, ended;
+    std::atomic<bool> unclaimed{false};  // Whoever clears it does this worker's share.
+    uint32_t endings = 0;                // That the caller has seen.
     std::thread thread;
   };
 
@@ -50,7 +53,8 @@ class Team {
   void dismiss();
 
   std::vector<Seat> seats_;
-  const Task* task_ = nullptr;  // Null tells the threads to end.
+  std::atomic<bool> dismissed_{false};
+  const Task* task_ = nullptr;
   float* spaces_ = nullptr;
   int64_t stride_ = 0;
 };

@@ -81,10 +81,11 @@ void plan_product(Plan& plan, const Product& product, const View& workspace) {
   const std::optional<View> addend = product.bias ? output : product.addend;
   if (!cublas.try_plan(bare, {product.a, product.b, output, std::nullopt, addend}, workspace)) {
     if (!std::exchange(plan.libraries.warned_of_plain_product, true)) {
-      fmt::print(stderr,
-                 "warning: cuBLASLt has no algorithm for a product of {} x {} by {} x {}, so a much "
-                 "slower kernel does it and any others like it.\n",
-                 output.extents[1], product.a.extents[2], product.a.extents[2], output.extents[2]);
+      fmt::print(
+          stderr,
+          "warning: cuBLASLt has no algorithm for a product of {} x {} by {} x {}, so a much "
+          "slower kernel does it and any others like it.\n",
+          output.extents[1], product.a.extents[2], product.a.extents[2], output.extents[2]);
     }
     return plan_plain_product(plan, product);
   }

@@ -95,6 +95,12 @@ int threads_for(int local_rank, const std::vector<std::string>& affinities, doub
   return std::max(1, static_cast<int>(std::min(cpus, quota / affinities.size()) + 1e-6));
 }
 
+double seconds_queued() {
+  double running = 0, queued = 0;
+  std::ifstream("/proc/thread-self/schedstat") >> running >> queued;
+  return queued / 1e9;
+}
+
 int64_t number_from_environment(const char* name, int64_t fallback) {
   const char* text = std::getenv(name);
   if (text == nullptr) return fallback;

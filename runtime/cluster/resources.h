@@ -20,6 +20,9 @@ int64_t available_memory(const std::filesystem::path& root = "/");
 // The threads for one of a host's ranks, given all their affinities and the quota that they share.
 int threads_for(int local_rank, const std::vector<std::string>& affinities, double quota);
 
+// How long this thread has been ready to run but kept off the CPUs, or 0 if Linux does not say.
+double seconds_queued();
+
 // The number in an environment variable, or `fallback`.
 int64_t number_from_environment(const char* name, int64_t fallback);
 

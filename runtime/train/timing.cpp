@@ -49,8 +49,11 @@ void StepTimes::add(double step, double input, double control, const RunResult& 
 Performance StepTimes::summarize(Cluster& cluster, const Device& device, const Program& program,
                                  DType type, int64_t items_per_step) const {
   const auto counted = static_cast<double>(std::max<int64_t>(steps_ - 1, 1));
-  const RankTime mine{sum_.compute / counted, sum_.communication / counted, sum_.input / counted,
-                      flops_of(program), device.peak_flops(type, program.tf32)};
+  RankTime mine{sum_.compute / counted, sum_.communication / counted, sum_.input / counted,
+                flops_of(program), device.peak_flops(type, program.tf32)};
+  if (device.backend() == kernels::Backend::cpu) {
+    mine.queued = (seconds_queued() - queued_before_) / age_.seconds();
+  }
   Performance performance;
   double flops = 0;
   double peak = 0;
@@ -103,6 +106,14 @@ std::string name_bottleneck(const std::vector<RankTime>& ranks, const std::vecto
         worst.flops > 1.2 * median(their_flops)
             ? "choose sizes or a layout that divide the work evenly"
             : "check that nothing else uses or throttles its device");
+  }
+  // Ranks that take turns on a core also wait for each other, however good the links are.
+  const double queued = step * std::ranges::min(ranks, {}, &RankTime::queued).queued;
+  if (queued >= std::max(0.2 * step, 0.75 * links)) {
+    return fmt::format(
+        "There are too few CPUs: every rank waits for one {} of the time or more, so use fewer "
+        "ranks or --threads, or stop other work on the host.",
+        percent(queued));
   }
   if (greatest >= 0.2 * step) {
     return nodes.size() > 1

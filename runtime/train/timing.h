@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/cluster/cluster.h"
+#include "runtime/cluster/resources.h"
 #include "runtime/device/device.h"
 
 namespace weft {
@@ -32,6 +33,7 @@ struct RankTime {
   double input = 0;
   double flops = 0;  // In a step.
   double peak_flops = 0;
+  double queued = 0;  // The share of its time for which a CPU rank was kept off the CPUs.
 
   double total() const { return compute + communication + input; }
 };
@@ -61,6 +63,8 @@ class StepTimes {
   int64_t spacing_ = 1;
   std::vector<double> sample_;
   RankTime sum_;
+  Stopwatch age_;
+  double queued_before_ = seconds_queued();
 };
 
 std::string name_bottleneck(const std::vector<RankTime>& ranks, const std::vector<Node>& nodes);

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
 #include <map>
+#include <utility>
 
 #include "layouts/text.h"
 #include "runtime/cluster/descriptor.h"

@@ -36,6 +36,7 @@ polyline { fill: none; stroke: currentColor; stroke-width: 1.5; stroke-linejoin:
 circle { fill: currentColor; }
 .target polyline { stroke-dasharray: 4 4; }
 .target circle { display: none; }
+.hosts { grid-template-columns: repeat(auto-fit, minmax(min(100%, 640px), 1fr)); }
 .hosts table { width: 100%; font-size: 13px; }
 .hosts td { white-space: nowrap; padding-right: 10px; vertical-align: middle; }
 .hosts td.share { width: 100%; }

@@ -12,10 +12,13 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
+WORDS = (
+    "Hello 's 'S 'll naïve café É İ ß ΣΑΣ e\u0301 ﬁ ǅ 123 4.5 ² Ⅷ !? $ — ##ing "
+    "中文 日本語かな 한국어 नमस्ते مرحبا 😀 👩\u200d👩\u200d👧 🇩🇪 ❤\ufe0f "
+    "<|endoftext|> [MASK] [CLS] [mask]"
+)
 PIECES = [
-    *"Hello 's 'S 'll naïve café É İ ß ΣΑΣ e\u0301 ﬁ ǅ 123 4.5 ² Ⅷ !? $ — ##ing".split(),
-    *"中文 日本語かな 한국어 नमस्ते مرحبا 😀 👩\u200d👩\u200d👧 🇩🇪 ❤\ufe0f".split(),
-    *"<|endoftext|> [MASK] [CLS] [mask]".split(),
+    *WORDS.split(),
     *" \n\t\u00a0\u3000\u200b\u0085\u180e\u2028\ufeff\ufffd",
     *[" world", "  ", "   ", "\n\n", "\r\n", "x" * 101],
 ]
@@ -23,21 +26,34 @@ PIECES = [
 
 def mixtures() -> str:
     rng = random.Random(1)
-    return "\n".join("".join(rng.choices(PIECES, k=rng.randint(1, 12))) for _ in range(5000))
+    return "\n".join(
+        "".join(rng.choices(PIECES, k=rng.randint(1, 12))) for _ in range(5000)
+    )
 
 
 def weft_ids(weft: str, model: str, text: str) -> list[int]:
     with tempfile.TemporaryDirectory() as folder:
         source, out = Path(folder, "in.txt"), Path(folder, "out.bin")
         source.write_bytes(text.encode())
-        command = [weft, "data", "tokenize", str(source), "--tokenizer", model, "--out", str(out)]
+        command = [
+            weft,
+            "data",
+            "tokenize",
+            str(source),
+            "--tokenizer",
+            model,
+            "--out",
+            str(out),
+        ]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         return array.array("H", out.read_bytes()[1024:]).tolist()
 
 
 def main(weft: str, model: str, *files: str) -> int:
     peer = Tokenizer.from_file(str(Path(model, "tokenizer.json")))
-    texts = {"mixtures": mixtures()} | {name: Path(name).read_bytes().decode() for name in files}
+    texts = {"mixtures": mixtures()} | {
+        name: Path(name).read_bytes().decode() for name in files
+    }
     status = 0
     for name, text in texts.items():
         expected = peer.encode(text, add_special_tokens=False).ids
