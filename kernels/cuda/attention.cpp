@@ -1,5 +1,5 @@
-// Chooses attention's kernels. Those for the tensor cores are first compared with the plain ones on
-// this very GPU, and give way if they differ.
+// Chooses attention's kernels. cuDNN's and weft's own for the tensor cores are first compared with
+// the plain ones on this very GPU, and give way if they differ.
 #include "kernels/cuda/attention.h"
 
 #include "kernels/cuda/libraries.h"
@@ -42,6 +42,10 @@ std::vector<std::vector<float>> try_out(Libraries& libraries, Planner planner, i
 }  // namespace
 
 void plan_kernel(Plan& plan, const Call& call, const Attention& attention) {
+  const auto plain = [](Plan& on, const Call& piece) {
+    plan_plain_attention(on, piece, std::get<Attention>(piece.kernel));
+  };
+  if (plan.libraries.cudnn.try_plan(plan, call, plain)) return;
   const int depth = tensor_attention_depth(call, attention);
   const bool dropout = attention.dropout > 0;
   const auto results_of = [&](Planner planner) {

@@ -1,6 +1,7 @@
-// Convolution as products with the matrix of patches (im2col), a band of rows at a time.
+// Convolution as products with the matrix of patches (im2col), a band of rows at a time, unless
+// cuDNN takes it.
 
-#include "kernels/cuda/cublas.h"
+#include "kernels/cuda/libraries.h"
 #include "kernels/cuda/windows.cuh"
 
 namespace weft::kernels::cuda {
@@ -160,9 +161,8 @@ class Planner {
   int64_t filters_;
 };
 
-}  // namespace
-
-void plan_kernel(Plan& plan, const Call& call, const Convolution& convolution) {
+void plan_patches(Plan& plan, const Call& call) {
+  const auto& convolution = std::get<Convolution>(call.kernel);
   Planner planner(plan, call, convolution);
   const std::vector<View>& in = call.inputs;
   if (convolution.pass == Convolution::Pass::forward) {
@@ -173,6 +173,12 @@ void plan_kernel(Plan& plan, const Call& call, const Convolution& convolution) {
   } else {
     planner.filter_gradient(in[0], in[1], call.outputs[0]);
   }
+}
+
+}  // namespace
+
+void plan_kernel(Plan& plan, const Call& call, const Convolution& /*convolution*/) {
+  if (!plan.libraries.cudnn.try_plan(plan, call, plan_patches)) plan_patches(plan, call);
 }
 
 }  // namespace weft::kernels::cuda

@@ -2,16 +2,18 @@
 #pragma once
 
 #include "kernels/cuda/cublas.h"
+#include "kernels/cuda/cudnn/library.h"
 #include "kernels/cuda/nvrtc.h"
 #include "kernels/cuda/trial.h"
 
 namespace weft::kernels::cuda {
 
 struct Libraries {
-  explicit Libraries(int architecture) : generated(architecture) {}
+  explicit Libraries(int architecture) : generated(architecture), cudnn(architecture) {}
 
   GeneratedKernels generated;
   Cublas cublas;
+  Cudnn cudnn;
   Verdicts verdicts;
   bool warned_of_plain_product = false;
 };

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/call.h"
+#include "kernels/cuda/cudnn/offers.h"
 
 namespace weft::kernels::cuda {
 
@@ -109,14 +110,9 @@ inline ConvolutionScratch convolution_scratch(const Call& call, const Convolutio
   constexpr int64_t kBandElements = 1 << 24;
   const Pass pass = convolution.pass;
   const View& first = call.inputs[0];
-  const View& second = call.inputs[1];
   const View& result = call.outputs[0];
-  ConvolutionScratch layout{(pass == Pass::input_gradient ? result : first).extents,
-                            (pass == Pass::filter_gradient ? result : second).extents,
-                            (pass == Pass::forward          ? result
-                             : pass == Pass::input_gradient ? first
-                                                            : second)
-                                .extents};
+  const auto [x, w, y] = cudnn::convolution_views(call);
+  ConvolutionScratch layout{x.extents, w.extents, y.extents};
   const int64_t pitch = round_up(layout.w[0] * layout.w[1] * layout.w[2], 8);
   const int64_t rows = layout.y[0] * layout.y[1];
   const int64_t fit = kBandElements / std::max<int64_t>(layout.y[2] * pitch, 1);
@@ -145,6 +141,35 @@ inline View attention_scratch(const Call& call, Scratch& scratch) {
   return scratch.take(DType::f32, call.inputs[4].extents);
 }
 
+// For one piece of a call that is offered to cuDNN.
+struct CudnnScratch {
+  View workspace;
+  View filters;               // w or dw as [f, window rows, window cols, c].
+  std::vector<View> widened;  // The operands in f32, if cudnn::widens().
+  View delta;                 // As attention_scratch().
+};
+
+inline CudnnScratch cudnn_scratch(const Call& piece, Scratch& scratch) {
+  CudnnScratch layout;
+  const Extents& first = piece.inputs[0].extents;
+  int64_t bytes = 1 << 20;
+  if (const auto* attention = std::get_if<Attention>(&piece.kernel)) {
+    if (attention->gradient) layout.delta = attention_scratch(piece, scratch);
+    bytes += first[0] * first[1] * cudnn::score_bytes(piece);
+  } else {
+    const View w = cudnn::convolution_views(piece)[1];
+    const Extents& e = w.extents;
+    layout.filters = scratch.take(w.type, {e[3], e[0], e[1], e[2]});
+    for (int i = 0; i < 2 && cudnn::widens(piece); ++i) {
+      layout.widened.push_back(scratch.take(DType::f32, piece.inputs[i].extents));
+    }
+    bytes += first[0] * cudnn::image_bytes(piece) + 2 * w.elements() * size_of(w.type);
+  }
+  layout.workspace = scratch.take(DType::f32, {divide_up(bytes, size_of(DType::f32))});
+  return layout;
+}
+
+// Whether cuDNN or weft's own kernels run is known only on the GPU, so there is room for either.
 inline int64_t scratch_bytes(const Call& call) {
   Scratch scratch(call);
   if (const auto* reduce = std::get_if<Reduce>(&call.kernel)) {
@@ -158,7 +183,10 @@ inline int64_t scratch_bytes(const Call& call) {
   } else if (const auto* attention = std::get_if<Attention>(&call.kernel)) {
     if (attention->gradient) attention_scratch(call, scratch);
   }
-  return scratch.used();
+  Scratch other(call);
+  if (const auto cut = cudnn::offer_of(call))
+    cudnn_scratch(cudnn::piece_of(call, *cut, 0, 0), other);
+  return std::max(scratch.used(), other.used());
 }
 
 }  // namespace weft::kernels::cuda

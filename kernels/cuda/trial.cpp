@@ -23,7 +23,7 @@ void compare(const std::vector<float>& fast, const std::vector<float>& plain, fl
 
 }  // namespace
 
-Trial::Trial(Libraries& libraries) : libraries_(libraries) {
+Trial::Trial(Libraries& libraries, bool tf32) : libraries_(libraries), tf32_(tf32) {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
   stream_.reset(stream);
@@ -40,13 +40,13 @@ View Trial::zeros(DType type, Extents extents) {
   return view;
 }
 
-// The values have so few bits that bf16 and TF32 hold them exactly.
+// An f32 has more bits than TF32 holds, so that a fast path which drops them shows.
 View Trial::random(DType type, Extents extents) {
   View view = zeros(type, std::move(extents));
   const int64_t size = size_of(type);
   std::vector<char> bytes(view.elements() * size);
   for (int64_t i = 0; i < view.elements(); ++i) {
-    const float x = std::floor(random_uniform(view.buffer, i) * 256) / 128 - 1;
+    const float x = random_uniform(view.buffer, i) * 2 - 1;
     const uint32_t bits = std::bit_cast<uint32_t>(x) >> (32 - 8 * size);
     std::memcpy(&bytes[i * size], &bits, size);
   }
@@ -56,7 +56,7 @@ View Trial::random(DType type, Extents extents) {
 
 void Trial::run(Call call, const std::function<void(Plan&, const Call&)>& planner) {
   call.scratch = zeros(DType::f32, {cuda::scratch_bytes(call) / size_of(DType::f32)}).buffer;
-  Plan plan{libraries_, buffers_};
+  Plan plan{libraries_, buffers_, tf32_};
   planner(plan, call);
   for (const Launch& launch : plan.launches) launch(stream_.get());
   check(cudaStreamSynchronize(stream_.get()), "running a trial");
@@ -80,21 +80,27 @@ void Trial::copy(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind)
   check(cudaStreamSynchronize(stream_.get()), "copying a trial's tensor");
 }
 
-bool Verdicts::agree(const std::string& name, const Results& fast, const Results& plain,
-                     float tolerance) {
+bool Verdicts::passes(const std::string& name, const std::function<void()>& attempt) {
   const auto [verdict, is_new] = verdicts_.try_emplace(name, false);
   const char* allowed = std::getenv("WEFT_CUDA_FAST_PATHS");
   if (!is_new || (allowed != nullptr && std::string_view(allowed) == "0")) return verdict->second;
-  const auto expected = plain();
   try {
-    const auto found = fast();
-    for (size_t i = 0; i < expected.size(); ++i) compare(found[i], expected[i], tolerance);
+    attempt();
     verdict->second = true;
   } catch (const Error& error) {
     fmt::print(stderr, "warning: {} failed its trial, so slower kernels take its place: {}\n", name,
                error.what());
   }
   return verdict->second;
+}
+
+bool Verdicts::agree(const std::string& name, const Results& fast, const Results& plain,
+                     float tolerance) {
+  return passes(name, [&] {
+    const auto found = fast();
+    const auto expected = plain();
+    for (size_t i = 0; i < expected.size(); ++i) compare(found[i], expected[i], tolerance);
+  });
 }
 
 }  // namespace weft::kernels::cuda

@@ -10,10 +10,10 @@
 
 namespace weft::kernels::cuda {
 
-// Small tensors that live on the device for the length of a trial. Every step is waited for.
+// Tensors that live on the device for the length of a trial. Every step is waited for.
 class Trial {
  public:
-  explicit Trial(Libraries& libraries);
+  explicit Trial(Libraries& libraries, bool tf32 = false);
 
   View zeros(DType type, Extents extents);
   // In [-1, 1), and the same for the same turn of every trial.
@@ -26,6 +26,7 @@ class Trial {
   void copy(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind);
 
   Libraries& libraries_;
+  bool tf32_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   std::vector<Owned<void*, cudaFree>> memory_;
   std::vector<std::byte*> buffers_;
@@ -35,9 +36,11 @@ class Verdicts {
  public:
   using Results = std::function<std::vector<std::vector<float>>()>;
 
-  // Whether each fast result is within `tolerance` of the plain one, relative to the greatest
-  // element of that. Tries once for each name, and warns if it differs or fails.
+  // Whether `attempt` throws no Error. Tries once for each name, and warns if it does.
   // WEFT_CUDA_FAST_PATHS=0 turns every fast path off.
+  bool passes(const std::string& name, const std::function<void()>& attempt);
+  // Passes if each fast result is within `tolerance` of the plain one, relative to the greatest
+  // element of that.
   bool agree(const std::string& name, const Results& fast, const Results& plain, float tolerance);
 
  private:

@@ -30,6 +30,10 @@ set_property(SOURCE nvrtc.cpp PROPERTY COMPILE_DEFINITIONS
   WEFT_EMULATOR_DEFAULT_CACHE="${weft_BINARY_DIR}/tests/emulator/kernels")
 target_link_libraries(weft_cuda_emulated PRIVATE weft_cuda_host Boost::context MPI::MPI_C
                                          PUBLIC weft_cuda_headers)
+if(TARGET weft_cudnn_headers)
+  target_sources(weft_cuda_emulated PRIVATE cudnn/api.cpp cudnn/convolution.cpp cudnn/operations.cpp)
+  target_link_options(weft_cuda_emulated PRIVATE LINKER:--wrap=dlopen)
+endif()
 # It binds to its own stand-ins, even in a process that has loaded the real libraries.
 target_link_options(weft_cuda_emulated PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
 set_target_properties(weft_cuda_emulated PROPERTIES LIBRARY_OUTPUT_DIRECTORY

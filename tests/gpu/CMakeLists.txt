@@ -19,3 +19,13 @@ set(kernels ${weft_SOURCE_DIR}/kernels/cuda)
 weft_test(nvrtc SOURCES nvrtc_test.cpp ${kernels}/nvrtc.cpp ${kernels}/source.cpp
                         ${kernels}/status.cpp
                 LIBRARIES weft_cuda_headers CUDA::nvrtc CUDA::cudart)
+
+if(TARGET weft_cudnn_headers)
+  target_sources(gpu_test PRIVATE cudnn_test.cpp)
+  set(graphs api attention convolution engine graph)
+  list(TRANSFORM graphs REPLACE ".+" "${kernels}/cudnn/\\0.cpp")
+  weft_test(cudnn_plans SOURCES cudnn_plans_test.cpp ${graphs}
+                        LIBRARIES weft_cuda_headers weft_kernel_cases)
+  target_compile_definitions(cudnn_plans_test PRIVATE
+                             WEFT_DRIVER_STUB="${CUDA_cuda_driver_LIBRARY}")
+endif()

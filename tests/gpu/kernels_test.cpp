@@ -1,8 +1,7 @@
 // Every case of the shared table on a GPU, and the sizes at which this back end changes its ways.
 #include <gtest/gtest.h>
 
-#include "tests/gpu/gpus.h"
-#include "tests/kernels/builder.h"
+#include "tests/gpu/run_cases.h"
 
 namespace weft::test {
 namespace {
@@ -10,15 +9,10 @@ namespace {
 using namespace kernels;
 using enum DType;
 
+// With weft's own kernels. cudnn_test.cpp has the cases that cuDNN takes.
 void expect_right(const Cases& cases) {
-  ASSERT_FALSE(cases.empty());
-  Cluster cluster;
-  const auto device = open_gpu(cluster);
-  testing::internal::CaptureStderr();
-  for (const KernelCase& test : cases) {
-    EXPECT_NO_THROW(EXPECT_EQ(check(*device, test), "") << device->description()) << test.name;
-  }
-  EXPECT_EQ(testing::internal::GetCapturedStderr(), "") << "a fast path gave way";
+  const Setting own("WEFT_CUDNN", "0");
+  EXPECT_EQ(warnings_of(cases), "") << "a fast path gave way";
 }
 
 class GpuKernels : public testing::TestWithParam<std::string> {};
@@ -38,10 +32,9 @@ TEST(GpuProducts, DoWithoutAlgorithms) {
     return rounds_twice || output.elements() * test.call.inputs[0].extents[2] > 100000;
   });
   for (const char* lacking : {"epilogues", "all"}) {
-    setenv("WEFT_EMULATOR_CUBLAS", lacking, 1);
+    const Setting setting("WEFT_EMULATOR_CUBLAS", lacking);
     expect_right(cases);
   }
-  unsetenv("WEFT_EMULATOR_CUBLAS");
 }
 
 // The three products of a head with an odd vocabulary.

@@ -50,7 +50,30 @@ target_include_directories(weft_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCL
                                                               ${NCCL_INCLUDE_DIR} ${generated})
 target_link_libraries(weft_cuda_headers INTERFACE weft_kernels Threads::Threads ${CMAKE_DL_LIBS})
 file(GLOB host_sources CONFIGURE_DEPENDS *.cpp ${kernels}/*.cpp)
-add_library(weft_cuda_host OBJECT ${host_sources})
+
+# Only cuDNN's headers are needed here: the module loads the library at run time.
+option(WEFT_CUDNN "Use cuDNN where it is installed" ON)
+find_path(CUDNN_INCLUDE_DIR cudnn_version.h HINTS ${CUDNN_ROOT} ENV CUDNN_ROOT
+          ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+set(cudnn_version "")
+if(WEFT_CUDNN AND CUDNN_INCLUDE_DIR)
+  file(STRINGS ${CUDNN_INCLUDE_DIR}/cudnn_version.h cudnn_version REGEX "define CUDNN_M(AJ|IN)OR ")
+  string(REGEX MATCHALL "[0-9]+" cudnn_version "${cudnn_version}")
+  list(JOIN cudnn_version . cudnn_version)
+endif()
+if(cudnn_version MATCHES "^9\\.[1-9][0-9]")
+  add_library(weft_cudnn_headers INTERFACE)
+  target_include_directories(weft_cudnn_headers SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR})
+  target_link_libraries(weft_cuda_headers INTERFACE weft_cudnn_headers)
+  file(GLOB cudnn_sources CONFIGURE_DEPENDS ${kernels}/cudnn/*.cpp)
+  list(REMOVE_ITEM cudnn_sources ${kernels}/cudnn/absent.cpp)
+else()
+  message(STATUS "weft: no cuDNN, which takes WEFT_CUDNN and the headers of version 9.10 or a "
+                 "later 9; set CUDNN_ROOT to its folder")
+  set(cudnn_sources ${kernels}/cudnn/absent.cpp)
+endif()
+
+add_library(weft_cuda_host OBJECT ${host_sources} ${cudnn_sources})
 target_link_libraries(weft_cuda_host PUBLIC weft_cuda_headers)
 
 file(GLOB device_sources CONFIGURE_DEPENDS ${kernels}/*.cu)

@@ -98,8 +98,11 @@ class CudaDevice : public Device {
 
   std::vector<std::string> versions() const override {
     return {"CUDA " + version_of(cudaRuntimeGetVersion),
-            "driver for CUDA " + version_of(cudaDriverGetVersion), kernels::cuda::cublas_version(),
-            nccl_version(), kernels::cuda::nvrtc_version()};
+            "driver for CUDA " + version_of(cudaDriverGetVersion),
+            kernels::cuda::cublas_version(),
+            nccl_version(),
+            kernels::cuda::nvrtc_version(),
+            kernels::cuda::cudnn_version()};
   }
 
   double peak_flops(DType type, bool tf32) const override {

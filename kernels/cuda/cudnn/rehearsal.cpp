@@ -1,0 +1,90 @@
+#include "kernels/cuda/cudnn/rehearsal.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cstring>
+
+#include "kernels/cuda/libraries.h"
+#include "layouts/text.h"
+
+namespace weft::kernels::cuda::cudnn {
+namespace {
+
+using Results = std::vector<std::vector<float>>;
+
+// From the view's first element to its last.
+int64_t span_of(const View& view) {
+  int64_t span = 1;
+  for (int d = 0; d < view.rank(); ++d) span += (view.extents[d] - 1) * view.strides[d];
+  return span;
+}
+
+Results results_of(const Plan& plan, Call call, const CallPlanner& planner,
+                   const CallPlanner& plain) {
+  Trial trial(plan.libraries, plan.tf32);
+  const auto move = [](View& view, const View& memory) {
+    view.buffer = memory.buffer;
+    view.offset = 0;
+  };
+  for (View& view : call.inputs) move(view, trial.random(view.type, {span_of(view)}));
+  std::vector<View> written;
+  for (View& view : call.outputs) {
+    move(view, written.emplace_back(trial.zeros(view.type, {span_of(view)})));
+  }
+  const auto* attention = std::get_if<Attention>(&call.kernel);
+  if (attention != nullptr && attention->gradient) {
+    Attention forward = *attention;
+    forward.gradient = false;
+    const std::vector<View>& in = call.inputs;
+    trial.run({forward, {in[0], in[1], in[2]}, {in[3], in[4]}}, plain);
+  }
+  trial.run(call, planner);
+  Results results(written.size());
+  std::ranges::transform(written, results.begin(), [&](const View& v) { return trial.read(v); });
+  return results;
+}
+
+bool have_same_bits(const std::vector<float>& a, const std::vector<float>& b) {
+  return std::memcmp(a.data(), b.data(), a.size() * sizeof(float)) == 0;
+}
+
+}  // namespace
+
+std::string name_of_piece(const Call& piece, bool tf32) {
+  std::vector<std::string> views;
+  for (const std::vector<View>* list : {&piece.inputs, &piece.outputs}) {
+    for (const View& view : *list) {
+      views.push_back(fmt::format("{} {}", name_of(view.type), fmt::join(view.extents, "x")));
+      if (!view.is_dense()) views.back() += fmt::format(" by {}", fmt::join(view.strides, "/"));
+    }
+  }
+  if (const auto* a = std::get_if<Attention>(&piece.kernel)) {
+    return fmt::format("cuDNN's attention{} (scale {}{}; {})", a->gradient ? " gradient" : "",
+                       a->scale, a->causal ? fmt::format(", causal from {}", a->first_query) : "",
+                       join(views));
+  }
+  constexpr std::array kPasses = {"convolution", "input gradient", "filter gradient"};
+  const auto& c = std::get<Convolution>(piece.kernel);
+  return fmt::format("cuDNN's {} (stride {}x{}, padding {}x{}{}; {})",
+                     kPasses[static_cast<size_t>(c.pass)], c.rows.stride, c.cols.stride,
+                     c.rows.padding, c.cols.padding, tf32 ? ", TF32" : "", join(views));
+}
+
+bool rehearse(const Plan& plan, const Call& piece, const CallPlanner& fast,
+              const CallPlanner& plain) {
+  const auto twice = [&] {
+    Results first = results_of(plan, piece, fast, plain);
+    if (!std::ranges::equal(first, results_of(plan, piece, fast, plain), have_same_bits)) {
+      fail("two runs gave different bits");
+    }
+    return first;
+  };
+  // That of true fp32 is too tight for TF32 to pass.
+  const float tolerance = piece.inputs[0].type == DType::bf16 ? 0.02F : plan.tf32 ? 5e-3F : 1e-4F;
+  return plan.libraries.verdicts.agree(
+      name_of_piece(piece, plan.tf32), twice, [&] { return results_of(plan, piece, plain, plain); },
+      tolerance);
+}
+
+}  // namespace weft::kernels::cuda::cudnn

@@ -1,0 +1,73 @@
+// The kernel cases that are offered to cuDNN.
+#pragma once
+
+#include "kernels/cuda/cudnn/offers.h"
+#include "tests/kernels/builder.h"
+
+namespace weft::test {
+
+// Adds the three passes of a convolution, with the types that training gives them.
+inline void add_convolution(Cases& cases, DType type, const kernels::Extents& x,
+                            const kernels::Extents& y, kernels::Sweep rows, kernels::Sweep cols) {
+  using kernels::Convolution;
+  using enum Convolution::Pass;
+  const kernels::Extents w{rows.size, cols.size, x[3], y[3]};
+  const std::string name = fmt::format("{} {} ", name_of(type), label(x));
+  Builder(cases, name + "forward", Convolution{forward, rows, cols, true})
+      .in(type, x)
+      .in(type, w)
+      .in(type, {y[3]})
+      .out(type, y);
+  Builder(cases, name + "input", Convolution{input_gradient, rows, cols})
+      .in(type, y)
+      .in(type, w)
+      .out(type, x);
+  Builder(cases, name + "filter", Convolution{filter_gradient, rows, cols})
+      .in(type, x)
+      .in(type, y)
+      .out(DType::f32, w);
+}
+
+// Adds both passes of attention, with the heads interleaved as a projection leaves them.
+inline void add_attention(Cases& cases, const kernels::Extents& q, int64_t keys, bool causal,
+                          int64_t first_query = 0) {
+  using enum DType;
+  const kernels::Extents k{q[0], q[1], keys, q[3]}, rows{q[0], q[1], q[2]};
+  const Placing p{{0, 2, 1, 3}, 8, 8};
+  Builder(cases, "attention " + label(q), kernels::Attention{false, 0.3F, causal, first_query})
+      .in(bf16, q, p, {})
+      .in(bf16, k, p, {})
+      .in(bf16, k)
+      .out(bf16, q, p)
+      .out(f32, rows);
+  Builder(cases, "gradient " + label(q), kernels::Attention{true, 0.3F, causal, first_query})
+      .in(bf16, q, p, {})
+      .in(bf16, k, p, {})
+      .in(bf16, k)
+      .in(bf16, q)
+      .in(f32, rows)
+      .in(bf16, q, p, {})
+      .out(bf16, q, p)
+      .out(bf16, k)
+      .out(bf16, k, p);
+}
+
+// Of the family "convolution" or "attention": those of the shared table, and some more.
+inline Cases cudnn_cases(const std::string& family) {
+  Cases cases = kernel_cases(family);
+  std::erase_if(cases, [](const KernelCase& c) { return !kernels::cuda::cudnn::offer_of(c.call); });
+  if (family == "attention") {
+    add_attention(cases, {2, 3, 40, 24}, 50, false);
+    add_attention(cases, {1, 2, 30, 64}, 140, true, 17);
+    return cases;
+  }
+  for (const DType type : {DType::f32, DType::bf16}) {
+    add_convolution(cases, type, {2, 11, 8, 3}, {2, 6, 3, 17}, {3, 2, 1}, {2, 3, 0});
+    // A rank's rows of a split image, with a halo on one side and padding on the other.
+    add_convolution(cases, type, {3, 7, 9, 16}, {3, 6, 9, 8}, {3, 1, 1}, {3, 1, 1});
+    add_convolution(cases, type, {1, 7, 9, 1}, {1, 6, 9, 2}, {3, 1, 0}, {3, 1, 1});
+  }
+  return cases;
+}
+
+}  // namespace weft::test
