@@ -108,15 +108,16 @@ Cublas::Cublas() {
 }
 
 bool Cublas::try_plan(Plan& plan, const Product& product, const View& workspace) const {
-  // Some of the kernels that the heuristic offers for a less aligned bias fault on it.
-  if (product.bias && reinterpret_cast<uint64_t>(plan.address(*product.bias)) % 16 != 0) {
-    return false;
-  }
   const auto matmul =
       std::make_shared<Matmul>(Matmul{{plan, product.b},
                                       {plan, product.a},
                                       {plan, product.addend.value_or(product.output)},
                                       {plan, product.output}});
+  if (product.bias) {  // Kernels read the bias in vectors as wide as those that they write.
+    const uint64_t starts =
+        reinterpret_cast<uint64_t>(plan.address(*product.bias)) | matmul->output.alignment;
+    matmul->output.alignment = static_cast<uint32_t>(starts & -starts);
+  }
   describe(*matmul, plan, product);
   const size_t bytes = workspace.elements() * size_of(workspace.type);
   if (!choose_algorithm(*matmul, handle_.get(), bytes)) return false;

@@ -18,7 +18,8 @@ template <class Arguments>
 cudaError_t cudaLaunchKernel(void (*kernel)(Arguments), dim3 grid, dim3 block, void** arguments,
                              size_t shared_bytes, cudaStream_t stream) {
   const auto call = [](const void* function, const void* argument) {
-    reinterpret_cast<void (*)(Arguments)>(function)(*static_cast<const Arguments*>(argument));
+    const auto body = reinterpret_cast<void (*)(Arguments)>(const_cast<void*>(function));
+    body(*static_cast<const Arguments*>(argument));
   };
   return weft::emulator::launch({call, reinterpret_cast<const void*>(kernel), sizeof(Arguments)},
                                 grid, block, arguments, shared_bytes, stream);

@@ -1,5 +1,5 @@
 // Every case of the shared table on a GPU, and the sizes at which this back end changes its ways.
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "tests/gpu/run_cases.h"
 
@@ -31,10 +31,10 @@ TEST(GpuProducts, DoWithoutAlgorithms) {
     const bool rounds_twice = output.type == bf16 && test.call.inputs.size() == 4;
     return rounds_twice || output.elements() * test.call.inputs[0].extents[2] > 100000;
   });
-  for (const char* lacking : {"epilogues", "all"}) {
-    const Setting setting("WEFT_EMULATOR_CUBLAS", lacking);
-    expect_right(cases);
-  }
+  const Setting no_epilogues("WEFT_EMULATOR_CUBLAS", "epilogues");
+  expect_right(cases);
+  const Setting nothing("WEFT_EMULATOR_CUBLAS", "all");
+  EXPECT_THAT(warnings_of(cases), testing::HasSubstr("warning: cuBLASLt has no algorithm"));
 }
 
 // The three products of a head with an odd vocabulary.

@@ -34,6 +34,9 @@ class Reference : public Runs {
   }
 
   void expect_gpt_strategies(const std::string& launcher) {
+    const char* everything =
+        "--mesh data:2,model:2 --micro-batches 4 --recompute --layout "
+        "batch:data,embed:data,heads:model,ff:model,vocab:model,position:model";
     for (const char* options : {
              "--mesh data:4 --layout batch:data",
              "--mesh data:2 --layout batch:data,optimizer/embed:data",
@@ -41,9 +44,7 @@ class Reference : public Runs {
              "--mesh model:2 --layout heads:model,ff:model,vocab:model",
              "--mesh model:3 --layout heads:model,ff:model,vocab:model,position:model",
              "--mesh context:3 --layout position:context",
-             "--mesh data:2,model:2 --layout "
-             "batch:data,embed:data,heads:model,ff:model,vocab:model,position:model "
-             "--micro-batches 4 --recompute",
+             everything,
              "--mesh x:2,y:2 --layout embed:x,key_position:y,vocab:y,batch:x",
          }) {
       expect_match("gpt", launcher, options);
