@@ -9,11 +9,15 @@ namespace weft {
 namespace {
 
 std::string describe_models(const std::vector<Model>& models) {
-  std::string text = "\nModels, and the defaults of their keys for --set:\n";
+  std::string text = "\nModels, their keys for --set, and their own defaults:\n";
   for (const Model& model : models) {
     Names keys;
     for (const auto& [key, value] : model.sizes) keys.push_back(fmt::format("{}={}", key, value));
     text += fmt::format("  {:<12} {}\n{:15}{}\n", model.name, model.summary, "", join(keys, " "));
+    Names options;
+    for (const auto& [name, value] : model.options)
+      options.push_back(fmt::format("--{} {}", name, value));
+    if (!options.empty()) text += fmt::format("{:15}{}\n", "", join(options, " "));
   }
   return text;
 }
@@ -64,6 +68,7 @@ void refuse_extras(const CLI::App& app) {
   }
   for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
   if (known.empty()) refuse("{} does not expect '{}'; see --help", app.get_name(), extras[0]);
+  known.emplace_back("--help");
   refuse("there is no command '{}'. {}", extras[0], suggest(extras[0], known));
 }
 
@@ -83,13 +88,19 @@ Invocation collect(const CLI::App& app, const Command& command, const std::vecto
   for (const OptionSpec& spec : option_specs()) {
     const std::string name = fmt::format("--{}", spec.name);
     if (const Names values = given(name); !values.empty() && !invocation.has(name)) {
+      if (values.back().starts_with("--"))
+        refuse("{} needs a value, but {} follows it", name, values.back());
       invocation.options.values[std::string(spec.name)] =
           spec.placeholder.empty() ? "true" : values.back();
     }
   }
   for (const std::string& assignment : given("--set")) invocation.options.set_size(assignment);
-  if (const Names files = given("--config"); !files.empty())
-    invocation.options.fill_from(read_options(files.back()));
+  if (const Names files = given("--config"); !files.empty()) {
+    const Options file = read_options(files.back());
+    // Unlike a model's default, the file's rate holds for any optimizer.
+    if (file.has("lr")) invocation.options.values.emplace("lr", file.get("lr"));
+    invocation.options.fill_from(file);
+  }
   return invocation;
 }
 
@@ -125,7 +136,9 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv,
   } catch (const CLI::Success& success) {
     return speaks ? app.exit(success) : 0;
   } catch (const CLI::ParseError& error) {
-    refuse("{}; see --help", error.what());
+    const std::string_view what = error.what();
+    if (what.ends_with(" missing")) refuse("{} needs a value", what.substr(0, what.find(':')));
+    refuse("{}; see --help", what);
   }
   const CLI::App* chosen = &app;
   for (refuse_extras(app); !chosen->get_subcommands().empty(); refuse_extras(*chosen)) {

@@ -75,9 +75,15 @@ Json to_json(const Account& account, const Job& job, const std::vector<Choice>& 
 int run(Cluster& cluster, const Invocation& invocation) {
   Job job = Job::for_training(*invocation.models, invocation.options);
   const Settings& settings = job.settings();
-  if (std::error_code ignored;
-      !job.reads_text() && std::filesystem::exists(settings.data, ignored)) {
-    job.take_sizes_from(open_dataset(job.data_request())->info());
+  const bool prints_stage = invocation.has("--graph") || invocation.has("--program");
+  if (prints_stage && invocation.has("--json")) refuse("--graph and --program have no --json form");
+  if (std::error_code ignored; !job.reads_text() && !settings.data.empty()) {
+    if (std::filesystem::exists(settings.data, ignored)) {
+      job.take_sizes_from(open_dataset(job.data_request())->info());
+    } else if (cluster.rank() == 0) {
+      fmt::print(stderr, "note: {} is not here, so its images are taken to be like MNIST's\n",
+                 settings.data);
+    }
   }
   Hardware hardware = hardware_for(settings);
   if (settings.mesh && settings.mesh->size() != hardware.devices()) {
@@ -89,7 +95,7 @@ int run(Cluster& cluster, const Invocation& invocation) {
     choices = search_layouts(job, hardware);
     choices.front().apply_to(job);
   }
-  if (invocation.has("--graph") || invocation.has("--program")) {
+  if (prints_stage) {
     const auto rank = static_cast<int>(
         parse_count(invocation.get("--program", "0"), "--program", 0, hardware.devices() - 1));
     const Target target = job.target(hardware.devices(), rank, hardware.backend);

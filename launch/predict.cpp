@@ -50,8 +50,11 @@ int run(Cluster& cluster, const Invocation& invocation) {
     std::string images;
     cluster.together([&] {
       for (int64_t i = 0; i < count && cluster.rank() == 0; ++i) {
-        images += bytes_of(
-            load_picture(files[first + i], shape, training.dark_background, training.figure_share));
+        const std::vector<float> pixels =
+            load_picture(files[first + i], shape, training.dark_background, training.figure_share);
+        if (std::ranges::max(pixels) == 0)
+          fmt::print(stderr, "note: {} is blank\n", files[first + i]);
+        images += bytes_of(pixels);
       }
     });
     images = cluster.broadcast(std::move(images));

@@ -7,6 +7,7 @@
 #include "launch/startup.h"
 #include "runtime/train/checkpoint/run_lock.h"
 #include "runtime/train/trainer.h"
+#include "runtime/train/weights.h"
 
 namespace weft {
 namespace {
@@ -29,7 +30,9 @@ int run(Cluster& cluster, const Invocation& invocation) {
     job.set("out", cluster.broadcast(new_run_folder(job.model().name)));
   const std::unique_ptr<Device> device = open_and_show(cluster, job.settings(), stdout);
 
-  DataSource data(cluster, job.data_request());
+  DataRequest request = job.data_request();
+  if (!job.reads_text()) request.former_class_names = former_class_names(job.settings());
+  DataSource data(cluster, request);
   const DataInfo& info = data.info();
   job.take_sizes_from(info);
   if (cluster.rank() == 0) {

@@ -24,6 +24,21 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+// Less is nearer. A word that is cut short or runs on is a likelier slip than three wrong letters.
+std::pair<size_t, size_t> remoteness(std::string_view word, std::string_view known) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kSynonyms = {
+      {{"gpu", "cuda"},
+       {"fp16", "bf16"},
+       {"half", "bf16"},
+       {"--learning-rate", "--lr"},
+       {"learning_rate", "lr"}}};
+  if (std::ranges::count(kSynonyms, std::pair(word, known)) > 0) return {0, 0};
+  const size_t distance = edit_distance(word, known);
+  const bool begins_alike = std::min(word.size(), known.size()) >= 4 &&
+                            (word.starts_with(known) || known.starts_with(word));
+  return {begins_alike ? std::min<size_t>(distance, 2) : distance, distance};
+}
+
 }  // namespace
 
 std::string join(const std::vector<std::string>& words, std::string_view separator) {
@@ -35,10 +50,10 @@ std::string join(const std::vector<std::string>& words, std::string_view separat
 std::string suggest(std::string_view word, const std::vector<std::string>& known) {
   if (known.empty()) return "There are none to choose from.";
   word = word.substr(0, 100);
-  const std::string& nearest = *std::min_element(
-      known.begin(), known.end(), [&](const std::string& a, const std::string& b) {
-        return edit_distance(word, a) < edit_distance(word, b);
-      });
+  const std::string& nearest = *std::min_element(known.begin(), known.end(),
+                                                 [&](const std::string& a, const std::string& b) {
+                                                   return remoteness(word, a) < remoteness(word, b);
+                                                 });
   constexpr size_t kMostListed = 20;
   std::string question = fmt::format("Did you mean '{}'?", nearest);
   if (known.size() == 1 || known.size() > kMostListed) return question;

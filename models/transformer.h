@@ -24,6 +24,7 @@ struct Transformer {
     if (layers > kMostLayers) refuse("layers is {}, and the limit is {}", layers, kMostLayers);
     if (embed.size % heads.size != 0)
       refuse("embed ({}) must be a multiple of heads ({})", embed.size, heads.size);
+    if (dropout >= 1) refuse("dropout is {}, and must be less than 1", dropout);
     if (context > positions)
       refuse("context is {}, but the model has only {} positions", context, positions);
   }

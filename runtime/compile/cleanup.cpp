@@ -23,12 +23,12 @@ std::vector<Usage> Draft::usage() {
   return all;
 }
 
-void drop_dead_calls(Draft& draft) {
+void drop_dead_calls(Draft& draft, bool empty_too) {
   std::vector<bool> read(draft.buffers.size());
   for (auto item = draft.items.rbegin(); item != draft.items.rend(); ++item) {
     if (const kernels::Call* call = item->call()) {
       item->dropped = std::ranges::none_of(call->outputs, [&](const View& view) {
-        return view.elements() > 0 && (read[view.buffer] || !draft.in_arena(view));
+        return (!empty_too || view.elements() > 0) && (read[view.buffer] || !draft.in_arena(view));
       });
     }
     if (item->dropped) continue;

@@ -10,10 +10,13 @@ Compiled compile(const Graph& graph, const Target& target, const StateLayout& st
   Compiled compiled;
   Draft draft = partition(graph, target, state, compiled);
   const bool overlaps = target.optimize && target.backend == kernels::Backend::cuda;
-  drop_dead_calls(draft);
   if (target.optimize) {
+    drop_dead_calls(draft, false);
     fuse_epilogues(draft);
     fuse_maps(draft);
+  }
+  drop_dead_calls(draft, true);
+  if (target.optimize) {
     batch_sums(draft);
     write_state_in_place(draft);
     bucket_gradients(draft);

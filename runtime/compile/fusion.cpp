@@ -168,7 +168,8 @@ void fuse_epilogues(Draft& draft) {
     const bool adds = call.inputs.size() == 2 && kernels::is_plain_sum(map->expr) &&
                       call.inputs[0].buffer != call.inputs[1].buffer;
     const bool relu = map->expr == Expr{{{Fn::input}, {Fn::relu}}, {1}};
-    if ((!adds && !relu) || !call.outputs[0].is_dense()) continue;
+    if ((!adds && !relu) || !call.outputs[0].is_dense() || call.outputs[0].elements() == 0)
+      continue;
     // The later product comes first: its inputs are the ones that are still in memory anyway.
     for (size_t slot = call.inputs.size(); slot-- > 0;) {
       const View& read = call.inputs[slot];

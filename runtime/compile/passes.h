@@ -11,7 +11,9 @@ namespace weft {
 Draft partition(const Graph& graph, const Target& target, const StateLayout& state,
                 Compiled& compiled);
 
-void drop_dead_calls(Draft& draft);
+// Calls with empty results stay unless `empty_too`. Until fusion is over they must count as
+// readers, or a rank with an empty block would fuse, and so round, a replicated value differently.
+void drop_dead_calls(Draft& draft, bool empty_too);
 // Biases, residuals and ReLUs go into the product before them.
 void fuse_epilogues(Draft& draft);
 // An element-wise result that one element-wise kernel or reduction reads is never stored.

@@ -100,7 +100,10 @@ class Mover {
   // Copies between `whole` and blocks[parts, padded...], which cut it along `dim`.
   void copy_blocks(const View& whole, int dim, const View& blocks, bool packs) {
     const int64_t size = blocks.extents[dim + 1];
-    if (whole.elements() == 0) return;
+    if (whole.elements() == 0) {  // It still counts as read; see drop_dead_calls.
+      if (packs) out_.copy(whole, {blocks.buffer, blocks.type, 0, whole.extents, whole.strides});
+      return;
+    }
     const int64_t full = whole.extents[dim] / size;
     const auto copy = [&](int64_t first, int64_t count, int64_t length) {
       View part = narrow(whole, dim, {first * size, first * size + length});

@@ -31,6 +31,9 @@ struct DataRequest {
   std::string tokenizer;    // A tokenizer.json, or empty.
   // Of a trained model. Class folders then get these numbers, even where some are missing.
   std::vector<std::string> class_names;
+  // Of the model that training goes on from. The same, but data with other classes is numbered
+  // anew.
+  std::vector<std::string> former_class_names;
   // The fingerprint of the data that a model was trained on, or zero. Without `needs_train`, other
   // images that come without a split are all test examples, while these keep their hold-out.
   uint64_t trained_on = 0;

@@ -7,6 +7,9 @@
 namespace weft {
 namespace {
 
+// Compiling takes about 2 kB and 20 microseconds for each.
+constexpr int64_t kMostOps = 1'000'000;
+
 std::unique_ptr<Graph> new_graph(const Job& job, const Target& target, bool training) {
   const Settings& settings = job.settings();
   return std::make_unique<Graph>(GraphOptions{training, settings.recompute, settings.compute_type(),
@@ -57,6 +60,10 @@ void for_each_micro_batch(const Job& job, Graph& graph,
   for (int64_t m = 0; m < parts; ++m) {
     graph.part = {{"batch", batch}, m * batch / parts};
     use(Forward(job, graph, (m + 1) * batch / parts - graph.part.first), m == parts - 1);
+    if (const int64_t ops = std::ssize(graph.nodes()) * parts; m == 0 && ops > kMostOps) {
+      refuse("a step would have {} ops, and the limit is {}. Use fewer --micro-batches or layers",
+             format_count(ops), format_count(kMostOps));
+    }
   }
 }
 
@@ -66,7 +73,7 @@ Tensor plus(Tensor total, Tensor more) { return total ? total + more : more; }
 
 std::unique_ptr<Graph> training_graph(const Job& job, const Target& target) {
   auto graph = new_graph(job, target, true);
-  Update update(*graph);
+  Update update(*graph, target.rules);
   Tensor total;
   for_each_micro_batch(job, *graph, [&](const Forward& forward, bool last) {
     const Tensor scale = input(forward.scope, kLossScale, {});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "layouts/text.h"
+#include "runtime/train/checkpoint/checkpoint.h"
 #include "runtime/train/hugging_face.h"
 
 namespace weft {
@@ -34,6 +35,11 @@ Options described_by(const std::vector<Model>& models, const fs::path& path, con
   if (run) {
     const Options saved = read_options(*run / kSettingsName);
     if (wanted == nullptr || wanted->name == saved.get("model")) options.sizes = saved.sizes;
+    // Another context leaves the table of positions as it was trained.
+    const auto positions = options.sizes.find("positions");
+    if (given.sizes.contains("context") && positions != options.sizes.end() &&
+        positions->second == 0)
+      positions->second = options.sizes["context"];
     options.values["model"] = saved.get("model");
     for (const std::string& name : kept) {
       if (saved.has(name)) options.values[name] = saved.get(name);
@@ -64,6 +70,11 @@ Target target_of(const Settings& settings, int ranks, int rank, kernels::Backend
         "start {} ranks",
         to_string(mesh), mesh.size(), ranks, ranks, mesh.size());
   }
+  if (!settings.layout.empty() && settings.layout.find(':') == std::string::npos &&
+      settings.layout != "auto" && settings.layout != "none") {
+    refuse("the layout '{}' is neither auto, nor none, nor rules of the form DIMENSION:AXIS",
+           settings.layout);
+  }
   const bool has_rules = !settings.layout.empty() && settings.layout != "auto";
   return {has_rules ? Rules::parse(settings.layout, mesh) : Rules::everywhere("batch", mesh), rank,
           backend, settings.precision == Precision::tf32};
@@ -73,7 +84,9 @@ Job Job::for_training(const std::vector<Model>& models, Options given) {
   const fs::path out = given.get("out");
   const bool resumes = given.get("resume") == "true";
   if (resumes && out.empty()) refuse("--resume needs --out, the folder of the run");
-  if (resumes && present(out / kSettingsName)) {
+  // Without a checkpoint the run starts afresh, unless the options given are too few for that.
+  if (resumes && present(out / kSettingsName) &&
+      (!list_checkpoints(out).empty() || !given.has("data"))) {
     Options saved = read_options(out / kSettingsName);
     for (const char* name : {"mesh", "layout", "cluster", "device", "threads", "micro-batches",
                              "recompute", "profile"}) {

@@ -15,6 +15,11 @@ void require_same_run(const Checkpoint& checkpoint, const Job& job, const DataIn
     differences.push_back(
         fmt::format("--{} was {} and is now {}", name, before.get(name), now.get(name)));
   }
+  const auto has_momentum = [](const Options& options) {
+    return options.get("optimizer") == "sgd" && make_settings(options).optimizer.momentum != 0;
+  };
+  if (differences.empty() && has_momentum(now) && !has_momentum(before))
+    differences.push_back(fmt::format("--momentum was 0 and is now {}", now.get("momentum")));
   for (const auto& [key, value] : now.sizes) {
     const auto old = before.sizes.find(key);
     if (old == before.sizes.end() || old->second == value) continue;

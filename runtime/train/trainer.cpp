@@ -195,8 +195,11 @@ class Trainer {
     if (stepper_.profile()) stepper_.profile()->write_trace(folder_ / "trace.json");
     cluster_.together([&] {
       if (cluster_.rank() != 0) return;
-      write_summary(folder_, summary);
-      write_report(report_of(job_, summary, *data_.dataset(), devices), folder_ / "report.html");
+      // Resuming a finished run measures nothing. The summary comes last, as it marks the end.
+      if (summary.performance.step_seconds_median > 0 || !has_summary(folder_, step_)) {
+        write_report(report_of(job_, summary, *data_.dataset(), devices), folder_ / "report.html");
+        write_summary(folder_, summary);
+      }
       if (settings_.target_accuracy) {
         say(seconds_to_target_
                 ? fmt::format("reached the target accuracy in {:.1f} s", *seconds_to_target_)

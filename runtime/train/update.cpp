@@ -127,21 +127,37 @@ void Update::add_gradients(Tensor loss, bool last) {
     reads.push_back(read);
     variables.push_back(v);
   }
+  std::map<int, Tensor> arrivals;
   backpropagate(loss, reads, [&](int i, Tensor gradient) {
-    Tensor& total = sums_[variables[i]];
-    total = total ? total + gradient : gradient;
-    if (last) deliver_gradient(variables[i]);
+    const int variable = variables[i];
+    if (const auto earlier = sums_.extract(variable)) gradient = earlier.mapped() + gradient;
+    if (last || is_split_like_batch(variable)) {
+      arrivals[variable] = deliver_gradient(variable, gradient);
+    } else {
+      sums_[variable] = gradient;
+    }
   });
-  for (const auto& entry : sums_) {
-    if (last && !delivered_.contains(entry.first)) deliver_gradient(entry.first);
+  for (const auto& [variable, gradient] : sums_) {
+    if (last) arrivals[variable] = deliver_gradient(variable, gradient);
+  }
+  graph_.phase = Phase::update;
+  for (const auto& [variable, gradient] : arrivals) {
+    Tensor& total = delivered_[variable];
+    total = total ? total + gradient : gradient;
   }
   graph_.phase = Phase::forward;
   ++graph_.pass;
 }
 
-void Update::deliver_gradient(int variable) {
+bool Update::is_split_like_batch(int variable) const {
   const Variable& stored = graph_.stored()[variable].variable;
-  delivered_[variable] = deliver(scope_of(graph_, stored), stored.name + ".grad", sums_[variable]);
+  return (rules_.apply(stored.shape, stored.scope).used_axes() &
+          rules_.apply({graph_.part.whole}, stored.scope).used_axes()) != 0;
+}
+
+Tensor Update::deliver_gradient(int variable, Tensor gradient) const {
+  const Variable& stored = graph_.stored()[variable].variable;
+  return deliver(scope_of(graph_, stored), stored.name + ".grad", gradient);
 }
 
 Tensor Update::apply(Tensor learning_rate, const Optimizer& optimizer) {

@@ -134,22 +134,33 @@ Provenance provenance_of(const RunState& state) {
 Provenance with_weights(Cluster& cluster, const Job& job,
                         const std::function<void(const Read&)>& use) {
   const std::string& path = job.settings().init;
+  const auto note = [&](const Names& unused) {
+    if (unused.empty() || cluster.rank() != 0) return;
+    fmt::print(stderr, "note: the model does not use {} of the tensors in {}, such as '{}'\n",
+               unused.size(), path, printable(unused[0], 100));
+  };
   if (run_folder_of(path)) {
+    std::set<std::string> used;
     const auto checkpoint = use_newest_checkpoint(cluster, path, [&](const Checkpoint& saved) {
       use([&](const Variable& variable, const Box& box) {
+        used.insert(variable.name);
         return read_saved(saved, variable, box);
       });
     });
     if (!checkpoint) refuse("the run {} has no checkpoint yet", path);
+    Names unused;
+    for (const SavedTensor& tensor : checkpoint->tensors()) {
+      if (!used.contains(tensor.name) &&
+          !tensor.name.starts_with(kOptimizerScope + std::string(".")))
+        unused.push_back(tensor.name);
+    }
+    note(unused);
     return provenance_of(checkpoint->state());
   }
   cluster.together([&] {
     FileWeights weights(job);
     use([&](const Variable& variable, const Box& box) { return weights.read(variable, box); });
-    if (const Names unused = weights.unused(); !unused.empty() && cluster.rank() == 0) {
-      fmt::print(stderr, "note: the model does not use {} of the tensors in {}, such as '{}'\n",
-                 unused.size(), path, printable(unused[0], 100));
-    }
+    note(weights.unused());
   });
   return {};
 }
@@ -177,6 +188,21 @@ std::map<std::string, std::string> Provenance::to_notes() const {
   for (size_t i = 0; i < class_names.size(); ++i)
     notes[fmt::format("class {}", i)] = class_names[i];
   return notes;
+}
+
+Names former_class_names(const Settings& settings) {
+  for (const std::string& run : {settings.resume ? settings.out : "", settings.init}) {
+    if (run.empty() || !run_folder_of(run)) continue;
+    std::vector<fs::path> folders = list_checkpoints(run);
+    folders.emplace_back(run);
+    for (const fs::path& folder : folders) {
+      try {
+        return provenance_of(Checkpoint(folder).state()).class_names;
+      } catch (const Error&) {  // Loading the weights will say what is wrong with it.
+      }
+    }
+  }
+  return {};
 }
 
 Provenance load_weights(Cluster& cluster, const Job& job, Engine& engine) {

@@ -19,6 +19,9 @@ struct Provenance {
   std::map<std::string, std::string> to_notes() const;
 };
 
+// The names of the classes in the checkpoint that training will resume or start from, if any.
+Names former_class_names(const Settings& settings);
+
 // Loads the job's `init`, and says on stderr if it has tensors that the model lacks. Collective.
 Provenance load_weights(Cluster& cluster, const Job& job, Engine& engine);
 

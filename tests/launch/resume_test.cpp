@@ -51,6 +51,21 @@ TEST(Resume, InTheMiddleOfAnEpochKeepsEveryBit) {
   expect_same_bits(run, "--steps 10");
 }
 
+TEST(Resume, LeavesAFinishedRunItsMeasurements) {
+  const SmallRun run;
+  succeed(run, "--steps 3");
+  const std::string summary = read_file(run.out() / "summary.json");
+  succeed(run, "--resume");
+  EXPECT_EQ(read_file(run.out() / "summary.json"), summary);
+}
+
+TEST(Resume, WithoutACheckpointForgetsTheOldSettings) {
+  const SmallRun run;
+  ASSERT_EQ(run.train("--steps 5 --weight-decay 1e30").status, 1);
+  succeed(run, "--steps 5 --resume");
+  expect_same_bits(run, "--steps 5");
+}
+
 TEST(Resume, OnOtherMeshesKeepsTheLosses) {
   const SmallRun run;
   const std::string resume = "--resume --device cpu ";

@@ -42,6 +42,13 @@ TEST_F(Commands, RefuseBadOptionsOnceOnAnyNumberOfRanks) {
   expect_refusal(lenet + "--batch 1.5", {"--batch is '1.5'"});
   expect_refusal(lenet + "--set hiden=4", {"mean 'hidden'"});
   expect_refusal(lenet + "--target-accuracy 99", {"from 0 to 1"});
+  expect_refusal(lenet + "--batch-size 4", {"mean '--batch'"});
+  expect_refusal(lenet + "--precision fp16", {"mean 'bf16'"});
+  expect_refusal(lenet + "--layout atuo", {"'atuo' is neither auto"});
+  expect_refusal(lenet + "--steps", {"--steps needs a value"});
+  expect_refusal(lenet + "--out --resume", {"--out needs a value"});
+  expect_refusal(weft() + "plan --model gpt2-xl --batch 512 --micro-batches 512 --cluster h100:1",
+                 {"fewer --micro-batches"});
   expect_refusal(weft() + "trian", {"mean 'train'"});
   EXPECT_FALSE(std::filesystem::exists(scratch / "none"));
 }

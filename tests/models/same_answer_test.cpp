@@ -89,6 +89,12 @@ TEST_F(SameAnswer, ToTheBitWhenRepeatedAndAcrossReplicas) {
   expect_same(train(command), first, 0);
 }
 
+TEST_F(SameAnswer, AcrossReplicasOfWhichOneHasNoHeads) {
+  expect_like_one_rank(weft() + "train --model bert-mini --batch 4 --steps 4" + text +
+                           "--set embed=12 --set heads=4 --set context=11 --set dropout=0.1",
+                       {"--mesh data:2,model:3 --layout position:data,heads:model"});
+}
+
 TEST_F(SameAnswer, WithinTwoPercentInBf16) {
   const std::string command =
       weft() + "train --model gpt-mini --batch 8 --steps 200 --device cpu --threads 1" + text;

@@ -4,6 +4,7 @@
 
 #include "layouts/text.h"
 #include "runtime/data/files.h"
+#include "runtime/data/images/class_names.h"
 #include "runtime/data/images/csv.h"
 #include "runtime/data/images/figure.h"
 #include "runtime/data/images/folder.h"
@@ -63,6 +64,7 @@ class ImageDataset : public Dataset {
     const auto open_train = [&](const ImageSource& source) {
       train_.table = read_table(source, hints);
       if (!train_.table) refuse_unlabelled(source);
+      keep_former_numbers(*train_.table, request.former_class_names);
       hints = {train_.table->shape, train_.table->class_names};
     };
 
@@ -121,12 +123,26 @@ class ImageDataset : public Dataset {
     refuse("{} has pixels but no labels. Add a column named 'label'", source.path.string());
   }
 
+  void keep_former_numbers(ImageTable& table, const std::vector<std::string>& former) {
+    if (former.empty() || table.class_names.empty()) return;
+    for (const std::string& name : table.class_names) {
+      if (std::ranges::count(former, name) > 0) continue;
+      info_.notes.push_back(fmt::format(
+          "The weights were not trained on a class '{}', so all classes are numbered anew.", name));
+      return;
+    }
+    const std::vector<int32_t> numbers = number_classes(table.class_names, former, "").labels;
+    for (int32_t& label : table.labels) label = numbers[label];
+    table.class_names = former;
+  }
+
   void take_in(const ImageTable& table, const DataRequest& request) {
     const bool first = info_.image.rows == 0;
-    const ImageShape wanted = first ? request.image : info_.image;
-    const auto differs = [](int64_t want, int64_t have) { return want != 0 && want != have; };
-    if (differs(wanted.rows, table.shape.rows) || differs(wanted.cols, table.shape.cols) ||
-        differs(wanted.channels, table.shape.channels)) {
+    ImageShape wanted = first ? request.image : info_.image;
+    for (const auto size : {&ImageShape::rows, &ImageShape::cols, &ImageShape::channels}) {
+      if (wanted.*size == 0) wanted.*size = table.shape.*size;
+    }
+    if (wanted != table.shape) {
       refuse("{}: the {}images are {} (rows, columns, channels), but {} {}", request.path,
              first ? "" : "test ", to_string(table.shape),
              first ? "the model takes" : "the training images are", to_string(wanted));
@@ -140,7 +156,7 @@ class ImageDataset : public Dataset {
       if (request.classes != 0 && label >= request.classes) {
         refuse(
             "{}: the label is {}, but the model has {} classes, numbered 0 to {}. This data needs "
-            "--set classes={}",
+            "a new model with --set classes={}",
             table.where(index), label, request.classes, request.classes - 1,
             *std::max_element(table.labels.begin(), table.labels.end()) + 1);
       }

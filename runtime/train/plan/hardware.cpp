@@ -22,9 +22,9 @@ std::vector<Hardware> presets() {
   const auto gpu = [](const char* name, DeviceRates rates, double nvlink, double network) {
     return Hardware{name, kernels::Backend::cuda, 1, 8, rates, {nvlink, 15e-6}, {network, 47e-6}};
   };
-  const DeviceRates a100 = {83e9,   17e12, 115e12, 225e12, 0.3, 0.55,
+  const DeviceRates a100 = {83e9,   17e12, 115e12, 225e12, 0.3, 0.47,
                             1.6e12, 40e6,  3.5e12, 8e12,   2e-6};
-  const DeviceRates h100 = {83e9,   48e12, 290e12, 535e12, 0.3, 0.5,
+  const DeviceRates h100 = {83e9,   48e12, 290e12, 535e12, 0.3, 0.32,
                             2.7e12, 50e6,  5.5e12, 20e12,  2e-6};
   DeviceRates h200 = h100;
   h200.memory_bytes = 147e9;

@@ -54,6 +54,11 @@ void write_summary(const std::filesystem::path& run, const Summary& summary) {
   file.commit();
 }
 
+bool has_summary(const std::filesystem::path& run, int64_t steps) {
+  const auto json = nlohmann::json::parse(std::ifstream(run / "summary.json"), nullptr, false);
+  return json.contains("steps") && json["steps"] == steps;
+}
+
 double seconds_since_process_start() {
   std::string stat;
   std::getline(std::ifstream("/proc/self/stat"), stat);

@@ -35,6 +35,8 @@ struct Summary {
 };
 
 void write_summary(const std::filesystem::path& run, const Summary& summary);
+// Whether the run has a summary of just that many steps.
+bool has_summary(const std::filesystem::path& run, int64_t steps);
 
 double seconds_since_process_start();
 // For each rank. Collective.

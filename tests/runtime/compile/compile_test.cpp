@@ -182,6 +182,19 @@ TEST(Memory, ShrinksWithRecomputationAndWithMicroBatches) {
   EXPECT_LT(compiled(options).footprint().arena, plain / 3);
 }
 
+TEST(Memory, FullyShardedGradientsStaySplitOverMicroBatches) {
+  Options options = gpt("batch:x,embed:x", 48);
+  options.sizes["embed"] = 512;
+  options.values["mesh"] = "x:16";
+  options.values["batch"] = "64";
+  options.values["micro-batches"] = "4";
+  options.values["recompute"] = "true";
+  const Footprint footprint = compiled(options).footprint();
+  // The rank's sum and the latest part of it, and a few buckets of 32 MB. Whole gradients would
+  // take 16 times the rank's parameters.
+  EXPECT_LT(footprint.arena, 2 * footprint.parameters + 3 * (32 << 20));
+}
+
 TEST(Memory, FirstValuesAreMadeInPlace) {
   const Programs programs = compiled(gpt("batch:x,embed:x"));
   EXPECT_EQ(programs[programs.size() - 1].program.arena_bytes, 0);

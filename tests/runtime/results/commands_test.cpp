@@ -131,6 +131,15 @@ TEST_F(UsersData, ClassNamesReachPredictionsAndTheReportAsText) {
     EXPECT_NEAR(split[i]["probability"], alone[i]["probability"], 1e-5);
   }
 
+  // Going on with fewer classes, and resuming that, keeps the others' numbers.
+  std::filesystem::remove_all(folder / "shapes" / names[0]);
+  for (const char* steps : {"1", "2"}) {
+    output(std::string("weft train --init runs/shapes --data shapes --lr 0 --out fewer --resume ") +
+           "--device cpu --steps " + steps);
+    const std::vector<json> again = json_lines(output("weft predict --from fewer --json ?.png"));
+    for (size_t i = 0; i < alone.size(); ++i) EXPECT_EQ(again.at(i)["class"], alone[i]["class"]);
+  }
+
   write_file(folder / "bad.png", "GIF89a");
   const Outcome refused = shell("weft predict --from runs/shapes 0.png bad.png");
   EXPECT_EQ(refused.status, 2);
