@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <utility>
 
 #include "runtime/compile/passes.h"
 
@@ -35,8 +36,10 @@ void bucket_gradients(Draft& draft) {
     for (auto& entry : open) items.push_back(std::move(entry.second));
     open.clear();
   };
+  int pass = 0;
   for (Item& item : draft.items) {
-    if (item.phase == Phase::update) flush_all();
+    // A rank with empty blocks has no kernels of the update, so the end of a pass must count too.
+    if (std::exchange(pass, item.pass) != item.pass || item.phase == Phase::update) flush_all();
     if (item.deferred_bytes == 0) {
       items.push_back(std::move(item));
       continue;

@@ -1,6 +1,9 @@
 // Reads the programs of real models, for any rank of any mesh, in one process.
 #include <gmock/gmock.h>
 
+#include <random>
+#include <set>
+
 #include "models/builtin.h"
 #include "runtime/train/stepper.h"
 
@@ -147,20 +150,42 @@ TEST(Schedule, WeightsAreCastAndGatheredOneLayerEarly) {
   FAIL() << "the last layer's weights are never gathered";
 }
 
+std::string order_of_collectives(const Options& options, int rank, kernels::Backend backend) {
+  std::string text;
+  for (const Collective& collective : collectives_of(compiled(options, rank, backend))) {
+    text += fmt::format("\n{} {}", name_of(collective.kind), collective.group);
+    for (const Part& part : collective.parts) text += " " + part.tensor;
+  }
+  return text;
+}
+
 TEST(Schedule, IsTheSameOnRanksWithShortOrEmptyBlocks) {
-  Options options = gpt("batch:x,embed:x,heads:y,vocab:y,position:y");
-  options.values["mesh"] = "x:5,y:3";
-  options.values["batch"] = "6";
-  options.sizes.insert({{"embed", 8}, {"heads", 2}, {"vocab", 4}, {"context", 7}});
-  const auto skeleton = [&](int rank) {
-    std::string text;
-    for (const Collective& collective : collectives_of(compiled(options, rank))) {
-      text += fmt::format("{} {}", name_of(collective.kind), collective.group);
-      for (const Part& part : collective.parts) text += " " + part.tensor;
+  const std::vector<std::pair<Options, Names>> models = {
+      {{{{"model", "lenet"}}, {{"filters1", 3}, {"filters2", 5}, {"hidden", 7}}},
+       {"batch", "batch", "rows", "cols", "channels", "filters1", "filters2", "hidden", "classes"}},
+      {{{{"model", "gpt-mini"}},
+        {{"layers", 2}, {"embed", 8}, {"heads", 2}, {"vocab", 4}, {"context", 7}, {"experts", 2}}},
+       {"batch", "batch", "position", "embed", "heads", "ff", "vocab", "experts"}}};
+  std::mt19937 random(1);
+  const auto one_of = [&](const Names& names) { return names[random() % names.size()]; };
+  for (int trial = 0; trial < number_from_environment("WEFT_TEST_TRIALS", 60); ++trial) {
+    auto [options, dims] = models[trial % 2];
+    std::set<std::string> rules;
+    while (rules.size() < 4) rules.insert(one_of(dims) + ":" + one_of({"x", "y"}));
+    Names order(rules.begin(), rules.end());
+    std::shuffle(order.begin(), order.end(), random);
+    options.values.insert({{"mesh", "x:5,y:3"},
+                           {"batch", "6"},
+                           {"layout", join(order, ",")},
+                           {"micro-batches", one_of({"1", "3"})},
+                           {"recompute", one_of({"false", "true"})},
+                           {"precision", one_of({"fp32", "bf16"})}});
+    const auto backend = trial % 4 < 2 ? kernels::Backend::cuda : kernels::Backend::cpu;
+    const std::string first = order_of_collectives(options, 0, backend);
+    for (const int rank : {2, 7, 14}) {
+      ASSERT_EQ(order_of_collectives(options, rank, backend), first) << to_text(options);
     }
-    return text;
-  };
-  for (const int rank : {2, 7, 14}) EXPECT_EQ(skeleton(rank), skeleton(0));
+  }
 }
 
 TEST(Fusion, LeavesAnMlpItsProductsAndOneUpdate) {
