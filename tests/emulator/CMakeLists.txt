@@ -38,3 +38,5 @@ endif()
 target_link_options(weft_cuda_emulated PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
 set_target_properties(weft_cuda_emulated PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                                     ${weft_BINARY_DIR}/tests/lib)
+# AddressSanitizer does not know of the fibers' stacks, and warns as each fiber starts.
+set_property(SOURCE threads.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=address)

@@ -19,6 +19,8 @@ set(kernels ${weft_SOURCE_DIR}/kernels/cuda)
 weft_test(nvrtc SOURCES nvrtc_test.cpp ${kernels}/nvrtc.cpp ${kernels}/source.cpp
                         ${kernels}/status.cpp
                 LIBRARIES weft_cuda_headers CUDA::nvrtc CUDA::cudart)
+# CUDA::nvrtc brings the driver with it, which this machine may lack.
+target_link_options(nvrtc_test PRIVATE LINKER:--as-needed)
 
 if(TARGET weft_cudnn_headers)
   target_sources(gpu_test PRIVATE cudnn_test.cpp)
