@@ -45,7 +45,8 @@ std::vector<float> resize_axis(std::vector<float> in, int64_t outer, int64_t fro
     weights.clear();
     float total = 0;
     for (int64_t j = first; j <= last; ++j)
-      total += weights.emplace_back(1 - std::abs(static_cast<double>(j) - centre) / reach);
+      total += weights.emplace_back(
+          std::max(1 - std::abs(static_cast<double>(j) - centre) / reach, 0.0));
     for (int64_t o = 0; o < outer; ++o) {
       float* target = &out[(o * to + i) * inner];
       for (int64_t j = first; j <= last; ++j) {
