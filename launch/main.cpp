@@ -1,5 +1,7 @@
 #include "launch/main.h"
 
+#include <malloc.h>
+
 #include <cstdio>
 
 #include "launch/command.h"
@@ -57,6 +59,9 @@ int run_on(Cluster& cluster, int argc, char** argv, std::vector<Model> models) {
 
 int run_command(int argc, char** argv, std::vector<Model> models) {
   std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
+  // Compiling frees millions of small vectors. Merging them late, out of cache, takes a tenth
+  // longer.
+  mallopt(M_MXFAST, 0);
   try {
     Cluster cluster;
     try {

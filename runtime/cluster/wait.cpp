@@ -14,7 +14,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kSpins = 50;
+// Tens of microseconds, like one round of a collective. A yield may cost a whole time slice where
+// another program wants the core.
+constexpr int kSpins = 1000;
 constexpr auto kYieldFor = 500us;
 constexpr auto kLongestSleep = 2ms;
 

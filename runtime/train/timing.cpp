@@ -109,6 +109,13 @@ std::string name_bottleneck(const std::vector<RankTime>& ranks, const std::vecto
   }
   // Ranks that take turns on a core also wait for each other, however good the links are.
   const double queued = step * std::ranges::min(ranks, {}, &RankTime::queued).queued;
+  const int crowded = largest(ranks, &RankTime::queued);
+  if (const double own = step * ranks[crowded].queued;
+      own >= std::max({0.2 * step, 0.5 * links, 4 * queued})) {
+    return fmt::format(
+        "Rank {} lags: on {} it waits for a CPU {} of the time, so check what else uses its core.",
+        crowded, host_of(crowded, nodes), percent(own));
+  }
   if (queued >= std::max(0.2 * step, 0.75 * links)) {
     return fmt::format(
         "There are too few CPUs: every rank waits for one {} of the time or more, so use fewer "

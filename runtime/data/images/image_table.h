@@ -89,7 +89,14 @@ void scale_pixels(const Value* from, const StoredShape& stored, float divisor,
   const int64_t planes = stored.channels_first ? stored.shape.channels : 1;
   const int64_t plane = std::ssize(pixels) / planes;
   if (planes == 1) {
-    for (int64_t i = 0; i < plane; ++i) pixels[i] = static_cast<float>(from[i]) / divisor;
+    // Through a copy of a fixed length, which the compiler turns into vectors even at -O2.
+    constexpr int64_t kRun = 16;
+    int64_t i = 0;
+    for (Value run[kRun]; i + kRun <= plane; i += kRun) {
+      std::copy_n(from + i, kRun, run);
+      for (int j = 0; j < kRun; ++j) pixels[i + j] = static_cast<float>(run[j]) / divisor;
+    }
+    for (; i < plane; ++i) pixels[i] = static_cast<float>(from[i]) / divisor;
     return;
   }
   for (int64_t c = 0; c < planes; ++c) {

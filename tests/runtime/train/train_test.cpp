@@ -53,6 +53,7 @@ TEST(Bottleneck, NamesTheCause) {
   EXPECT_THAT(sentence({{2, 8, 0}, {2, 8, 0}, {3, 7, 0}}), StartsWith("The network is slow"));
   const RankTime crowded{.compute = 3, .communication = 7, .queued = 0.6};
   EXPECT_THAT(sentence({crowded, crowded, crowded}), StartsWith("There are too few CPUs"));
+  EXPECT_THAT(sentence({{3, 7, 0}, {3, 7, 0}, crowded}), StartsWith("Rank 2 lags: on b it waits"));
   EXPECT_THAT(sentence({{9, 1, 0}, {9, 1, 0}, {9, 1, 0}}), StartsWith("Compute is the limit"));
   EXPECT_THAT(name_bottleneck({{1e-3, 0, 0, 9e7, 1e12}}, {{"a", {0}}}),
               HasSubstr("batch is too small: a step of 1 ms uses 9%"));
