@@ -64,8 +64,10 @@ class Multiplier {
     const int64_t work = call.outputs[0].elements() * (k_ / kProductsPerElement + 1);
     grid_ = choose_grid(output_, panel_, workers_for(site, work, work));
     depth_ = even_piece(k_, kDepth, kLine);
-    // A block takes a quarter of the cache, and the next one another.
-    const int64_t panels = site.processor.cache_bytes / 4 / size_of(DType::f32) / depth_ / panel_;
+    // A block takes a quarter of the cache, and the next one another. But narrow blocks read a too
+    // often: with 512 kB of cache, it is 2% faster to let them spill.
+    const int64_t bytes = std::max<int64_t>(site.processor.cache_bytes / 4, 384 << 10);
+    const int64_t panels = bytes / size_of(DType::f32) / depth_ / panel_;
     width_ =
         even_piece(divide_up(output_[2], grid_.cols), std::min(panels * panel_, kMaxWidth), panel_);
     a_rows_ = multiples(a_.transposed() ? depth_ + kLine : a_.row_stride, kStrip);
