@@ -46,6 +46,8 @@ struct Tile {
 constexpr int kMaxTileRows = 8;
 constexpr int kMaxTileVectors = 4;
 constexpr int64_t kStepsPerFetch = 2;
+constexpr int64_t kSparseDepth = 64;  // The bits of a word.
+constexpr int kMaxSparseVectors = 12;
 
 // One image of a Pool call. `large` is x or dx, and `small` is y or dy.
 struct PoolImage {
@@ -102,6 +104,12 @@ struct Loops {
   int64_t tile_rows[kMaxTileVectors];
   int64_t tile_vectors;  // The greatest v.
   int64_t best_vectors;  // The v that is fastest on wide matrices.
+
+  // These are null where skipping zeros does not pay. Both take an `a` of [rows, kSparseDepth].
+  // Sets bit k of to[i] if k < depth and a[i][k] is not zero.
+  void (*find_nonzero)(uint64_t* to, const float* a, int64_t rows, int64_t depth);
+  // sparse_tile[v - 1] works on any number of rows, and a dense `b` of v vectors.
+  void (*sparse_tile[kMaxSparseVectors])(const Tile&, const uint64_t* nonzero, int64_t rows);
 
   void (*pool)(const PoolImage&);
   void (*layer_norm)(const NormRows&);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/cpu/sparsity.h"
 #include "layouts/box.h"
 #include "runtime/compile/work.h"
 
@@ -75,9 +76,28 @@ double product_rate(const Call& call, const Hardware& hardware, bool tf32) {
          (flops + 3e-6 * rate);
 }
 
-double seconds_of(const Call& call, const Hardware& hardware, bool tf32, bool all_in_cache) {
+// Whether a call is a ReLU or its gradient, whose results are taken to be half zeros.
+bool rectifies(const Call& call) {
+  if (const auto* gemm = std::get_if<kernels::Gemm>(&call.kernel)) return gemm->relu;
+  const auto* map = std::get_if<kernels::Map>(&call.kernel);
+  if (map == nullptr) return false;
+  const std::vector<kernels::Term>& terms = map->expr.terms;
+  const auto is_zero = [&](int i) { return terms[i].fn == Fn::constant && terms[i].value == 0; };
+  const kernels::Term& result = terms[map->expr.results[0]];
+  if (result.fn != Fn::select) return result.fn == Fn::relu;
+  const kernels::Term& condition = terms[result.args[0]];
+  return condition.fn == Fn::less && is_zero(condition.args[0]) && is_zero(result.args[2]);
+}
+
+// `rectified` has a flag for each buffer.
+double seconds_of(const Call& call, const Hardware& hardware, bool tf32, bool all_in_cache,
+                  const std::vector<bool>& rectified) {
   const DeviceRates& device = hardware.device;
-  const Work work = work_of(call);
+  Work work = work_of(call);
+  if (std::holds_alternative<kernels::Gemm>(call.kernel) && rectified[call.inputs[0].buffer] &&
+      kernels::cpu::may_skip_zeros(call)) {
+    work.flops /= device.sparse_gain;
+  }
   const double memory =
       work.bytes / (all_in_cache ? device.cache_bandwidth : device.memory_bandwidth);
   const double products = work.flops > 0 ? work.flops / product_rate(call, hardware, tf32) : 0;
@@ -139,13 +159,16 @@ Forecast forecast(const Program& program, const Hardware& hardware) {
   for (const Buffer& buffer : program.buffers)
     touched += buffer.region == Region::state ? buffer.bytes : 0;
 
+  std::vector<bool> rectified(program.buffers.size());
   Forecast result;
   double& now = result.seconds;
   std::vector<double> ends = {0};  // When the first 0, 1, 2 ... collectives have ended.
   for (const Instruction& instruction : program.instructions) {
     double seconds = 0;
     if (const auto* call = std::get_if<Call>(&instruction.work)) {
-      seconds = seconds_of(*call, hardware, program.tf32, touched <= hardware.device.cache_bytes);
+      seconds = seconds_of(*call, hardware, program.tf32, touched <= hardware.device.cache_bytes,
+                           rectified);
+      rectified[call->outputs[0].buffer] = rectifies(*call);
       result.compute_seconds += seconds;
       now += seconds + kInterference * std::clamp(ends.back() - now, 0.0, seconds);
     } else if (const auto* collective = std::get_if<Collective>(&instruction.work)) {

@@ -22,6 +22,7 @@ struct DeviceRates {
   double cache_bandwidth = 0;
   double term_rate = 0;  // Additions and the like, in element-wise formulas.
   double launch_seconds = 0;
+  double sparse_gain = 1;  // How much faster a product is whose first operand is half zeros.
 };
 
 struct Link {

@@ -12,21 +12,23 @@ namespace {
 using namespace kernels;
 using enum DType;
 
-// A layer's three products: forward, the input's gradient and the weight's.
-void add_dense(Cases& cases, const std::string& model, int64_t rows, int64_t in, int64_t out) {
+// A layer's three products: forward, the input's gradient and the weight's. `left` fills the first
+// operand of each.
+void add_dense(Cases& cases, const std::string& model, int64_t rows, int64_t in, int64_t out,
+               const Fill& left = {}) {
   const std::string name = fmt::format("{}/gemm/{}/", model, label({rows, in, out}));
   const Placing flipped{{0, 2, 1}};
   Builder(cases, name + "forward", Gemm{.bias = true})
-      .in(f32, {1, rows, in})
+      .in(f32, {1, rows, in}, left)
       .in(f32, {1, in, out})
       .in(f32, {out})
       .out(f32, {1, rows, out});
   Builder(cases, name + "input", Gemm{})
-      .in(f32, {1, rows, out})
+      .in(f32, {1, rows, out}, left)
       .in(f32, {1, out, in}, flipped, {})
       .out(f32, {1, rows, in});
   Builder(cases, name + "weight", Gemm{})
-      .in(f32, {1, in, rows}, flipped, {})
+      .in(f32, {1, in, rows}, flipped, left)
       .in(f32, {1, rows, out})
       .out(f32, {1, in, out});
   Builder(cases, fmt::format("{}/bias_gradient/{}", model, label({rows, in, out})),
@@ -181,6 +183,7 @@ Cases model_cases() {
     add_lenet(cases, 64 / ranks);
     add_dense(cases, "mlp", 256 / ranks, 784, 2048);
     add_dense(cases, "mlp", 256 / ranks, 2048, 2048);
+    add_dense(cases, "mlp-after-relu", 256 / ranks, 2048, 2048, {.zeros = 0.5});
     add_dense(cases, "mlp", 256 / ranks, 2048, 10);
     add_gpt(cases, 16 / ranks);
   }
@@ -217,6 +220,9 @@ void time_case(benchmark::State& state, Cluster* cluster, const KernelCase& test
     for (int64_t i = 0; i < elements; ++i) {
       values[i] =
           i < 1009 ? fill.low + (fill.high - fill.low) * random_uniform(b, i) : values[i - 1009];
+    }
+    for (int64_t i = 0; fill.zeros > 0 && i < elements; ++i) {
+      if (random_uniform(~b, i) < fill.zeros) values[i] = 0;
     }
     const std::vector<int32_t> whole(values.begin(), type == i32 ? values.end() : values.begin());
     device->write_state(program.buffers[b].offset, type == i32 ? std::as_bytes(std::span(whole))

@@ -14,6 +14,7 @@ struct Fill {
   double high = 1;
   bool whole = false;
   std::vector<double> cycle;  // If not empty, these values over and over instead.
+  double zeros = 0;           // The share of elements, at random places, that are zero.
 };
 
 struct KernelCase {

@@ -147,6 +147,7 @@ Loops make_loops() {
   add_elementwise(loops);
   add_moves(loops);
   add_tiles(loops);
+  add_sparse_tiles(loops);
   add_layers(loops);
   return loops;
 }

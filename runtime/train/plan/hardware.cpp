@@ -29,7 +29,7 @@ std::vector<Hardware> presets() {
   DeviceRates h200 = h100;
   h200.memory_bytes = 147e9;
   h200.memory_bandwidth = 3.9e12;
-  const DeviceRates core = {16e9, 90e9, 90e9, 70e9, 0.9, 0.5, 12e9, 16e6, 20e9, 15e9, 1e-6};
+  const DeviceRates core = {16e9, 90e9, 90e9, 70e9, 0.9, 0.5, 12e9, 16e6, 20e9, 15e9, 1e-6, 1.4};
   return {gpu("a100", a100, 235e9, 23e9),
           gpu("h100", h100, 370e9, 47e9),
           gpu("h200", h200, 370e9, 47e9),
@@ -86,7 +86,8 @@ void for_each_rate(proto::Cluster& file, Hardware& hardware, Visit visit) {
       {"cache_bytes", &d.cache_bytes},
       {"cache_bandwidth", &d.cache_bandwidth},
       {"term_rate", &d.term_rate},
-      {"launch_seconds", &d.launch_seconds}};
+      {"launch_seconds", &d.launch_seconds},
+      {"sparse_gain", &d.sparse_gain}};
   for (const auto& rate : rates) visit(*file.mutable_device(), rate.first, *rate.second);
   visit(*file.mutable_inside_node(), "bandwidth", hardware.inside_node.bandwidth);
   visit(*file.mutable_inside_node(), "latency", hardware.inside_node.latency);

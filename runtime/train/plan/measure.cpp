@@ -65,6 +65,13 @@ class Meter {
     rates.tf32_flops = rates.fp32_flops;
     if (gpu) fit(rates.tf32_flops, products, {.rules = Rules(), .tf32 = true});
     fit(rates.bf16_flops, products, {Rules()}, DType::bf16);
+    if (!gpu) {
+      fit(rates.sparse_gain, [&](const Scope& scope) {
+        const Dim k{"k", 1024};
+        both_passes(scope, {{{"m", 256}, k}, {k, {"n", 768}}},
+                    [](const Tensors& x) { return dot(relu(x[0]), x[1], {"k"}); });
+      });
+    }
     const DType usual = gpu ? DType::bf16 : DType::f32;
     fit(
         rates.convolution_share,
