@@ -181,12 +181,9 @@ class Multiplier {
 
 Tasks tasks_of(const Gemm& gemm, const Call& call, const Site& site) {
   const Matrices matrices(gemm, call, site);
-  const Loops& loops = site.processor.loops;
   const Multiplier dense(site.processor, matrices);
-  if (loops.find_nonzero == nullptr || !may_skip_zeros(call)) {
-    return {{matrices.workers(), dense.space(), dense}};
-  }
-  const SparseMultiplier sparse(loops, matrices);
+  if (!may_skip_zeros(call)) return {{matrices.workers(), dense.space(), dense}};
+  const SparseMultiplier sparse(site.processor.loops, matrices);
   return {{matrices.workers(), std::max(dense.space(), sparse.space()),
            [=](const Worker& worker) { sparse.pays() ? sparse(worker) : dense(worker); }}};
 }

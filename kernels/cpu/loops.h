@@ -105,11 +105,13 @@ struct Loops {
   int64_t tile_vectors;  // The greatest v.
   int64_t best_vectors;  // The v that is fastest on wide matrices.
 
-  // These are null where skipping zeros does not pay. Both take an `a` of [rows, kSparseDepth].
+  // These two take an `a` of [rows, kSparseDepth].
   // Sets bit k of to[i] if k < depth and a[i][k] is not zero.
   void (*find_nonzero)(uint64_t* to, const float* a, int64_t rows, int64_t depth);
   // sparse_tile[v - 1] works on any number of rows, and a dense `b` of v vectors.
   void (*sparse_tile[kMaxSparseVectors])(const Tile&, const uint64_t* nonzero, int64_t rows);
+  int64_t sparse_vectors;  // The greatest v.
+  double least_zeros;      // The share of zeros in `a` from which skipping them pays.
 
   void (*pool)(const PoolImage&);
   void (*layer_norm)(const NormRows&);

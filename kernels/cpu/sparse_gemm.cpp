@@ -12,10 +12,8 @@ namespace {
 // A block of the output is read for every few steps, so it must stay in the last-level cache.
 constexpr int64_t kRows = 256, kCols = 2048;
 constexpr int64_t kSamples = 256;
-// The two ways are equally fast when about 30% are zeros.
-constexpr int64_t kLeastZeros = kSamples * 36 / 100;
 
-int64_t widest_panel(const Loops& loops) { return kMaxSparseVectors * loops.lanes; }
+int64_t widest_panel(const Loops& loops) { return loops.sparse_vectors * loops.lanes; }
 
 }  // namespace
 
@@ -44,7 +42,7 @@ bool SparseMultiplier::pays() const {
     return std::count_if(samples_.begin(), samples_.begin() + count,
                          [&](int64_t at) { return m_.a.data[at] == 0; });
   };
-  return zeros(kSamples / 8) > 0 && zeros(kSamples) >= kLeastZeros;
+  return zeros(kSamples / 8) > 0 && zeros(kSamples) >= kSamples * loops_.least_zeros;
 }
 
 void SparseMultiplier::operator()(const Worker& worker) const {

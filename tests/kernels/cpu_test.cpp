@@ -79,11 +79,12 @@ TEST(CpuGemm, SkipsZeros) {
       const Gemm gemm{turn % 3 == 0, turn % 5 < 2, turn % 7 < 3};
       const Extents result{s[0], s[1], s[3]};
       Builder call(cases, fmt::format("{}/{}", label(s), flips), gemm);
-      call.in(f32, {s[0], s[1], s[2]}, {{0, 1 + a, 2 - a}, 3, 1}, {.zeros = 0.5 + turn % 6 * 0.1})
+      call.in(f32, {s[0], s[1], s[2]}, {{0, 1 + a, 2 - a}, 3, 1}, {.zeros = 0.7 + turn % 7 * 0.05})
           .in(f32, {s[0], s[2], s[3]}, {{0, 1 + b, 2 - b}, 5, 2}, {});
       if (gemm.bias) call.in(f32, {s[3]});
       if (gemm.addend) call.in(f32, result);
-      gemm.addend&& a == 0 ? call.out_in_place(gemm.bias ? 3 : 2) : call.out(f32, result);
+      const bool in_place = gemm.addend && a == 0;
+      in_place ? call.out_in_place(gemm.bias ? 3 : 2) : call.out(f32, result);
     }
   }
   check_everywhere(cases, {1, 3});
@@ -99,7 +100,7 @@ TEST(CpuGemm, HandsOnWhatIsNotFiniteEvenTimesZero) {
         .in(f32, {1, 100, 300}, {.cycle = few})
         .out(f32, {1, 40, 300});
     Builder(cases, "in a", Gemm{})
-        .in(f32, {1, 400, 100}, {.cycle = few, .zeros = 0.5})
+        .in(f32, {1, 400, 100}, {.cycle = few, .zeros = 0.7})
         .in(f32, {1, 100, 130})
         .out(f32, {1, 400, 130});
   }

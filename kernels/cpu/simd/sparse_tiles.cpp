@@ -5,6 +5,8 @@
 namespace weft::kernels::cpu::WEFT_ISA {
 namespace {
 
+constexpr int kVectors = kLanes == 16 ? 6 : 12;  // 24 kB of b at most.
+
 void find_nonzero(uint64_t* to, const float* from, int64_t rows, int64_t depth) {
   const uint64_t used = ~uint64_t{0} >> (kSparseDepth - depth);
   for (int64_t row = 0; row < rows; ++row, from += kSparseDepth) {
@@ -65,17 +67,17 @@ void sparse_tile(const Tile& whole, const uint64_t* nonzero, int64_t rows) {
 template <int kWidth>
 void add_from(Loops& loops) {
   loops.sparse_tile[kWidth - 1] = sparse_tile<kWidth>;
-  if constexpr (kWidth < kMaxSparseVectors) add_from<kWidth + 1>(loops);
+  if constexpr (kWidth < kVectors) add_from<kWidth + 1>(loops);
 }
 
 }  // namespace
 
 void add_sparse_tiles(Loops& loops) {
-  // With 16 lanes, b would not fit the cache.
-  if constexpr (kLanes < 16) {
-    loops.find_nonzero = find_nonzero;
-    add_from<1>(loops);
-  }
+  add_from<1>(loops);
+  loops.find_nonzero = find_nonzero;
+  loops.sparse_vectors = kVectors;
+  // The dense tile is as fast at about 52% with AVX-512, and 37% with AVX2.
+  loops.least_zeros = kLanes == 16 ? 0.6 : 0.4;
 }
 
 }  // namespace weft::kernels::cpu::WEFT_ISA
