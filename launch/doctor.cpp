@@ -39,6 +39,9 @@ int run(Cluster& cluster, const Invocation& invocation) {
   const Settings settings = make_settings(invocation.options);
   const bool json = invocation.has("--json"), speaks = cluster.rank() == 0;
   target_of(settings, cluster.size(), cluster.rank(), kernels::Backend::cpu);  // Checks the mesh.
+  cluster.together([&] {
+    if (speaks && invocation.has("--measure")) AtomicFile trial(invocation.get("--measure"));
+  });
   OpenedDevice opened;
   try {
     opened = open_device(cluster, settings.device, settings.threads);

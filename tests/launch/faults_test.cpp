@@ -113,6 +113,12 @@ TEST(Doctor, ChecksEveryRank) {
   }
 }
 
+TEST(Doctor, RefusesAFileThatItCannotWriteBeforeItMeasures) {
+  const Outcome outcome = run(doctor("--device cpu --mesh a:2 --measure /missing/cluster.txtpb"));
+  EXPECT_THAT(only_error(outcome), HasSubstr("cannot write /missing/cluster.txtpb"));
+  EXPECT_EQ(outcome.out, "");
+}
+
 TEST(Doctor, GivesEachRankItsOwnEmulatedGpu) {
   SKIP_WITHOUT_CUDA();
   const Outcome outcome =
