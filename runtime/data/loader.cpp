@@ -2,6 +2,8 @@
 // the batch as filled; each rank counts it as released when it asks for the next one.
 #include "runtime/data/loader.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -61,6 +63,13 @@ int choose_threads(const Dataset& dataset, int64_t rows, int64_t slot_bytes) {
   const int64_t cores = std::clamp<int64_t>(std::thread::hardware_concurrency(), 1, kMaxThreads);
   return static_cast<int>(
       std::clamp<int64_t>(dataset.decodes() ? rows / 4 : slot_bytes / kBytesPerThread, 1, cores));
+}
+
+// The rank that frees a slot wakes the thread, and is about to launch a step. Under this policy the
+// thread keeps its share of the cores, but waits for its turn. A refusal does no harm.
+void stop_preempting() {
+  const sched_param priority{};
+  sched_setscheduler(0, SCHED_BATCH, &priority);
 }
 
 std::chrono::milliseconds delay_for_tests() {
@@ -179,6 +188,7 @@ void Loader::fill(int64_t number, int thread) const {
 }
 
 void Loader::run_thread(int thread) {
+  stop_preempting();
   Progress& progress = progress_of(thread);
   const std::chrono::milliseconds delay = delay_for_tests();
   int64_t number = 0;
