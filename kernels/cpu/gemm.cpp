@@ -13,7 +13,7 @@ class Multiplier {
  public:
   Multiplier(const Processor& processor, Matrices matrices)
       : loops_(processor.loops), m_(std::move(matrices)) {
-    depth_ = even_piece(m_.k, kDepth, kLine);
+    depth_ = even_piece(m_.k, std::min(kMaxDepth, kPanelFloats / m_.panel), kLine);
     // A block takes a quarter of the cache, and the next one another. But narrow blocks read a too
     // often: with 512 kB of cache, it is 2% faster to let them spill.
     const int64_t bytes = std::max<int64_t>(processor.cache_bytes / 4, 384 << 10);
@@ -71,7 +71,8 @@ class Multiplier {
   }
 
  private:
-  static constexpr int64_t kStrip = 48, kDepth = 256, kMaxWidth = 1024;
+  static constexpr int64_t kStrip = 48, kMaxDepth = 256, kMaxWidth = 1024;
+  static constexpr int64_t kPanelFloats = 8192;  // A panel stays in the first-level cache.
 
   // Of b, as panels [steps, m_.panel].
   struct Block {

@@ -28,7 +28,7 @@ WEFT_INLINE void step(Floats (&sums)[kRows][kWidth], const float* const (&a)[kRo
   Floats row[kWidth];
   WEFT_UNROLL for (int v = 0; v < kWidth; ++v) {
     row[v] = load(b + v * kLanes);
-    // Panels this wide do not fit the first-level cache.
+    // Panels this wide may not fit the first-level cache.
     if (kWidth >= 3 && kLanes == 16) __builtin_prefetch(b + v * kLanes + 256);
   }
   WEFT_UNROLL for (int i = 0; i < kRows; ++i) {
