@@ -22,10 +22,8 @@ class Multiplier {
                         std::min(panels * m_.panel, kMaxWidth), m_.panel);
     a_rows_ = multiples(m_.a.transposed() ? depth_ + kLine : m_.a.row_stride, kStrip);
     a_steps_ = multiples(1, depth_);
-    a_lines_ = m_.a.transposed() ? Lines(depth_, kStrip, m_.a.col_stride)
-                                 : Lines(kStrip, depth_, m_.a.row_stride);
-    b_lines_ = m_.b.transposed() ? Lines(width_, depth_, m_.b.col_stride)
-                                 : Lines(depth_, width_, m_.b.row_stride);
+    a_lines_ = m_.a.lines(kStrip, depth_);
+    b_lines_ = m_.b.lines(depth_, width_);
     c_lines_ = Lines(kStrip, m_.panel, m_.c.row_stride);
   }
 
@@ -149,8 +147,8 @@ class Multiplier {
       m_.aim(tile, block.batch, s.strip.rows.begin, piece(col, m_.panel, block.cols.end),
              block.steps);
 
-      a_runs = {a_runs.end, std::min(a_runs.end + a_piece, all_a_runs)};
-      b_runs = {b_runs.end, std::min(b_runs.end + b_piece, s.runs.end)};
+      a_runs = piece(a_runs.end, a_piece, all_a_runs);
+      b_runs = piece(b_runs.end, b_piece, s.runs.end);
       const float* next_c = col + m_.panel < block.cols.end
                                 ? tile.c + m_.panel
                                 : m_.c.at(s.next_strips_block.batch, s.next_strip.rows.begin,

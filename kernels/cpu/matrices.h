@@ -1,7 +1,7 @@
 // The operands of a Gemm call, and each worker's rectangle of its output.
 #pragma once
 
-#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/product.h"
 
 namespace weft::kernels::cpu {
 
@@ -20,6 +20,9 @@ struct Matrix {
   bool transposed() const { return col_stride != 1; }
   // A run is a row in memory.
   int64_t run_stride() const { return transposed() ? col_stride : row_stride; }
+  Lines lines(int64_t rows, int64_t cols) const {
+    return transposed() ? Lines(cols, rows, col_stride) : Lines(rows, cols, row_stride);
+  }
 };
 
 struct Rectangle {

@@ -22,8 +22,7 @@ SparseMultiplier::SparseMultiplier(const Loops& loops, Matrices matrices)
       m_(std::move(matrices)),
       a_rows_(multiples(kSparseDepth, kRows)),
       a_steps_(multiples(1, kSparseDepth)),
-      b_lines_(m_.b.transposed() ? Lines(widest_panel(loops), kSparseDepth, m_.b.col_stride)
-                                 : Lines(kSparseDepth, widest_panel(loops), m_.b.row_stride)) {
+      b_lines_(m_.b.lines(kSparseDepth, widest_panel(loops))) {
   for (int64_t i = 0; i < kSamples; ++i) {
     const auto draw = [&](uint64_t key, int64_t extent) {
       return static_cast<int64_t>(random_bits(key, i) % extent);

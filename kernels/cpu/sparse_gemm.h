@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernels/cpu/matrices.h"
-#include "kernels/cpu/product.h"
 
 namespace weft::kernels::cpu {
 
