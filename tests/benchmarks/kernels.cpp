@@ -184,6 +184,7 @@ Cases model_cases() {
     add_dense(cases, "mlp", 256 / ranks, 784, 2048);
     add_dense(cases, "mlp", 256 / ranks, 2048, 2048);
     add_dense(cases, "mlp-after-relu", 256 / ranks, 2048, 2048, {.zeros = 0.5});
+    add_dense(cases, "mlp-mostly-zeros", 256 / ranks, 2048, 2048, {.zeros = 0.7});
     add_dense(cases, "mlp", 256 / ranks, 2048, 10);
     add_gpt(cases, 16 / ranks);
   }
