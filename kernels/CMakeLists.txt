@@ -1,5 +1,5 @@
 # The contract, and what planning needs to know of the back ends.
-weft_library(kernels PUBLIC weft_layouts)
+weft_library(kernels PUBLIC weft_layouts FOLDERS cuda/steps)
 target_sources(weft_kernels PRIVATE cpu/staging.cpp)
 
 file(GLOB sources CONFIGURE_DEPENDS cpu/*.cpp)

@@ -28,9 +28,10 @@ struct Map {
 // Of nothing, these give 0, -inf, +inf and -inf.
 enum class Reduction : uint8_t { sum, max, min, log_sum_exp };
 
-// Reduces the one result of `expr` over the last `reduced` dimensions of the inputs, of which there
-// is at least one. The output has the dimensions before those. With several `segments`, which are
-// as for Map, all of them are summed into one scalar.
+// Reduces the first result of `expr` over the last `reduced` dimensions of the inputs, of which
+// there is at least one. The first output has the dimensions before those. Any further results are
+// stored in further outputs, as by Map. With several `segments`, which are as for Map, there is one
+// result, and all of the segments are summed into one scalar.
 struct Reduce {
   Expr expr;
   Reduction reduction = Reduction::sum;
@@ -82,6 +83,7 @@ struct Pool {
   };
   Pass pass = Pass::max;
   Sweep rows, cols;
+  bool sums = false;  // A gradient also gives f32 sums[c] of dx over its pixels: a bias's gradient.
 };
 
 // table[group, row, width], i32 index[group, n] -> out[group, n, width], with any strides. Row 0 of
@@ -91,9 +93,11 @@ struct Gather {
 };
 
 // Gather's transpose: updates[group, n, width], i32 index[group, n] -> table[group, row, width],
-// each row the sum of its updates. The table is f32.
+// each row the sum of its updates. The table is f32. Where flagged, a third input is an f32 addend
+// with the table's extents, which may be the output itself.
 struct ScatterAdd {
   int64_t first = 0;
+  bool addend = false;
 };
 
 // x[outer, n, inner] -> the inclusive running sum along n, from its end if `reverse`. Both dense.
@@ -107,8 +111,20 @@ struct LayerNorm {
   float epsilon = 0;
 };
 
-//   dy, x, gain, mean, scale -> dx, dgain, dbias
-struct LayerNormGradient {};
+//   dy, x, gain, mean, scale, addend -> dx, dgain, dbias, sums
+// The addend and the sums are there where flagged. The addend, such as the gradient that arrives
+// along a residual connection, is added to dx. The f32 sums[width] are those of dx over its rows.
+struct LayerNormGradient {
+  bool addend = false;
+  bool sums = false;
+};
+
+// Softmax cross-entropy together with its gradient.
+//   logits[rows, classes], i32 labels[rows], f32 weights[rows] -> f32 losses[rows], gradient
+// A loss is log_sum_exp(logits) - logits[label], where a label out of range picks 0. The gradient
+// is that of the sum of weights * losses, and it overwrites the logits: it is their very view. They
+// have stride 1 along the classes, of which there is at least one. The other views are dense.
+struct CrossEntropy {};
 
 // dropout(softmax(scale * q k^T)) v, without ever storing the scores. q, out and their gradients
 // are [batch, heads, queries, depth]; k, v and theirs are [batch, heads, keys, depth]; each has
@@ -116,8 +132,9 @@ struct LayerNormGradient {};
 // log_sum_exp[batch, heads, queries] is dense f32. There is at least one key.
 //   forward:  q, k, v -> out, log_sum_exp
 //   gradient: q, k, v, out, log_sum_exp, dout -> dq, dk, dv
-// With dropout two more inputs follow: a counter [batch, heads, queries, keys] and the step, an i32
-// scalar. A weight is kept, and divided by 1 - dropout, where Fn::uniform of them is >= dropout.
+// With dropout two more inputs follow: a counter [batch, heads, queries, keys], in which each query
+// counts up in ones from a multiple of 8, and the step, an i32 scalar. A weight is kept, and
+// divided by 1 - dropout, where Fn::coarse_uniform of them is >= dropout.
 struct Attention {
   bool gradient = false;
   float scale = 1;
@@ -129,7 +146,7 @@ struct Attention {
 constexpr int64_t kMaxAttentionDepth = 128;
 
 using Kernel = std::variant<Map, Reduce, Gemm, Convolution, Pool, Gather, ScatterAdd, Scan,
-                            LayerNorm, LayerNormGradient, Attention>;
+                            LayerNorm, LayerNormGradient, Attention, CrossEntropy>;
 
 struct Call {
   Kernel kernel;

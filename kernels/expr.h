@@ -16,6 +16,7 @@ enum class Fn : uint8_t {
   constant,  // `value`
   uniform,   // random_uniform(random_bits(key, step), counter), where input args[0] is the counter
              // and input args[1] is the step, an i32 that is the same at every index
+  coarse_uniform,  // random_coarse(key, step, counter), with inputs as for `uniform`
   // Of one term:
   neg,
   abs,
@@ -49,6 +50,8 @@ enum class Fn : uint8_t {
 // How many of a term's `args` are earlier terms.
 constexpr int arity(Fn fn) { return fn < Fn::neg ? 0 : fn < Fn::add ? 1 : fn < Fn::select ? 2 : 3; }
 
+constexpr bool is_random(Fn fn) { return fn == Fn::uniform || fn == Fn::coarse_uniform; }
+
 const char* name_of(Fn fn);
 
 struct Term {
@@ -67,6 +70,9 @@ struct Expr {
 
 // The formula of a copy, or of a cast.
 inline Expr identity_expr() { return {{{Fn::input}}, {0}}; }
+
+// The formula of a fill, which has no input.
+inline Expr constant_expr(float value) { return {{{Fn::constant, {}, value}}, {0}}; }
 
 // "relu(add(x0, x1))"
 std::string to_string(const Expr& expr);

@@ -8,7 +8,7 @@
 namespace weft::kernels {
 
 // How many of a term's `args` are numbers of inputs.
-constexpr int inputs_of(Fn fn) { return fn == Fn::input ? 1 : fn == Fn::uniform ? 2 : 0; }
+constexpr int inputs_of(Fn fn) { return fn == Fn::input ? 1 : is_random(fn) ? 2 : 0; }
 
 // Drops the terms and inputs that no result needs, and reads each input once. Returns the old
 // numbers of the inputs that are left, in their new order.

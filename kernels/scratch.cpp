@@ -1,6 +1,6 @@
 #include "kernels/cpu/scratch.h"
 #include "kernels/call.h"
-#include "kernels/cuda/scratch.h"
+#include "kernels/cuda/steps/steps.h"
 
 namespace weft::kernels {
 

@@ -95,7 +95,8 @@ int run(Cluster& cluster, const Invocation& invocation) {
        {"flops_per_second", performance.flops_per_second},
        {"share_of_peak", performance.share_of_peak > 0 ? Json(performance.share_of_peak) : Json()},
        {"bottleneck", performance.bottleneck},
-       {"memory_bytes", device->allocated_bytes()},
+       {"memory_bytes",
+        device->allocated_bytes() + engine.programs().footprint(cluster.local_size()).connections},
        {"peak_rss_mb", std::accumulate(rss.begin(), rss.end(), int64_t{0}) >> 20},
        {"startup_s", warming.startup_seconds()}});
   return 0;

@@ -1,10 +1,13 @@
 // weft plan
+#include <cmath>
+
 #include "launch/json_line.h"
 #include "launch/startup.h"
 #include "runtime/cluster/resources.h"
 #include "runtime/train/plan/account.h"
 #include "runtime/train/plan/measure.h"
 #include "runtime/train/plan/search.h"
+#include "runtime/train/plan/strategies.h"
 #include "runtime/train/stepper.h"
 
 namespace weft {
@@ -39,6 +42,7 @@ void measure_this_cpu(Cluster& cluster, const Settings& settings, Hardware& hard
 Json to_json(const Account& account, const Job& job, const std::vector<Choice>& choices) {
   const Rules& rules = account.programs().target().rules;
   const Footprint& memory = account.fullest();
+  const std::optional<double> share = account.peak_share();
   Json json = {{"mesh", to_string(rules.mesh())},
                {"layout", to_string(rules)},
                {"micro_batches", job.settings().micro_batches},
@@ -50,7 +54,21 @@ Json to_json(const Account& account, const Job& job, const std::vector<Choice>& 
                {"activation_bytes", memory.arena},
                {"fits", account.fits()},
                {"step_ms", 1e3 * account.step().seconds},
+               {"strategy", name_strategy(rules)},
+               {"items_per_second", account.items_per_second()},
+               {"peak_share", share ? Json(*share) : Json()},
+               {"wire_bytes", account.wire_bytes()},
+               {"exposed_communication_ms", 1e3 * account.step().exposed_seconds},
+               {"launches", Json::array()},
                {"collectives", Json::array()}};
+  for (const LaunchGroup& group : account.launches()) {
+    json["launches"].push_back({{"kind", name_of(group.kind)},
+                                {"origin", group.origin},
+                                {"pass", name_of(group.phase)},
+                                {"count", group.count},
+                                {"flops", std::llround(group.each.flops)},
+                                {"bytes", std::llround(group.each.bytes)}});
+  }
   const Program& program = account.programs()[kTrainingProgram].program;
   for (const Instruction& instruction : program.instructions) {
     const auto* collective = std::get_if<Collective>(&instruction.work);
@@ -90,6 +108,7 @@ int run(Cluster& cluster, const Invocation& invocation) {
     refuse("the mesh {} has {} devices, but the cluster {} has {}", to_string(*settings.mesh),
            settings.mesh->size(), settings.cluster, hardware.devices());
   }
+  spell_out_strategy(job, hardware.devices());
   std::vector<Choice> choices;
   if (settings.layout == "auto") {
     choices = search_layouts(job, hardware);

@@ -2,6 +2,7 @@
 
 #include "runtime/train/plan/hardware.h"
 #include "runtime/train/plan/search.h"
+#include "runtime/train/plan/strategies.h"
 #include "runtime/train/stepper.h"
 
 namespace weft {
@@ -49,8 +50,10 @@ Hardware hardware_to_search(Cluster& cluster, const Device& device, const Job& j
   return described;
 }
 
-// Rank 0 searches, and all ranks take its choice.
-void resolve_auto_layout(Cluster& cluster, const Device& device, Job& job, std::FILE* log) {
+// Turns "auto" or the name of a strategy into rules. Rank 0 searches, and all ranks take its
+// choice.
+void resolve_layout(Cluster& cluster, const Device& device, Job& job, std::FILE* log) {
+  cluster.together([&] { spell_out_strategy(job, cluster.size()); });
   if (job.settings().layout != "auto") return;
   const Hardware hardware = hardware_to_search(cluster, device, job);
   cluster.together([&] {
@@ -115,7 +118,7 @@ std::unique_ptr<Device> open_and_show(Cluster& cluster, const Settings& settings
 }
 
 Programs compile_for_training(Cluster& cluster, const Device& device, Job& job, std::FILE* log) {
-  resolve_auto_layout(cluster, device, job, log);
+  resolve_layout(cluster, device, job, log);
   Programs programs = compile_everywhere(
       cluster, device, job, [&](const Target& target) { return training_programs(job, target); });
   refuse_unless_it_fits(cluster, device, job, programs);
@@ -123,7 +126,7 @@ Programs compile_for_training(Cluster& cluster, const Device& device, Job& job, 
     const Rules& rules = programs.target().rules;
     fmt::print(log, "{}: {} parameters, mesh {}, layout {}, {} on each device\n", job.model().name,
                format_count(programs.state().parameters()), to_string(rules.mesh()),
-               to_string(rules), format_bytes(programs.footprint().total()));
+               to_string(rules), format_bytes(programs.footprint(cluster.local_size()).total()));
   }
   return programs;
 }
@@ -131,7 +134,7 @@ Programs compile_for_training(Cluster& cluster, const Device& device, Job& job, 
 Programs compile_alone(Cluster& cluster, const Device& device, const Job& job,
                        std::unique_ptr<Graph> (*build)(const Job&, const Target&)) {
   Job laid_out = job;
-  resolve_auto_layout(cluster, device, laid_out, stderr);
+  resolve_layout(cluster, device, laid_out, stderr);
   return compile_everywhere(cluster, device, laid_out, [&](const Target& target) {
     Programs programs(target);
     programs.add(*build(job, target));

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "kernels/cpu/product.h"
-#include "kernels/random.h"
 
 namespace weft::kernels::cpu {
 namespace {
@@ -164,13 +163,15 @@ class Attender {
                    kernel_.dropout, totals};
     pair_up(space, space.k, q_.at(head, query), q_.stride, s, space.scores);
     if (step_ == nullptr) return s;
-    const uint64_t key = random_bits(kernel_.key, *step_);
     const Extents& strides = counter_.strides;
     const int64_t first = counter_.offset + head / q_.heads * strides[0] +
                           head % q_.heads * strides[1] + query * strides[2];
-    for (int64_t i = 0; i < s.keys; ++i) {
-      loops_.uniform(space.draws + i * kQueryBlock, count, key, first + i * strides[3], strides[2]);
+    // Draws come a query at a time, and are turned round by way of the slopes, which are idle.
+    for (int64_t i = 0; i < count; ++i) {
+      loops_.coarse_uniform(space.slopes + i * s.keys, s.keys, kernel_.key, *step_,
+                            first + i * strides[2]);
     }
+    loops_.transpose(space.draws, kQueryBlock, space.slopes, s.keys, count, s.keys);
     return s;
   }
 

@@ -6,7 +6,7 @@
 
 namespace weft::kernels::cpu {
 
-Formula::Formula(Expr expr, Nest nest, size_t inputs, bool stores, const Site& site)
+Formula::Formula(Expr expr, Nest nest, size_t inputs, int first_stored, const Site& site)
     : loops_(site.processor.loops),
       expr_(std::move(expr)),
       nest_(std::move(nest)),
@@ -19,7 +19,7 @@ Formula::Formula(Expr expr, Nest nest, size_t inputs, bool stores, const Site& s
     const Term& term = expr_.terms[t];
     // A result needs all of its copies.
     bool scalar =
-        term.fn != Fn::uniform && std::count(expr_.results.begin(), expr_.results.end(), t) == 0;
+        !is_random(term.fn) && std::count(expr_.results.begin(), expr_.results.end(), t) == 0;
     for (int i = 0; i < arity(term.fn); ++i) scalar = scalar && homes_[term.args[i]].scalar;
     if (term.fn == Fn::input) {
       const View& view = nest_.view(term.args[0]);
@@ -28,7 +28,7 @@ Formula::Formula(Expr expr, Nest nest, size_t inputs, bool stores, const Site& s
     homes_[t].scalar = scalar;
     if (!scalar) varying_.push_back(t);
   }
-  for (int r = 0; stores && r < std::ssize(expr_.results); ++r) stored_.push_back(r);
+  for (int r = first_stored; r < std::ssize(expr_.results); ++r) stored_.push_back(r);
   const std::vector<int> last_use = last_uses();
   choose_views(inputs, last_use);
   choose_places(last_use);
@@ -50,7 +50,7 @@ std::vector<int> Formula::last_uses() const {
 // that would overwrite an input which is still needed.
 void Formula::choose_views(size_t inputs, const std::vector<int>& last_use) {
   const auto terms = static_cast<int>(homes_.size());
-  std::vector<int> needed_until(stored_.size(), 0);
+  std::vector<int> needed_until(expr_.results.size(), 0);
   for (int t : varying_) {
     if (expr_.terms[t].fn != Fn::input) continue;
     const int input = expr_.terms[t].args[0];
@@ -189,21 +189,23 @@ void Formula::compute(int t, const Nest::Block& block, Slot* slots, float* to) c
   const int input = term.args[0];
   if (!nest_.view(input).is_counter()) return load(loops_, patch(input, block), to);
 
-  uint64_t key = 0;
-  if (term.fn == Fn::uniform) {
-    int32_t step = 0;
-    std::memcpy(&step, addresses_[term.args[1]], sizeof step);
-    key = random_bits(term.key, step);
-  }
+  int32_t step = 0;
+  if (is_random(term.fn)) std::memcpy(&step, addresses_[term.args[1]], sizeof step);
+  const uint64_t key = term.fn == Fn::uniform ? random_bits(term.key, step) : term.key;
   const int64_t stride = nest_.col_stride(input);
+  // A block whose rows follow each other in the count is one run.
+  const bool joined = nest_.row_stride(input) == block.cols * stride;
+  const int64_t run = joined ? count : block.cols;
   int64_t first = nest_.view(input).offset + nest_.offset(input, block);
-  for (int64_t row = 0; row < block.rows;
-       ++row, first += nest_.row_stride(input), to += block.cols) {
+  for (const float* end = to + count; to < end; first += nest_.row_stride(input), to += run) {
     if (term.fn == Fn::uniform) {
-      loops_.uniform(to, block.cols, key, first, stride);
+      loops_.uniform(to, run, key, first, stride);
+    } else if (term.fn == Fn::input) {
+      for (int64_t i = 0; i < run; ++i) to[i] = static_cast<float>(first + i * stride);
+    } else if (stride == 1) {
+      loops_.coarse_uniform(to, run, key, step, first);
     } else {
-      for (int64_t col = 0; col < block.cols; ++col)
-        to[col] = static_cast<float>(first + col * stride);
+      for (int64_t i = 0; i < run; ++i) to[i] = random_coarse(key, step, first + i * stride);
     }
   }
 }

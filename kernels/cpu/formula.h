@@ -8,8 +8,9 @@ namespace weft::kernels::cpu {
 
 class Formula {
  public:
-  // The nest's views are `inputs` inputs, then the outputs. With `stores`, output i takes result i.
-  Formula(Expr expr, Nest nest, size_t inputs, bool stores, const Site& site);
+  // The nest's views are `inputs` inputs, then the outputs. Output i takes result i, for each i
+  // from `first_stored` on.
+  Formula(Expr expr, Nest nest, size_t inputs, int first_stored, const Site& site);
 
   const Nest& nest() const { return nest_; }
   // The floats that a worker needs.

@@ -71,7 +71,12 @@ Tasks tasks_of(const ScatterAdd& scatter, const Call& call, const Site& site) {
       }
     }
   };
-  Tasks tasks = tasks_of(Map{{{{Fn::constant}}, {0}}}, {{}, {}, call.outputs}, site);
+  Tasks tasks;
+  if (!scatter.addend) {
+    tasks = tasks_of(Map{constant_expr(0)}, {{}, {}, call.outputs}, site);
+  } else if (call.inputs[2] != call.outputs[0]) {
+    tasks = tasks_of(Map{identity_expr()}, {{}, {call.inputs[2]}, call.outputs}, site);
+  }
   tasks.push_back(
       {workers_for(site, groups * rows, updates.view.elements()), 2 * round_up(width, kLine), run});
   return tasks;

@@ -19,6 +19,7 @@ Tasks tasks_of(const Scan& scan, const Call& call, const Site& site);
 Tasks tasks_of(const LayerNorm& norm, const Call& call, const Site& site);
 Tasks tasks_of(const LayerNormGradient& norm, const Call& call, const Site& site);
 Tasks tasks_of(const Attention& attention, const Call& call, const Site& site);
+Tasks tasks_of(const CrossEntropy& entropy, const Call& call, const Site& site);
 
 // Sums the `count` floats that start the space of each of the last task's `workers`, from `offset`
 // on, into `to`.

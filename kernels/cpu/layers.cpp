@@ -1,4 +1,5 @@
-// Pool, Scan, LayerNorm and its gradient: kernels whose images or rows the workers share out.
+// Pool, Scan, LayerNorm, its gradient and CrossEntropy: kernels whose images or rows the workers
+// share out.
 #include "kernels/cpu/kernels.h"
 
 namespace weft::kernels::cpu {
@@ -72,32 +73,58 @@ Tasks tasks_of(const LayerNorm& norm, const Call& call, const Site& site) {
   return {{workers_for(site, rows, rows * width), 0, run}};
 }
 
-Tasks tasks_of(const LayerNormGradient& /*norm*/, const Call& call, const Site& site) {
+Tasks tasks_of(const LayerNormGradient& norm, const Call& call, const Site& site) {
   const Loops& loops = site.processor.loops;
   const int64_t rows = call.inputs[0].extents[0], width = call.inputs[0].extents[1];
-  const int64_t padded = round_up(width, kLine);
+  const int64_t padded = round_up(width, kLine), totals = std::ssize(call.outputs) - 1;
   const float *dy = site.data(call.inputs[0]), *x = site.data(call.inputs[1]);
   const float* gain = site.data(call.inputs[2]);
   float *mean = site.data(call.inputs[3]), *scale = site.data(call.inputs[4]);
+  const float* addend = norm.addend ? site.data(call.inputs[5]) : nullptr;
   float* dx = site.data(call.outputs[0]);
   const auto run = [=, &loops](const Worker& worker) {
     const auto [row, end] = share(rows, worker);
-    loops.fill(worker.space, 0, 2 * padded);
+    loops.fill(worker.space, 0, totals * padded);
     loops.layer_norm_gradient({.rows = end - row,
                                .width = width,
                                .x = x + row * width,
                                .gain = gain,
                                .dy = dy + row * width,
+                               .addend = norm.addend ? addend + row * width : nullptr,
                                .mean = mean + row,
                                .scale = scale + row,
                                .dx = dx + row * width,
                                .dgain = worker.space,
-                               .dbias = worker.space + padded});
+                               .dbias = worker.space + padded,
+                               .sums = norm.sums ? worker.space + 2 * padded : nullptr});
   };
   const int workers = workers_for(site, rows, rows * width);
-  return {{workers, 2 * padded, run},
-          sum_of_spaces(site, workers, 0, site.data(call.outputs[1]), width),
-          sum_of_spaces(site, workers, padded, site.data(call.outputs[2]), width)};
+  Tasks tasks = {{workers, totals * padded, run}};
+  for (int64_t t = 0; t < totals; ++t) {
+    tasks.push_back(
+        sum_of_spaces(site, workers, t * padded, site.data(call.outputs[t + 1]), width));
+  }
+  return tasks;
+}
+
+Tasks tasks_of(const CrossEntropy& /*entropy*/, const Call& call, const Site& site) {
+  const Loops& loops = site.processor.loops;
+  const View& view = call.inputs[0];
+  const int64_t rows = view.extents[0], classes = view.extents[1], pitch = view.strides[0];
+  const int32_t* labels = site.data<int32_t>(call.inputs[1]);
+  const float* weights = site.data(call.inputs[2]);
+  float *logits = site.data(view), *losses = site.data(call.outputs[0]);
+  const auto run = [=, &loops](const Worker& worker) {
+    const Range mine = share(rows, worker);
+    for (int64_t row = mine.begin; row < mine.end; ++row) {
+      float* x = logits + row * pitch;
+      const bool named = labels[row] >= 0 && labels[row] < classes;
+      const float picked = named ? x[labels[row]] : 0;
+      losses[row] = loops.scaled_softmax(x, classes, weights[row]) - picked;
+      if (named) x[labels[row]] -= weights[row];
+    }
+  };
+  return {{workers_for(site, rows, rows * classes), 0, run}};
 }
 
 }  // namespace weft::kernels::cpu

@@ -58,11 +58,13 @@ struct PoolImage {
   int32_t* which;
 };
 
-// Rows of a LayerNorm call or of its gradient, which adds to `dgain` and `dbias`.
+// Rows of a LayerNorm call or of its gradient, which adds to `dgain`, `dbias` and `sums`.
 struct NormRows {
   int64_t rows, width;
   const float *x, *gain, *bias, *dy;
+  const float* addend;  // Or null.
   float *y, *mean, *scale, *dx, *dgain, *dbias;
+  float* sums;  // Or null.
   float epsilon;
 };
 
@@ -89,6 +91,8 @@ struct Loops {
   // Indexed by Reduction.
   float (*fold[4])(const float* from, int64_t n);
   void (*uniform)(float* to, int64_t n, uint64_t key, uint64_t counter, uint64_t stride);
+  // For neighbouring counters.
+  void (*coarse_uniform)(float* to, int64_t n, uint64_t key, uint32_t step, uint64_t counter);
 
   void (*fill)(float* to, float value, int64_t n);
   // These three take `from` as [rows, cols]. The last writes [cols, rows].
@@ -116,6 +120,8 @@ struct Loops {
   void (*pool)(const PoolImage&);
   void (*layer_norm)(const NormRows&);
   void (*layer_norm_gradient)(const NormRows&);
+  // Turns logits into `weight` times their softmax, and returns their log_sum_exp.
+  float (*scaled_softmax)(float* logits, int64_t n, float weight);
   // Turns scores into weights after dropout, and writes log_sum_exp.
   void (*softmax)(const Scores&);
   // The same from log_sum_exp. It also turns `slopes` from the gradient of those weights into that

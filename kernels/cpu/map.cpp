@@ -34,7 +34,7 @@ Tasks tasks_of(const Map& map, const Call& call, const Site& site) {
                  call.outputs.begin() + (s + 1) * outputs);
     if (views[0].elements() == 0) continue;
     elements += views[0].elements();
-    formulas.emplace_back(map.expr, nest_of(std::move(views), inputs), inputs, true, site);
+    formulas.emplace_back(map.expr, nest_of(std::move(views), inputs), inputs, 0, site);
     blocks += formulas.back().nest().blocks();
     space = std::max(space, formulas.back().space());
   }

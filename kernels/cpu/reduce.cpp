@@ -42,7 +42,8 @@ class Reducer {
       View& output = views.emplace_back(call.outputs[0]);
       output.extents = first->extents;
       output.strides.resize(output.extents.size());
-      formulas_.emplace_back(reduce.expr, nest_of(std::move(views), reduce), output_, false, site);
+      views.insert(views.end(), call.outputs.begin() + 1, call.outputs.end());
+      formulas_.emplace_back(reduce.expr, nest_of(std::move(views), reduce), output_, 1, site);
       space_ = std::max(space_, formulas_.back().space());
     }
     groups_ = formulas_[0].nest().blocks() / formulas_[0].nest().blocks(first_reduced_);
@@ -190,8 +191,8 @@ Tasks tasks_of(const Reduce& reduce, const Call& call, const Site& site) {
   Call full{{}, call.inputs, call.outputs};
   std::erase_if(full.inputs, [](const View& view) { return view.elements() == 0; });
   if (full.inputs.empty()) {
-    const Term nothing{Fn::constant, {}, static_cast<float>(identity_of(reduce.reduction))};
-    return tasks_of(Map{{{nothing}, {0}}}, full, site);
+    const auto nothing = static_cast<float>(identity_of(reduce.reduction));
+    return tasks_of(Map{constant_expr(nothing)}, {{}, {}, {call.outputs[0]}}, site);
   }
   Reduce kernel = reduce;
   kernel.segments = static_cast<int>(std::ssize(full.inputs) / inputs);

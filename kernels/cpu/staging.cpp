@@ -37,14 +37,28 @@ class Stager {
     std::vector<Call>& calls = writes ? after_ : staged_.calls;
     const View& target = writes ? image : padded;
     if (target.elements() > inner.elements()) {
-      calls.push_back({Map{{{{Fn::constant}}, {0}}}, {}, {target}});
+      calls.push_back({Map{constant_expr(0)}, {}, {target}});
     }
     writes ? copy(calls, inner, outer) : copy(calls, outer, inner);
     image = padded;
     call_.kernel = convolution;
   }
 
+  // The sums of a pooling's gradient are a reduction of their own.
+  void split_off_sums(Pool pool) {
+    const View& dx = call_.outputs[0];
+    const int64_t channels = dx.extents[3], pixels = dx.extents[0] * dx.extents[1] * dx.extents[2];
+    const View by_channel{dx.buffer, dx.type, dx.offset, {channels, pixels}, {1, channels}};
+    after_.push_back(
+        {Reduce{identity_expr(), Reduction::sum, 1}, {by_channel}, {call_.outputs.back()}});
+    call_.outputs.pop_back();
+    pool.sums = false;
+    call_.kernel = pool;
+  }
+
+  // An output that is the very view of an input stays so.
   void widen() {
+    const std::vector<View> narrow = call_.inputs;
     for (View& view : call_.inputs) {
       if (view.type != DType::bf16 || view.is_counter()) continue;
       const View wide = allocate(view.extents);
@@ -53,7 +67,9 @@ class Stager {
     }
     for (View& view : call_.outputs) {
       if (view.type != DType::bf16) continue;
-      const View wide = allocate(view.extents);
+      const auto input = std::ranges::find(narrow, view);
+      const View wide =
+          input == narrow.end() ? allocate(view.extents) : call_.inputs[input - narrow.begin()];
       copy(after_, wide, view);
       view = wide;
     }
@@ -95,6 +111,9 @@ Staged stage(const Call& call) {
   Stager stager(call);
   if (const auto* convolution = std::get_if<Convolution>(&call.kernel)) stager.pad(*convolution);
   if (!is_one_of<Map, Reduce, Gather, ScatterAdd>(call.kernel)) stager.widen();
+  if (const auto* pool = std::get_if<Pool>(&call.kernel); pool != nullptr && pool->sums) {
+    stager.split_off_sums(*pool);
+  }
   return stager.finish();
 }
 

@@ -10,8 +10,8 @@ struct Staged {
   int64_t scratch_bytes = 0;
 };
 
-// In the result only Map, Reduce, Gather and ScatterAdd meet bf16, and each window of a convolution
-// lies inside its image, the first one at its corner.
+// In the result only Map, Reduce, Gather and ScatterAdd meet bf16, no Pool has sums, and each
+// window of a convolution lies inside its image, the first one at its corner.
 Staged stage(const Call& call);
 
 }  // namespace weft::kernels::cpu

@@ -1,5 +1,5 @@
-// Chooses attention's kernels. cuDNN's and weft's own for the tensor cores are first compared with
-// the plain ones on this very GPU, and give way if they differ.
+// Chooses among weft's own kernels for attention. Those for the tensor cores are first compared
+// with the plain ones on this very GPU, and give way if they differ.
 #include "kernels/cuda/attention.h"
 
 #include "kernels/cuda/libraries.h"
@@ -8,7 +8,7 @@
 namespace weft::kernels::cuda {
 namespace {
 
-using Planner = void (*)(Plan&, const Call&, const Attention&);
+using Planner = void (*)(Plan&, const Step&);
 
 // Both passes of a problem that has whole, masked and cut-off tiles.
 std::vector<std::vector<float>> try_out(Libraries& libraries, Planner planner, int64_t depth,
@@ -19,19 +19,21 @@ std::vector<std::vector<float>> try_out(Libraries& libraries, Planner planner, i
   const View q = trial.random(DType::bf16, of_queries),
              dout = trial.random(DType::bf16, of_queries);
   const View k = trial.random(DType::bf16, of_keys), v = trial.random(DType::bf16, of_keys);
-  const View out = trial.zeros(DType::bf16, of_queries);
-  const View log_sum_exp = trial.zeros(DType::f32, {1, 1, kQueries});
-  const View dq = trial.zeros(DType::bf16, of_queries);
-  const View dk = trial.zeros(DType::bf16, of_keys), dv = trial.zeros(DType::f32, of_keys);
+  const View out = trial.unwritten(DType::bf16, of_queries);
+  const View log_sum_exp = trial.unwritten(DType::f32, {1, 1, kQueries});
+  const View dq = trial.unwritten(DType::bf16, of_queries);
+  const View dk = trial.unwritten(DType::bf16, of_keys), dv = trial.unwritten(DType::f32, of_keys);
 
   Attention attention{false, 0.25F, true, kKeys - kQueries, dropout ? 0.25F : 0};
   const auto run = [&](std::vector<View> inputs, std::vector<View> outputs) {
     if (dropout) {
       inputs.push_back(dense_view(kCounter, DType::i32, {1, 1, kQueries, kKeys}));
-      inputs.push_back(trial.zeros(DType::i32, {}));
+      inputs.push_back(trial.random(DType::i32, {}));
     }
     trial.run({attention, std::move(inputs), std::move(outputs)},
-              [&](Plan& plan, const Call& call) { planner(plan, call, attention); });
+              [&](Plan& plan, const Call& call) {
+                for (const Step& step : steps_of(call, false).list) planner(plan, step);
+              });
   };
   run({q, k, v}, {out, log_sum_exp});
   attention.gradient = true;
@@ -41,13 +43,9 @@ std::vector<std::vector<float>> try_out(Libraries& libraries, Planner planner, i
 
 }  // namespace
 
-void plan_kernel(Plan& plan, const Call& call, const Attention& attention) {
-  const auto plain = [](Plan& on, const Call& piece) {
-    plan_plain_attention(on, piece, std::get<Attention>(piece.kernel));
-  };
-  if (plan.libraries.cudnn.try_plan(plan, call, plain)) return;
-  const int depth = tensor_attention_depth(call, attention);
-  const bool dropout = attention.dropout > 0;
+void plan_attention(Plan& plan, const Step& step) {
+  const int depth = tensor_attention_depth(step.call);
+  const bool dropout = std::get<Attention>(step.call.kernel).dropout > 0;
   const auto results_of = [&](Planner planner) {
     return [&, planner] { return try_out(plan.libraries, planner, depth, dropout); };
   };
@@ -55,9 +53,9 @@ void plan_kernel(Plan& plan, const Call& call, const Attention& attention) {
                            (dropout ? ", with dropout)" : ")");
   if (depth > 0 && plan.libraries.verdicts.agree(name, results_of(plan_tensor_attention),
                                                  results_of(plan_plain_attention), 0.02F)) {
-    return plan_tensor_attention(plan, call, attention);
+    return plan_tensor_attention(plan, step);
   }
-  plan_plain_attention(plan, call, attention);
+  plan_plain_attention(plan, step);
 }
 
 }  // namespace weft::kernels::cuda

@@ -6,12 +6,12 @@
 
 namespace weft::kernels::cuda {
 
-// Takes every call, and computes in fp32.
-void plan_plain_attention(Plan& plan, const Call& call, const Attention& attention);
+// Takes every step, and computes in fp32.
+void plan_plain_attention(Plan& plan, const Step& step);
 
 // The depth to which the tensor-core kernels pad this call's, or 0 if they cannot take it.
-int tensor_attention_depth(const Call& call, const Attention& attention);
+int tensor_attention_depth(const Call& call);
 
-void plan_tensor_attention(Plan& plan, const Call& call, const Attention& attention);
+void plan_tensor_attention(Plan& plan, const Step& step);
 
 }  // namespace weft::kernels::cuda

@@ -2,6 +2,9 @@
 // asked for as output^T = b^T a^T, which also puts the bias along the right axis.
 #include "kernels/cuda/cublas.h"
 
+#include <array>
+
+#include "kernels/cuda/trial.h"
 #include "layouts/text.h"
 
 namespace weft::kernels::cuda {
@@ -30,6 +33,15 @@ struct Matrices {
     const uint64_t starts =
         reinterpret_cast<uint64_t>(address) | (pitch | batch_stride) * size_of(view.type) | 256;
     alignment = static_cast<uint32_t>(starts & -starts);
+    bytes = span_of(view) * size_of(view.type);
+    facts = {static_cast<int64_t>(view.type),
+             view.extents[0],
+             length,
+             lines,
+             pitch,
+             batch_stride,
+             operation,
+             alignment};
 
     cublasLtMatrixLayout_t made = nullptr;
     const cudaDataType type = view.type == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F;
@@ -45,61 +57,86 @@ struct Matrices {
   std::byte* address;
   int32_t operation;
   uint32_t alignment;  // Heuristics take 256 bytes for granted unless told otherwise.
+  int64_t bytes;
+  std::array<int64_t, 8> facts;
   Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy> layout;
 };
 
-struct Matmul {
-  Matrices first, second, addend, output;
-  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> description;
-  cublasLtMatmulAlgo_t algorithm{};
-};
-
-void describe(Matmul& matmul, const Plan& plan, const Product& product) {
-  const bool tf32 = plan.tf32 && product.a.type == DType::f32;
-  cublasLtMatmulDesc_t made = nullptr;
-  check(cublasLtMatmulDescCreate(&made, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-                                 CUDA_R_32F),
-        "describing a product");
-  matmul.description.reset(made);
-  const auto setter = cublasLtMatmulDescSetAttribute;
-  set(setter, made, CUBLASLT_MATMUL_DESC_TRANSA, matmul.first.operation);
-  set(setter, made, CUBLASLT_MATMUL_DESC_TRANSB, matmul.second.operation);
-  const cublasLtEpilogue_t epilogue =
-      product.bias ? (product.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
-                   : (product.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT);
-  set(setter, made, CUBLASLT_MATMUL_DESC_EPILOGUE, static_cast<uint32_t>(epilogue));
-  if (product.bias) {
-    set(setter, made, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-        static_cast<const void*>(plan.address(*product.bias)));
-  }
-}
-
-bool choose_algorithm(Matmul& matmul, cublasLtHandle_t handle, uint64_t workspace_bytes) {
-  cublasLtMatmulPreference_t wishes = nullptr;
-  check(cublasLtMatmulPreferenceCreate(&wishes), "describing a product");
-  const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owner(wishes);
-  const auto setter = cublasLtMatmulPreferenceSetAttribute;
-  set(setter, wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
-  // The parts of a split contraction are summed in fp32, in a fixed order.
-  set(setter, wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-      uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-  set(setter, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, matmul.first.alignment);
-  set(setter, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, matmul.second.alignment);
-  set(setter, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, matmul.addend.alignment);
-  set(setter, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, matmul.output.alignment);
-
-  cublasLtMatmulHeuristicResult_t best{};
-  int found = 0;
-  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-      handle, matmul.description.get(), matmul.first.layout.get(), matmul.second.layout.get(),
-      matmul.addend.layout.get(), matmul.output.layout.get(), wishes, 1, &best, &found);
-  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
-  check(status, "choosing an algorithm");
-  matmul.algorithm = best.algo;
-  return found > 0 && best.state == CUBLAS_STATUS_SUCCESS;
-}
-
 }  // namespace
+
+struct Cublas::Matmul {
+  Matmul(const Plan& plan, const Product& product, const View& room)
+      : first(plan, product.b),
+        second(plan, product.a),
+        addend(plan, product.addend.value_or(product.output)),
+        output(plan, product.output),
+        workspace(plan.address(room)),
+        workspace_bytes(room.elements() * size_of(room.type)),
+        beta(product.addend ? 1.0F : 0.0F) {
+    const bool tf32 = plan.tf32 && product.a.type == DType::f32;
+    cublasLtMatmulDesc_t made = nullptr;
+    check(cublasLtMatmulDescCreate(&made, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+                                   CUDA_R_32F),
+          "describing a product");
+    description.reset(made);
+    const auto setter = cublasLtMatmulDescSetAttribute;
+    set(setter, made, CUBLASLT_MATMUL_DESC_TRANSA, first.operation);
+    set(setter, made, CUBLASLT_MATMUL_DESC_TRANSB, second.operation);
+    const cublasLtEpilogue_t epilogue =
+        product.bias ? (product.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
+                     : (product.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT);
+    set(setter, made, CUBLASLT_MATMUL_DESC_EPILOGUE, static_cast<uint32_t>(epilogue));
+    if (product.bias) {
+      set(setter, made, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+          static_cast<const void*>(plan.address(*product.bias)));
+    }
+    facts = {tf32, epilogue, product.addend.has_value(), addend.address == output.address,
+             static_cast<int64_t>(workspace_bytes)};
+    for (const Matrices* matrices : {&first, &second, &addend, &output})
+      facts.insert(facts.end(), matrices->facts.begin(), matrices->facts.end());
+  }
+
+  // Asks for the algorithms that fit the workspace and the alignments, the best first.
+  cublasStatus_t suggest(cublasLtHandle_t handle,
+                         std::vector<cublasLtMatmulHeuristicResult_t>& found) const {
+    cublasLtMatmulPreference_t wishes = nullptr;
+    check(cublasLtMatmulPreferenceCreate(&wishes), "describing a product");
+    const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owner(wishes);
+    const auto setter = cublasLtMatmulPreferenceSetAttribute;
+    set(setter, wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
+    // The parts of a split contraction are summed in fp32, in a fixed order.
+    set(setter, wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+        uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    set(setter, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, first.alignment);
+    set(setter, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, second.alignment);
+    set(setter, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, addend.alignment);
+    set(setter, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, output.alignment);
+    int count = 0;
+    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        handle, description.get(), first.layout.get(), second.layout.get(), addend.layout.get(),
+        output.layout.get(), wishes, static_cast<int>(found.size()), found.data(), &count);
+    found.resize(status == CUBLAS_STATUS_SUCCESS ? count : 0);
+    return status;
+  }
+
+  // Writes to `result`, which stands in for the output, also where that is the addend.
+  cublasStatus_t launch(cublasLtHandle_t handle, const cublasLtMatmulAlgo_t& algorithm,
+                        std::byte* result, cudaStream_t stream) const {
+    const float alpha = 1;
+    return cublasLtMatmul(handle, description.get(), &alpha, first.address, first.layout.get(),
+                          second.address, second.layout.get(), &beta,
+                          addend.address == output.address ? result : addend.address,
+                          addend.layout.get(), result, output.layout.get(), &algorithm, workspace,
+                          workspace_bytes, stream);
+  }
+
+  Matrices first, second, addend, output;
+  std::byte* workspace;
+  uint64_t workspace_bytes;
+  float beta;
+  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> description;
+  std::vector<int64_t> facts;
+};
 
 Cublas::Cublas() {
   cublasLtHandle_t handle = nullptr;
@@ -107,30 +144,40 @@ Cublas::Cublas() {
   handle_.reset(handle);
 }
 
-bool Cublas::try_plan(Plan& plan, const Product& product, const View& workspace) const {
-  const auto matmul =
-      std::make_shared<Matmul>(Matmul{{plan, product.b},
-                                      {plan, product.a},
-                                      {plan, product.addend.value_or(product.output)},
-                                      {plan, product.output}});
-  if (product.bias) {  // Kernels read the bias in vectors as wide as those that they write.
-    const uint64_t starts =
-        reinterpret_cast<uint64_t>(plan.address(*product.bias)) | matmul->output.alignment;
-    matmul->output.alignment = static_cast<uint32_t>(starts & -starts);
+// The heuristic may call a product invalid that is merely thin, and an algorithm that it names may
+// still fail to launch. So the trial launches it: on the real operands, whatever they hold by now,
+// and into memory of its own. Without room for that, the first algorithm is trusted.
+std::optional<cublasLtMatmulAlgo_t> Cublas::find_algorithm(const Plan& plan, const Matmul& matmul) {
+  std::vector<cublasLtMatmulHeuristicResult_t> candidates(4);
+  cublasStatus_t status = matmul.suggest(handle_.get(), candidates);
+  if (status != CUBLAS_STATUS_NOT_SUPPORTED && status != CUBLAS_STATUS_INVALID_VALUE)
+    check(status, "choosing an algorithm");
+  Trial trial(plan.libraries);
+  const int64_t lead = matmul.output.alignment % 256;  // Keeps the output's alignment.
+  std::byte* room = trial.try_to_allocate(lead + matmul.output.bytes);
+  for (const cublasLtMatmulHeuristicResult_t& candidate : candidates) {
+    if (candidate.state != CUBLAS_STATUS_SUCCESS) continue;
+    if (room == nullptr) return candidate.algo;
+    status = matmul.launch(handle_.get(), candidate.algo, room + lead, trial.stream());
+    trial.wait();
+    if (status == CUBLAS_STATUS_SUCCESS) return candidate.algo;
+    cudaGetLastError();  // A failed launch leaves an error that a later call would report.
   }
-  describe(*matmul, plan, product);
-  const size_t bytes = workspace.elements() * size_of(workspace.type);
-  if (!choose_algorithm(*matmul, handle_.get(), bytes)) return false;
+  last_refusal_ =
+      status == CUBLAS_STATUS_SUCCESS ? "it names none" : cublasLtGetStatusString(status);
+  return std::nullopt;
+}
 
-  plan.launches.emplace_back([matmul, bytes, handle = handle_.get(), room = plan.address(workspace),
-                              beta = product.addend ? 1.0F : 0.0F](cudaStream_t stream) {
-    const float alpha = 1;
-    const Matmul& m = *matmul;
-    check(cublasLtMatmul(handle, m.description.get(), &alpha, m.first.address, m.first.layout.get(),
-                         m.second.address, m.second.layout.get(), &beta, m.addend.address,
-                         m.addend.layout.get(), m.output.address, m.output.layout.get(),
-                         &m.algorithm, room, bytes, stream),
-          "launching a product");
+bool Cublas::try_plan(Plan& plan, const Product& product, const View& workspace) {
+  const auto matmul = std::make_shared<const Matmul>(plan, product, workspace);
+  auto known = algorithms_.find(matmul->facts);
+  if (known == algorithms_.end())
+    known = algorithms_.emplace(matmul->facts, find_algorithm(plan, *matmul)).first;
+  const std::optional<cublasLtMatmulAlgo_t>& found = known->second;
+  if (!found) return false;
+  plan.launches.emplace_back([matmul, algorithm = *found,
+                              handle = handle_.get()](cudaStream_t stream) {
+    check(matmul->launch(handle, algorithm, matmul->output.address, stream), "launching a product");
   });
   return true;
 }

@@ -3,44 +3,35 @@
 
 #include <cublasLt.h>
 
+#include <map>
 #include <optional>
 #include <string>
 
 #include "kernels/cuda/plan.h"
+#include "kernels/cuda/steps/products.h"
 
 namespace weft::kernels::cuda {
-
-// The views of a Gemm, under its rules.
-struct Product {
-  View a, b, output;
-  std::optional<View> bias, addend;
-  bool relu = false;
-};
 
 class Cublas {
  public:
   Cublas();
 
-  // Returns false, having planned nothing, if cuBLASLt has no algorithm for the product.
-  bool try_plan(Plan& plan, const Product& product, const View& workspace) const;
+  // Returns false, having planned nothing, if cuBLASLt has no algorithm that launches. Each
+  // distinct product is tried once, so that a step never meets a refusal.
+  bool try_plan(Plan& plan, const Product& product, const View& workspace);
+  // Why it last returned false.
+  const std::string& last_refusal() const { return last_refusal_; }
 
  private:
+  struct Matmul;
+  std::optional<cublasLtMatmulAlgo_t> find_algorithm(const Plan& plan, const Matmul& matmul);
+
   Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
+  // By all that cuBLASLt is told of a product.
+  std::map<std::vector<int64_t>, std::optional<cublasLtMatmulAlgo_t>> algorithms_;
+  std::string last_refusal_;
 };
 
 std::string cublas_version();
-
-// Plans a product in the best way that works: fused by cuBLASLt, with its epilogue in kernels of
-// its own, or wholly in a plain kernel.
-void plan_product(Plan& plan, const Product& product, const View& workspace);
-
-void plan_plain_product(Plan& plan, const Product& product);
-
-// output = relu?(sums + bias + addend), for those of them that `product` has.
-void plan_epilogue(Plan& plan, const View& sums, const Product& product);
-
-// Copies matrices [batch, rows, cols] of bf16 into larger ones that lie in the same order, filling
-// up with zeros.
-void plan_resize(Plan& plan, const View& from, const View& to);
 
 }  // namespace weft::kernels::cuda

@@ -52,6 +52,34 @@ struct Factors {
       }
     }
   }
+  __device__ __forceinline__ void get(int k, unsigned (&to)[4]) const {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) to[i] = pairs[k][i];
+  }
+};
+
+// The same, parked in shared memory by a kernel that is short of registers. A thread reads only
+// what it wrote itself.
+template <int kCols, int kThreads>
+struct ParkedFactors {
+  Words pairs[kCols / 16][kThreads];
+
+  __device__ __forceinline__ void load(const Attending& p, const Share& share, const Heads& heads,
+                                       int first, int end) {
+    Factors<kCols> factors;
+    factors.load(p, share, heads, first, end);
+#pragma unroll
+    for (int k = 0; k < kCols / 16; ++k) {
+      Words words;
+      factors.get(k, words.word);
+      pairs[k][threadIdx.x] = words;
+    }
+  }
+  __device__ __forceinline__ void get(int k, unsigned (&to)[4]) const {
+    const Words words = pairs[k][threadIdx.x];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) to[i] = words.word[i];
+  }
 };
 
 // fp32[16, kCols], as the result of a product.
@@ -70,18 +98,20 @@ struct Strip {
   }
 
   // Adds left tile^T.
-  template <int kDepth>
-  __device__ __forceinline__ void add_dots(const Factors<kDepth>& left,
+  template <class Left, int kDepth>
+  __device__ __forceinline__ void add_dots(const Left& factors,
                                            const SharedTile<kCols, kDepth>& tile) {
     const int row = lane() % 8 + lane() / 16 * 8, col = lane() / 8 % 2 * 8;
 #pragma unroll
     for (int k = 0; k < kDepth / 16; ++k) {
+      unsigned left[4];
+      factors.get(k, left);
 #pragma unroll
       for (int n = 0; n < kCols / 16; ++n) {
         unsigned right[4];
         load_matrices<false>(&tile.rows[16 * n + row][16 * k + col], right);
-        multiply_add(left.pairs[k], right[0], right[1], values[2 * n]);
-        multiply_add(left.pairs[k], right[2], right[3], values[2 * n + 1]);
+        multiply_add(left, right[0], right[1], values[2 * n]);
+        multiply_add(left, right[2], right[3], values[2 * n + 1]);
       }
     }
   }

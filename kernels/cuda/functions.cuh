@@ -5,6 +5,9 @@
 #include "kernels/cuda/pack.cuh"
 
 namespace weft::kernels::cuda {
+
+constexpr float kLog2E = 1.4426950408889634F;
+
 namespace fn {
 
 __device__ __forceinline__ float neg(float x) { return -x; }
@@ -24,7 +27,6 @@ __device__ __forceinline__ float relu(float x) { return x < 0 ? 0 : x; }
 constexpr float kGeluLinear = 1.5957691216057308F;
 constexpr float kGeluCubic = 0.044715F * kGeluLinear;
 __device__ __forceinline__ float gelu_gate(float x) {
-  constexpr float kLog2E = 1.4426950408889634F;
   return __fdividef(1, 1 + fast_exp2(x * fmaf(-kGeluCubic * kLog2E, x * x, -kGeluLinear * kLog2E)));
 }
 __device__ __forceinline__ float gelu_tanh(float x) { return x * gelu_gate(x); }

@@ -1,6 +1,8 @@
 // The arguments of the attention kernels, and one block's share of the work.
 #pragma once
 
+#include <cmath>
+
 #include "kernels/cuda/attention.h"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/random.h"
@@ -20,13 +22,18 @@ struct Attending {
   Index all_heads;
   int heads, queries, keys, depth;
   int reach;  // Query i sees keys up to i + reach.
-  float scale, dropout;
+  float scale;
+  unsigned
+      least_kept;  // Dropout keeps a weight whose 16 random bits are at least this; 0 for none.
+  float boost;     // What it multiplies such a weight by.
   unsigned long long key;
   const int* step;
-  Index counter, counter_strides[4];
+  Index first_group, group_strides[3];  // The counter, in groups of eight.
 };
 
-inline Attending attending_of(const Plan& plan, const Call& call, const Attention& attention) {
+inline Attending attending_of(const Plan& plan, const Step& step) {
+  const Call& call = step.call;
+  const auto& attention = std::get<Attention>(call.kernel);
   const auto heads_of = [&](const View& view) {
     return Heads{array_of(plan, view), {view.strides[0], view.strides[1], view.strides[2]}};
   };
@@ -36,8 +43,7 @@ inline Attending attending_of(const Plan& plan, const Call& call, const Attentio
   p.out = heads_of(attention.gradient ? in[3] : out[0]);
   p.log_sum_exp = pointer_to<float>(plan, attention.gradient ? in[4] : out[1]);
   if (attention.gradient) {
-    Scratch scratch(call);
-    p.delta = pointer_to<float>(plan, attention_scratch(call, scratch));
+    p.delta = pointer_to<float>(plan, step.workspace);
     p.dout = heads_of(in[5]);
     p.dq = heads_of(out[0]);
     p.dk = heads_of(out[1]);
@@ -52,13 +58,14 @@ inline Attending attending_of(const Plan& plan, const Call& call, const Attentio
   p.reach = attention.causal ? static_cast<int>(std::min<int64_t>(attention.first_query, p.keys))
                              : p.keys;
   p.scale = attention.scale;
-  p.dropout = attention.dropout;
+  p.least_kept = static_cast<unsigned>(std::ceil(attention.dropout * 0x1p16F));
+  p.boost = 1 / (1 - attention.dropout);
   if (attention.dropout > 0) {
     const View& counter = in[in.size() - 2];
     p.key = attention.key;
     p.step = pointer_to<int>(plan, in.back());
-    p.counter = counter.offset;
-    std::copy(counter.strides.begin(), counter.strides.end(), p.counter_strides);
+    p.first_group = counter.offset / kCoarseGroup;
+    for (int d = 0; d < 3; ++d) p.group_strides[d] = counter.strides[d] / kCoarseGroup;
   }
   return p;
 }
@@ -74,7 +81,6 @@ class Share {
     first = (of_keys ? turn : tiles - 1 - turn) * tile;
     batch_ = flat / p.heads;
     head_ = flat % p.heads;
-    if (p.dropout > 0) key_ = random_bits(p.key, *p.step);
   }
 
   __device__ __forceinline__ Index start(const Heads& heads, int row) const {
@@ -95,12 +101,23 @@ class Share {
   __device__ __forceinline__ int first_to_see(int key, int tile) const {
     return key > p_.reach ? (key - p_.reach) / tile * tile : 0;
   }
-  // What dropout multiplies a weight by.
-  __device__ __forceinline__ float keep(int query, int key) const {
-    const Index* strides = p_.counter_strides;
-    const Index counter = p_.counter + batch_ * strides[0] + head_ * strides[1] +
-                          query * strides[2] + key * strides[3];
-    return random_uniform(key_, counter) >= p_.dropout ? 1 / (1 - p_.dropout) : 0;
+  // Bit i says whether dropout keeps the weight of `query` for key `first_key + i`, for i < kKeys.
+  // Both kKeys and first_key are multiples of eight.
+  template <int kKeys>
+  __device__ __forceinline__ unsigned kept(int query, int first_key) const {
+    const Index* strides = p_.group_strides;
+    const Index group = p_.first_group + batch_ * strides[0] + head_ * strides[1] +
+                        query * strides[2] + static_cast<unsigned>(first_key) / kCoarseGroup;
+    unsigned bits = 0;
+#pragma unroll
+    for (int g = kKeys / kCoarseGroup - 1; g >= 0; --g) {
+      const CoarseDraws draws = coarse_draws(p_.key, *p_.step, group + g);
+      // Shifts in the sign of a difference, which takes fewer instructions than a comparison.
+#pragma unroll
+      for (int i = kCoarseGroup - 1; i >= 0; --i)
+        bits = bits << 1 | (p_.least_kept - 1 - draws.bits(i)) >> 31;
+    }
+    return bits;
   }
 
   int first;
@@ -108,7 +125,6 @@ class Share {
  private:
   const Attending& p_;
   int batch_, head_;
-  unsigned long long key_ = 0;
 };
 
 }  // namespace weft::kernels::cuda

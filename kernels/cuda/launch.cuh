@@ -4,12 +4,10 @@
 
 #include <cuda_runtime.h>
 
-#include "kernels/cuda/pack.cuh"
+#include "kernels/cuda/functions.cuh"
 #include "kernels/cuda/plan.h"
 
 namespace weft::kernels::cuda {
-
-constexpr unsigned kWholeWarp = 0xffffffffU;
 
 // Every kernel takes one struct. A launch of no blocks is left out.
 template <class Arguments>
@@ -39,36 +37,31 @@ struct Array {
   DType type;
 
   __device__ __forceinline__ float get(Index i) const {
-    if (type == DType::bf16) return widen(static_cast<const Bf16*>(data)[i]);
-    if (type == DType::f32) return static_cast<const float*>(data)[i];
-    return widen(static_cast<const int*>(data)[i]);
+    float x;
+    visit([&](auto* all) { x = widen(all[i]); });
+    return x;
   }
   __device__ __forceinline__ void set(Index i, float x) const {
-    if (type == DType::bf16) return put(static_cast<Bf16*>(data) + i, x);
-    if (type == DType::f32) return put(static_cast<float*>(data) + i, x);
-    put(static_cast<int*>(data) + i, x);
+    visit([&](auto* all) { put(all + i, x); });
   }
 
-  // Up to a pack of neighbouring floating-point elements, wherever they start.
-  __device__ __forceinline__ void load(Index i, Index count, Pack& x) const {
-    const int taken = static_cast<int>(smaller<Index>(count, kPack));
-    if (type == DType::bf16) {
-      const Bf16* from = static_cast<const Bf16*>(data) + i;
-      return load_pack(from, 1, taken, is_aligned(from), x);
-    }
-    const float* from = static_cast<const float*>(data) + i;
-    load_pack(from, 1, taken, is_aligned(from), x);
+  // Up to a pack of elements that lie `step` apart, wherever they start.
+  __device__ __forceinline__ void load(Index i, Index count, Pack& x, Index step = 1) const {
+    visit([&](auto* all) { load_pack(all + i, step, of_pack(count), is_aligned(all + i), x); });
   }
-  __device__ __forceinline__ void store(Index i, Index count, const Pack& x) const {
-    const int taken = static_cast<int>(smaller<Index>(count, kPack));
-    if (type == DType::bf16) {
-      Bf16* to = static_cast<Bf16*>(data) + i;
-      return store_pack(to, 1, taken, is_aligned(to), x);
-    }
-    float* to = static_cast<float*>(data) + i;
-    store_pack(to, 1, taken, is_aligned(to), x);
+  __device__ __forceinline__ void store(Index i, Index count, const Pack& x, Index step = 1) const {
+    visit([&](auto* all) { store_pack(all + i, step, of_pack(count), is_aligned(all + i), x); });
   }
 
+  template <class Use>
+  __device__ __forceinline__ void visit(Use use) const {
+    if (type == DType::bf16) return use(static_cast<Bf16*>(data));
+    if (type == DType::f32) return use(static_cast<float*>(data));
+    use(static_cast<int*>(data));
+  }
+  static __device__ __forceinline__ int of_pack(Index count) {
+    return static_cast<int>(smaller<Index>(count, kPack));
+  }
   static __device__ __forceinline__ bool is_aligned(const void* pointer) {
     return reinterpret_cast<size_t>(pointer) % 16 == 0;
   }
@@ -99,23 +92,6 @@ inline Cube cube_of(const Plan& plan, const View& view) {
   return {array_of(plan, view),
           {view.extents[0], view.extents[1], view.extents[2]},
           {view.strides[0], view.strides[1], view.strides[2]}};
-}
-
-// The sum over each run of kLanes lanes, in all of them.
-template <int kLanes>
-__device__ __forceinline__ float lanes_sum(float x) {
-#pragma unroll
-  for (int mask = kLanes / 2; mask > 0; mask /= 2) x += __shfl_xor_sync(kWholeWarp, x, mask);
-  return x;
-}
-
-template <int kLanes>
-__device__ __forceinline__ float lanes_max(float x) {
-#pragma unroll
-  for (int mask = kLanes / 2; mask > 0; mask /= 2) {
-    x = fmaxf(x, __shfl_xor_sync(kWholeWarp, x, mask));
-  }
-  return x;
 }
 
 }  // namespace weft::kernels::cuda

@@ -1,15 +1,30 @@
-// The loops of the generated kernels. NVRTC compiles them around a `Formula`, which source.cpp
-// writes: evaluate() reads the inputs at a cursor and store() writes the results there.
+// The loops of the generated Map and Reduce kernels. NVRTC compiles them around a `Formula`, which
+// source.cpp writes: load() reads the inputs at a cursor, evaluate() works out the results, and
+// store() writes those that are not reduced.
+//
+// The kernel of a large call is tuned: its geometry is a constant, so the arithmetic on indices
+// folds away, and it starts the loads of several packs before it uses the first.
 #pragma once
 
-#include "kernels/cuda/functions.cuh"
+#include "kernels/cuda/shares.cuh"
+#include "kernels/random.h"
 
 namespace weft::kernels::cuda {
 
+// Strides and addresses are in bytes. A counter's address is its first value, and its strides count
+// in ones.
+template <class Formula>
+struct Geometry {
+  Nest nest;
+  Index strides[Formula::kViews][Formula::kRank];
+};
+
 template <class Formula>
 struct NestArguments {
-  Nest nest;
-  Operand operands[Formula::kViews];
+  using Shape = Geometry<Formula>;
+  Shape geometry;
+  Index addresses[Formula::kViews];
+  Index shares;
   Index literals[Formula::kLiterals];
 };
 
@@ -27,29 +42,40 @@ struct SegmentArguments {
 template <int kViews>
 struct Cursor {
   Index address[kViews];
-  Index step[kViews];  // Between the pack's elements, in the units of `address`.
-  int count;           // Zero or less for a pack past the end.
+  Index stride[kViews];  // Along the inner loop.
+  int count;             // Of the pack's elements; zero or less for a pack past the end.
+  int lanes;
   bool aligned;
 
+  __device__ __forceinline__ Index step(int view) const { return stride[view] * lanes; }
   template <class T>
   __device__ __forceinline__ T one(int view) const {
-    return *reinterpret_cast<const T*>(address[view]);
+    return *global<const T>(address[view]);
   }
   template <class T>
   __device__ __forceinline__ void load(int view, Pack& x) const {
-    load_pack(reinterpret_cast<const T*>(address[view]), in_elements<T>(view), count, aligned, x);
+    load_pack(global<const T>(address[view]), step(view) >> (sizeof(T) / 2), count, aligned, x);
   }
   template <class T>
   __device__ __forceinline__ void store(int view, const Pack& x) const {
-    store_pack(reinterpret_cast<T*>(address[view]), in_elements<T>(view), count, aligned, x);
+    store_pack(global<T>(address[view]), step(view) >> (sizeof(T) / 2), count, aligned, x);
   }
-  template <class T>
-  __device__ __forceinline__ Index in_elements(int view) const {
-    return step[view] >> (sizeof(T) / 2);
+
+  // Fn::coarse_uniform. If kGrouped, the pack's counters are just those of one draw.
+  template <bool kGrouped>
+  __device__ __forceinline__ void draw(int view, Index key, int at_step, Pack& x) const {
+    static_assert(kPack == kCoarseGroup);
+    const CoarseDraws draws = coarse_draws(key, at_step, address[view] >> 3);
+#pragma unroll
+    for (int j = 0; j < kPack; ++j) {
+      // The bits become the fraction of a float near 128, which is cheaper than a conversion.
+      x[j] = kGrouped ? __uint_as_float(0x43000000U | draws.bits(j)) - 128
+                      : random_coarse(key, at_step, address[view] + j * step(view));
+    }
   }
 
   // Notes how much of pack number `pack` lies within `length`, and returns its first element.
-  __device__ __forceinline__ Index enter(Index pack, Index length, int lanes) {
+  __device__ __forceinline__ Index enter(Index pack, Index length) {
     const Index lane = pack & (lanes - 1);
     const Index first = (pack - lane) * kPack + lane;
     const Index left = (length - first + lanes - 1) >> (__ffs(lanes) - 1);
@@ -59,50 +85,86 @@ struct Cursor {
 };
 
 template <class Formula>
-__device__ __forceinline__ Cursor<Formula::kViews> origin(const NestArguments<Formula>& arguments) {
+__device__ __forceinline__ Cursor<Formula::kViews> origin(const NestArguments<Formula>& arguments,
+                                                          const Geometry<Formula>& geometry) {
   Cursor<Formula::kViews> at;
 #pragma unroll
   for (int v = 0; v < Formula::kViews; ++v) {
-    at.address[v] = arguments.operands[v].address;
-    at.step[v] = arguments.operands[v].strides[arguments.nest.inner] * arguments.nest.lanes;
+    at.address[v] = arguments.addresses[v];
+    at.stride[v] = geometry.strides[v][Formula::kInner];
   }
   at.count = 0;
-  at.aligned = arguments.nest.aligned != 0;
+  at.lanes = static_cast<int>(geometry.nest.lanes);
+  at.aligned = geometry.nest.aligned != 0;
   return at;
 }
 
-// Moves the cursor to iteration `index` of loops [begin, end).
-template <class Formula>
-__device__ __forceinline__ void move(Cursor<Formula::kViews>& at,
-                                     const NestArguments<Formula>& arguments, int begin, int end,
-                                     Index index) {
-  const Nest& nest = arguments.nest;
-#pragma unroll 1
-  for (int d = end - 1; d >= begin; --d) {
-    Index i = d == begin ? index : split(index, nest.extents[d]);
-    if (d == nest.inner) i = at.enter(i, nest.length, static_cast<int>(nest.lanes));
+// Moves the cursor to iteration `index` of loops [kBegin, kEnd).
+template <int kBegin, int kEnd, class Formula>
+__device__ __forceinline__ void move(Cursor<Formula::kViews>& at, const Geometry<Formula>& geometry,
+                                     typename Formula::Count index) {
+  const Nest& nest = geometry.nest;
 #pragma unroll
-    for (int v = 0; v < Formula::kViews; ++v) at.address[v] += i * arguments.operands[v].strides[d];
+  for (int d = kEnd - 1; d >= kBegin; --d) {
+    const auto extent = static_cast<typename Formula::Count>(nest.extents[d]);
+    Index i = index;
+    if (d > kBegin) i = index % extent, index /= extent;
+    if (d == Formula::kInner) {
+      i = at.enter(i, nest.length);
+      if (Formula::kTuned && at.aligned && nest.length % kPack == 0) at.count = kPack;
+    }
+#pragma unroll
+    for (int v = 0; v < Formula::kViews; ++v) at.address[v] += i * geometry.strides[v][d];
   }
 }
 
-template <class Formula>
-__device__ __forceinline__ void map_at(const Cursor<Formula::kViews>& at, const Index* literals) {
-  if (at.count <= 0) return;
-  Pack results[Formula::kResults];
-  Formula::evaluate(at, literals, results);
-  Formula::store(at, results);
+// Evaluates and stores the packs at locate(0), locate(1) ... and calls use(cursor, first result).
+template <class Formula, class Locate, class Use>
+__device__ __forceinline__ void for_each_pack(const Index* literals, Locate locate, Use use) {
+  const auto finish = [&](const auto& at, const typename Formula::Inputs& inputs) {
+    Pack results[Formula::kResults];
+    Formula::evaluate(at, inputs, literals, results);
+    Formula::store(at, results);
+    use(at, results[0]);
+  };
+  if constexpr (Formula::kTuned) {
+    Cursor<Formula::kViews> at[Formula::kUnroll];
+    bool whole = true;
+#pragma unroll
+    for (int u = 0; u < Formula::kUnroll; ++u) {
+      at[u] = locate(u);
+      whole = whole && at[u].aligned && at[u].count == kPack;
+    }
+    if (whole) {
+      typename Formula::Inputs inputs[Formula::kUnroll];
+#pragma unroll
+      for (int u = 0; u < Formula::kUnroll; ++u) {
+        // These are known here, and saying so takes every branch out of the loads and stores.
+        at[u].count = kPack;
+        at[u].lanes = 1;
+        at[u].aligned = true;
+        Formula::load(at[u], inputs[u]);
+      }
+#pragma unroll
+      for (int u = 0; u < Formula::kUnroll; ++u) finish(at[u], inputs[u]);
+      return;
+    }
+  }
+#pragma unroll 1
+  for (int u = 0; u < Formula::kUnroll; ++u) {
+    const auto at = locate(u);
+    if (at.count <= 0) continue;
+    typename Formula::Inputs inputs;
+    Formula::load(at, inputs);
+    finish(at, inputs);
+  }
 }
 
-template <class Formula, class Total>
-__device__ __forceinline__ void add_at(const Cursor<Formula::kViews>& at, const Index* literals,
-                                       Total& total) {
-  if (at.count <= 0) return;
-  Pack results[1];
-  Formula::evaluate(at, literals, results);
+template <class Total>
+__device__ __forceinline__ void add_pack(Total& total, Pack& x, int count) {
 #pragma unroll
-  for (int j = 0; j < kPack; ++j) results[0][j] = j < at.count ? results[0][j] : Total::nothing();
-  total.add(results[0]);
+  for (int j = 0; j < kPack; ++j) x[j] = j < count ? x[j] : Total::nothing();
+  total.add(x);
 }
 
 // Reduces the first kCount values over a team, whose members are `distance` threads apart, in a
@@ -136,60 +198,83 @@ __device__ __forceinline__ void combine(Pack& values, int member, int team, int 
 
 template <class Formula>
 __device__ __forceinline__ void map_nest(const NestArguments<Formula>& arguments) {
-  if (thread_in_grid() >= arguments.nest.kept_count) return;
-  auto at = origin(arguments);
-  move(at, arguments, 0, static_cast<int>(arguments.nest.rank), thread_in_grid());
-  map_at<Formula>(at, arguments.literals);
+  using Count = typename Formula::Count;
+  constexpr int kSpan = Formula::kUnroll * kBlockThreads;
+  const Geometry<Formula>& geometry = Formula::geometry(arguments);
+  const auto packs = static_cast<Count>(geometry.nest.kept_count);
+  const auto locate = [&](int u) {
+    const Count index = static_cast<Count>(blockIdx.x) * kSpan + u * kBlockThreads + threadIdx.x;
+    auto at = origin(arguments, geometry);
+    move<0, Formula::kRank>(at, geometry, index);
+    if (packs % kSpan != 0 && index >= packs) at.count = 0;
+    return at;
+  };
+  for_each_pack<Formula>(arguments.literals, locate, [](const auto&, Pack&) {});
 }
 
-// With kAcross the packs lie along a kept loop, and each thread has a pack of results.
-template <class Formula, class Total, bool kAcross>
+// If the packs lie along a kept loop, each thread has a pack of results, and otherwise one.
+template <class Formula, class Total>
 __device__ __forceinline__ void reduce_nest(const NestArguments<Formula>& arguments) {
+  using Count = typename Formula::Count;
+  constexpr bool kAcross = Formula::kInner < Formula::kKept;
   constexpr int kCount = kAcross ? kPack : 1;
-  const Nest& nest = arguments.nest;
-  const int kept = static_cast<int>(nest.kept);
-  const int team = static_cast<int>(nest.team);
-  const int teams = kBlockThreads / team;
-  const int thread = static_cast<int>(threadIdx.x);
-  const int member = kAcross ? thread / teams : thread % team;
-  const Index result =
-      static_cast<Index>(blockIdx.x) * teams + (kAcross ? thread % teams : thread / team);
-  const bool real = result < nest.kept_count;
+  const Geometry<Formula>& geometry = Formula::geometry(arguments);
+  const Nest& nest = geometry.nest;
+  const int team = static_cast<int>(nest.team), teams = kBlockThreads / team;
+  const int splits = static_cast<int>(nest.splits);
+  const int member = kAcross ? threadIdx.x / teams : threadIdx.x % team;
+  const int slot = kAcross ? threadIdx.x % teams : threadIdx.x / team;
+  const Count result = static_cast<Count>(blockIdx.x) * teams + slot;
+  const bool real = result < static_cast<Count>(nest.kept_count);
 
-  auto home = origin(arguments);
+  auto home = origin(arguments, geometry);
+  move<0, Formula::kKept>(home, geometry, result);
   Total totals[kCount];
-  if (real) {
-    move(home, arguments, 0, kept, result);
-    for (Index i = blockIdx.y * team + member; i < nest.rest_count; i += gridDim.y * team) {
+  const Count rest = real ? static_cast<Count>(nest.rest_count) : 0, apart = splits * team;
+#pragma unroll 1
+  for (Count i = blockIdx.y * team + member; i < rest; i += Formula::kUnroll * apart) {
+    const auto locate = [&](int u) {
       auto at = home;
-      move(at, arguments, kept, static_cast<int>(nest.rank), i);
-      if constexpr (!kAcross) {
-        add_at<Formula>(at, arguments.literals, totals[0]);
-      } else if (at.count > 0) {
-        Pack results[1];
-        Formula::evaluate(at, arguments.literals, results);
+      move<Formula::kKept, Formula::kRank>(at, geometry, i + u * apart);
+      if (u > 0 && i + u * apart >= rest) at.count = 0;
+      return at;
+    };
+    for_each_pack<Formula>(arguments.literals, locate, [&](const auto& at, Pack& x) {
+      if constexpr (kAcross) {
 #pragma unroll
         for (int j = 0; j < kCount; ++j) {
-          const float x[1] = {results[0][j]};
-          totals[j].add(x);
+          const float one[1] = {x[j]};
+          totals[j].add(one);
         }
+      } else {
+        add_pack(totals[0], x, at.count);
       }
-    }
+    });
   }
-  Pack results[1] = {};
+
+  Pack results = {};
 #pragma unroll
-  for (int j = 0; j < kCount; ++j) results[0][j] = totals[j].result();
-  combine<Total, kCount>(results[0], member, team, kAcross ? teams : 1);
+  for (int j = 0; j < kCount; ++j) results[j] = totals[j].result();
+  combine<Total, kCount>(results, member, team, kAcross ? teams : 1);
+  if constexpr (Formula::kSplit) {
+    const int width = teams * kCount;
+    float* shares = global<float>(arguments.shares) + blockIdx.x * splits * width;
+#pragma unroll
+    for (int j = 0; j < kCount; ++j) {
+      if (member == 0) shares[blockIdx.y * width + slot * kCount + j] = results[j];
+    }
+    if (!join_shares<Total>(shares, width, splits, blockIdx.y, blockIdx.x)) return;
+#pragma unroll
+    for (int j = 0; j < kCount; ++j) results[j] = __ldcg(shares + slot * kCount + j);
+  }
   if (!real || member != 0) return;
   if (!kAcross) home.count = 1;
-  home.address[Formula::kViews - 1] += blockIdx.y * nest.split_step;
-  Formula::store(home, results);
+  home.template store<typename Formula::Reduced>(Formula::kInputs, results);
 }
 
-// Calls visit(cursor) for each of this thread's packs of its block's segment.
-template <class Formula, class Visit>
-__device__ __forceinline__ void visit_segment(const SegmentArguments<Formula>& arguments,
-                                              Visit visit) {
+// Calls use(cursor, first result) for each of this thread's packs of its block's segment.
+template <class Formula, class Use>
+__device__ __forceinline__ void visit_segment(const SegmentArguments<Formula>& arguments, Use use) {
   int low = 0;
   for (int high = static_cast<int>(arguments.head.count); high - low > 1;) {
     const int middle = (low + high) / 2;
@@ -197,33 +282,41 @@ __device__ __forceinline__ void visit_segment(const SegmentArguments<Formula>& a
   }
   const auto& segment = arguments.segments[low];
   const Index rounds = arguments.head.rounds;
-  const int lanes = segment.head.aligned != 0 ? 1 : 32;
+#pragma unroll 1
   for (Index round = 0; round < rounds; ++round) {
-    const Index turn = (blockIdx.x - segment.head.first_block) * rounds + round;
-    Cursor<Formula::kViews> at;
-    at.aligned = lanes == 1;
-    const Index first = at.enter(turn * kBlockThreads + threadIdx.x, segment.head.length, lanes);
+    const auto locate = [&](int) {
+      const Index turn = (blockIdx.x - segment.head.first_block) * rounds + round;
+      Cursor<Formula::kViews> at;
+      at.aligned = segment.head.aligned != 0;
+      at.lanes = at.aligned ? 1 : 32;
+      const Index first = at.enter(turn * kBlockThreads + threadIdx.x, segment.head.length);
 #pragma unroll
-    for (int v = 0; v < Formula::kViews; ++v) {
-      at.address[v] = segment.addresses[v] + first * Formula::stride(v);
-      at.step[v] = lanes * Formula::stride(v);
-    }
-    visit(at);
+      for (int v = 0; v < Formula::kViews; ++v) {
+        at.stride[v] = Formula::stride(v);
+        at.address[v] = segment.addresses[v] + first * at.stride[v];
+      }
+      return at;
+    };
+    for_each_pack<Formula>(arguments.literals, locate, use);
   }
 }
 
 template <class Formula>
 __device__ __forceinline__ void map_segments(const SegmentArguments<Formula>& arguments) {
-  visit_segment(arguments, [&](const auto& at) { map_at<Formula>(at, arguments.literals); });
+  visit_segment(arguments, [](const auto&, Pack&) {});
 }
 
 template <class Formula, class Total>
 __device__ __forceinline__ void reduce_segments(const SegmentArguments<Formula>& arguments) {
   Total total;
-  visit_segment(arguments, [&](const auto& at) { add_at<Formula>(at, arguments.literals, total); });
+  visit_segment(arguments, [&](const auto& at, Pack& x) { add_pack(total, x, at.count); });
   Pack results = {total.result()};
   combine<Total, 1>(results, static_cast<int>(threadIdx.x), kBlockThreads, 1);
-  if (threadIdx.x == 0) reinterpret_cast<float*>(arguments.head.partials)[blockIdx.x] = results[0];
+  float* shares = global<float>(arguments.head.shares);
+  if (threadIdx.x == 0) shares[blockIdx.x] = results[0];
+  if (join_shares<Total>(shares, 1, gridDim.x, blockIdx.x, 0) && threadIdx.x == 0) {
+    put(global<typename Formula::Reduced>(arguments.head.result), __ldcg(shares));
+  }
 }
 
 }  // namespace weft::kernels::cuda

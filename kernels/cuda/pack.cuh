@@ -28,6 +28,13 @@ __device__ __forceinline__ T smaller(T a, T b) {
   return a < b ? a : b;
 }
 
+// Saying that the memory is global, by __cvta_global_to_generic, sends NVRTC 13.0 into an endless
+// loop.
+template <class T>
+__device__ __forceinline__ T* global(Index address) {
+  return reinterpret_cast<T*>(address);
+}
+
 // Divides `index` by `extent` and returns the remainder. 32 bits divide several times as fast.
 __device__ __forceinline__ Index split(Index& index, Index extent) {
   const Index whole = index;
@@ -112,6 +119,25 @@ __device__ __forceinline__ void store_pack(T* to, Index step, int count, bool al
   for (int j = 0; j < kPack; ++j) {
     if (j < count) put(to + j * step, x[j]);
   }
+}
+
+constexpr unsigned kWholeWarp = 0xffffffffU;
+
+// The sum over each run of kLanes lanes, in all of them.
+template <int kLanes>
+__device__ __forceinline__ float lanes_sum(float x) {
+#pragma unroll
+  for (int mask = kLanes / 2; mask > 0; mask /= 2) x += __shfl_xor_sync(kWholeWarp, x, mask);
+  return x;
+}
+
+template <int kLanes>
+__device__ __forceinline__ float lanes_max(float x) {
+#pragma unroll
+  for (int mask = kLanes / 2; mask > 0; mask /= 2) {
+    x = fmaxf(x, __shfl_xor_sync(kWholeWarp, x, mask));
+  }
+  return x;
 }
 
 }  // namespace weft::kernels::cuda

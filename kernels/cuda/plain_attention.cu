@@ -54,6 +54,24 @@ struct Weights {
   }
 };
 
+// Which of a tile's weights dropout keeps. Each thread draws for eight of them.
+struct Mask {
+  unsigned char bits[kTile][kTile / 8];  // [query, key / 8]
+
+  __device__ __forceinline__ void draw(const Attending& p, const Share& share, int first_query,
+                                       int first_key) {
+    static_assert(kThreads == sizeof bits);
+    if (p.least_kept == 0) return;
+    const int query = static_cast<int>(threadIdx.x) / 4, group = static_cast<int>(threadIdx.x) % 4;
+    bits[query][group] =
+        static_cast<unsigned char>(share.kept<8>(first_query + query, first_key + 8 * group));
+  }
+  // What dropout multiplies a weight by.
+  __device__ __forceinline__ float factor(const Attending& p, int query, int key) const {
+    return p.least_kept == 0 ? 1 : (bits[query][key / 8] >> key % 8 & 1) != 0 ? p.boost : 0;
+  }
+};
+
 template <int kDepth>
 __device__ __forceinline__ void dots(const Tile<kDepth>& own, const Tile<kDepth>& other, int depth,
                                      Scores& scores) {
@@ -108,12 +126,13 @@ template <int kDepth>
 struct Board {
   Tile<kDepth> q, k, v;
   Weights weights;
+  Mask mask;
   Tile<kDepth> dout;
   Weights slopes;
 };
 
 template <int kDepth>
-__global__ void __launch_bounds__(kThreads) attend(const __grid_constant__ Attending p) {
+__global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ Attending p) {
   auto& board = *static_cast<Board<kDepth>*>(dynamic_shared());
   const Share share(p, kTile, false);
   board.q.load(p, share, p.q, share.first, p.queries);
@@ -122,6 +141,7 @@ __global__ void __launch_bounds__(kThreads) attend(const __grid_constant__ Atten
   for (int first = 0; first < share.keys_seen(share.first + kTile); first += kTile) {
     board.k.load(p, share, p.k, first, p.keys);
     board.v.load(p, share, p.v, first, p.keys);
+    board.mask.draw(p, share, share.first, first);
     __syncthreads();
     Scores scores;
     dots(board.q, board.k, p.depth, scores);
@@ -142,7 +162,7 @@ __global__ void __launch_bounds__(kThreads) attend(const __grid_constant__ Atten
     for_each_score([&](int i, int j) {
       scores[i][j] = expf(scores[i][j] - shift[i]);
       total[i] += scores[i][j];
-      if (p.dropout > 0) scores[i][j] *= share.keep(share.first + own_row(i), first + other_row(j));
+      scores[i][j] *= board.mask.factor(p, own_row(i), other_row(j));
     });
     board.weights.store(scores);
     __syncthreads();
@@ -163,19 +183,19 @@ __global__ void __launch_bounds__(kThreads) attend(const __grid_constant__ Atten
 
 // Turns q . k into the weight after dropout, and dout . v into the gradient of q . k.
 __device__ __forceinline__ void differentiate(const Attending& p, const Share& share, int query,
-                                              int key, float delta, float& score, float& slope) {
+                                              int key, float keep, float delta, float& score,
+                                              float& slope) {
   if (query >= p.queries || !share.sees(query, key)) {
     score = slope = 0;
     return;
   }
   const float weight = expf(score * p.scale - p.log_sum_exp[share.place(query)]);
-  const float keep = p.dropout > 0 ? share.keep(query, key) : 1;
   score = weight * keep;
   slope = weight * (slope * keep - delta) * p.scale;
 }
 
 template <int kDepth>
-__global__ void __launch_bounds__(kThreads) query_gradient(const __grid_constant__ Attending p) {
+__global__ void __launch_bounds__(kThreads, 1) query_gradient(const __grid_constant__ Attending p) {
   auto& board = *static_cast<Board<kDepth>*>(dynamic_shared());
   const Share share(p, kTile, false);
   board.q.load(p, share, p.q, share.first, p.queries);
@@ -195,13 +215,15 @@ __global__ void __launch_bounds__(kThreads) query_gradient(const __grid_constant
   for (int first = 0; first < share.keys_seen(share.first + kTile); first += kTile) {
     board.k.load(p, share, p.k, first, p.keys);
     board.v.load(p, share, p.v, first, p.keys);
+    board.mask.draw(p, share, share.first, first);
     __syncthreads();
     Scores scores, slopes;
     dots(board.q, board.k, p.depth, scores);
     dots(board.dout, board.v, p.depth, slopes);
     for_each_score([&](int i, int j) {
-      differentiate(p, share, share.first + own_row(i), first + other_row(j), delta[i],
-                    scores[i][j], slopes[i][j]);
+      differentiate(p, share, share.first + own_row(i), first + other_row(j),
+                    board.mask.factor(p, own_row(i), other_row(j)), delta[i], scores[i][j],
+                    slopes[i][j]);
     });
     board.slopes.store(slopes);
     __syncthreads();
@@ -212,7 +234,7 @@ __global__ void __launch_bounds__(kThreads) query_gradient(const __grid_constant
 }
 
 template <int kDepth>
-__global__ void __launch_bounds__(kThreads) key_gradient(const __grid_constant__ Attending p) {
+__global__ void __launch_bounds__(kThreads, 1) key_gradient(const __grid_constant__ Attending p) {
   auto& board = *static_cast<Board<kDepth>*>(dynamic_shared());
   const Share share(p, kTile, true);
   board.k.load(p, share, p.k, share.first, p.keys);
@@ -221,6 +243,7 @@ __global__ void __launch_bounds__(kThreads) key_gradient(const __grid_constant__
   for (int first = share.first_to_see(share.first, kTile); first < p.queries; first += kTile) {
     board.q.load(p, share, p.q, first, p.queries);
     board.dout.load(p, share, p.dout, first, p.queries);
+    board.mask.draw(p, share, first, share.first);
     __syncthreads();
     Scores scores, slopes;
     dots(board.k, board.q, p.depth, scores);
@@ -228,7 +251,9 @@ __global__ void __launch_bounds__(kThreads) key_gradient(const __grid_constant__
     for_each_score([&](int i, int j) {
       const int query = first + other_row(j);
       const float delta = query < p.queries ? p.delta[share.place(query)] : 0;
-      differentiate(p, share, query, share.first + own_row(i), delta, scores[i][j], slopes[i][j]);
+      differentiate(p, share, query, share.first + own_row(i),
+                    board.mask.factor(p, other_row(j), own_row(i)), delta, scores[i][j],
+                    slopes[i][j]);
     });
     board.weights.store(scores);
     board.slopes.store(slopes);
@@ -242,22 +267,23 @@ __global__ void __launch_bounds__(kThreads) key_gradient(const __grid_constant__
 }
 
 template <int kDepth>
-void plan_depth(Plan& plan, const Attending& p, bool gradient) {
-  launch(plan, gradient ? query_gradient<kDepth> : attend<kDepth>,
-         p.all_heads * divide_up(p.queries, kTile), kThreads, p,
-         gradient ? sizeof(Board<kDepth>) : offsetof(Board<kDepth>, dout));
-  if (!gradient) return;
-  launch(plan, key_gradient<kDepth>, p.all_heads * divide_up(p.keys, kTile), kThreads, p,
-         sizeof(Board<kDepth>));
+void plan_depth(Plan& plan, const Attending& p, Routine routine) {
+  const auto add = [&](void (*kernel)(Attending), int rows, int shared_bytes) {
+    launch(plan, kernel, p.all_heads * divide_up(rows, kTile), kThreads, p, shared_bytes);
+  };
+  if (routine == Routine::own) return add(attend<kDepth>, p.queries, offsetof(Board<kDepth>, dout));
+  if (routine == Routine::query_gradient)
+    return add(query_gradient<kDepth>, p.queries, sizeof(Board<kDepth>));
+  add(key_gradient<kDepth>, p.keys, sizeof(Board<kDepth>));
 }
 
 }  // namespace
 
-void plan_plain_attention(Plan& plan, const Call& call, const Attention& attention) {
-  const Attending p = attending_of(plan, call, attention);
-  if (p.depth <= 32) return plan_depth<32>(plan, p, attention.gradient);
-  if (p.depth <= 64) return plan_depth<64>(plan, p, attention.gradient);
-  plan_depth<kMaxAttentionDepth>(plan, p, attention.gradient);
+void plan_plain_attention(Plan& plan, const Step& step) {
+  const Attending p = attending_of(plan, step);
+  if (p.depth <= 32) return plan_depth<32>(plan, p, step.routine);
+  if (p.depth <= 64) return plan_depth<64>(plan, p, step.routine);
+  plan_depth<kMaxAttentionDepth>(plan, p, step.routine);
 }
 
 }  // namespace weft::kernels::cuda

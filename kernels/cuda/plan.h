@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "kernels/call.h"
-#include "kernels/cuda/scratch.h"
 #include "kernels/cuda/status.h"
+#include "kernels/cuda/steps/steps.h"
 
 namespace weft::kernels::cuda {
 
@@ -24,7 +24,7 @@ struct Plan {
   bool tf32 = false;
   std::vector<Launch> launches;
 
-  // Of the view's first element. A counter has none, and neither has scratch of no size.
+  // Of the view's first element. A counter has none.
   std::byte* address(const View& view) const {
     return view.is_counter() ? nullptr : buffers[view.buffer] + view.offset * size_of(view.type);
   }
@@ -34,17 +34,20 @@ struct Plan {
 unsigned grid_of(int64_t blocks);
 
 void plan_call(Plan& plan, const Call& call);
+// The same without a choice: with cuDNN if the call is offered to it, or else never.
+void plan_steps(Plan& plan, const Call& call, bool with_cudnn);
 
-void plan_kernel(Plan& plan, const Call& call, const Map& map);
-void plan_kernel(Plan& plan, const Call& call, const Reduce& reduce);
-void plan_kernel(Plan& plan, const Call& call, const Gemm& gemm);
-void plan_kernel(Plan& plan, const Call& call, const Convolution& convolution);
-void plan_kernel(Plan& plan, const Call& call, const Pool& pool);
-void plan_kernel(Plan& plan, const Call& call, const Gather& gather);
-void plan_kernel(Plan& plan, const Call& call, const ScatterAdd& scatter);
-void plan_kernel(Plan& plan, const Call& call, const Scan& scan);
-void plan_kernel(Plan& plan, const Call& call, const LayerNorm& norm);
-void plan_kernel(Plan& plan, const Call& call, const LayerNormGradient& gradient);
-void plan_kernel(Plan& plan, const Call& call, const Attention& attention);
+// Each of these plans the one launch of a step.
+void plan_formula(Plan& plan, const Step& step);  // Map and Reduce
+void plan_rows(Plan& plan, const Step& step);     // LayerNorm, its gradient and CrossEntropy
+void plan_plain_product(Plan& plan, const Step& step);
+void plan_patches(Plan& plan, const Step& step);  // Unfolding and folding
+void plan_pool(Plan& plan, const Step& step);
+void plan_gather(Plan& plan, const Step& step);
+void plan_scatter(Plan& plan, const Step& step);
+void plan_scan(Plan& plan, const Step& step);
+void plan_attention(Plan& plan, const Step& step);
+// This one plans more if cuBLASLt turns the product down.
+void plan_product(Plan& plan, const Step& step);
 
 }  // namespace weft::kernels::cuda

@@ -1,5 +1,7 @@
 // Pooling and its gradients, with a thread for each element of the result.
 
+#include "kernels/cuda/shares.cuh"
+#include "kernels/cuda/steps/rows.h"
 #include "kernels/cuda/windows.cuh"
 
 namespace weft::kernels::cuda {
@@ -10,6 +12,8 @@ struct Pooling {
   Array x, y;
   int* which;  // Null for a mean.
   Index count;
+  PoolSums layout;  // This and the rest are for a gradient that sums its channels.
+  float *shares, *sums;
 };
 
 __global__ void pool_forward(const Pooling p) {
@@ -42,9 +46,8 @@ __global__ void pool_forward(const Pooling p) {
   p.which[index] = which < 0 ? 0 : static_cast<int>(which);
 }
 
-__global__ void pool_gradient(const Pooling p) {
-  const Index index = thread_in_grid();
-  if (index >= p.count) return;
+// Writes one element of dx, and returns it.
+__device__ __forceinline__ float unpool(const Pooling& p, Index index) {
   const Axis& rows = p.windows.rows;
   const Axis& cols = p.windows.cols;
   const Index channels = p.windows.channels;
@@ -61,11 +64,43 @@ __global__ void pool_gradient(const Pooling p) {
   }
   if (p.which == nullptr) sum /= static_cast<float>(rows.sweep.size * cols.sweep.size);
   p.x.set(index, sum);
+  return sum;
+}
+
+__global__ void pool_gradient(const Pooling p) {
+  if (thread_in_grid() < p.count) unpool(p, thread_in_grid());
+}
+
+// Here a thread stays with one channel, and takes several pixels.
+__global__ void pool_gradient_with_sums(const Pooling p) {
+  __shared__ float board[kBlockThreads];
+  const int width = static_cast<int>(p.layout.channels), lanes = kBlockThreads / width;
+  const int splits = static_cast<int>(p.layout.splits), thread = static_cast<int>(threadIdx.x);
+  const int tile = static_cast<int>(blockIdx.x) / splits,
+            mine = static_cast<int>(blockIdx.x) % splits;
+  const Index channels = p.windows.channels, channel = tile * width + thread % width;
+  const Index end = thread / width < lanes && channel < channels ? p.count : 0;
+  float sum = 0;
+  for (Index index = (mine * lanes + thread / width) * channels + channel; index < end;
+       index += splits * lanes * channels) {
+    sum += unpool(p, index);
+  }
+  board[thread] = sum;
+  __syncthreads();
+  float* shares = p.shares + tile * splits * width;
+  if (thread < width) {
+    for (int lane = 1; lane < lanes; ++lane) sum += board[lane * width + thread];
+    shares[mine * width + thread] = sum;
+  }
+  if (join_shares<Sum>(shares, width, splits, mine, tile) && thread < width && channel < channels)
+    p.sums[channel] = __ldcg(shares + thread);
 }
 
 }  // namespace
 
-void plan_kernel(Plan& plan, const Call& call, const Pool& pool) {
+void plan_pool(Plan& plan, const Step& step) {
+  const Call& call = step.call;
+  const auto& pool = std::get<Pool>(call.kernel);
   const bool forward = pool.pass == Pool::Pass::max || pool.pass == Pool::Pass::mean;
   const View& x = forward ? call.inputs[0] : call.outputs[0];
   const View& y = forward ? call.outputs[0] : call.inputs[0];
@@ -73,7 +108,11 @@ void plan_kernel(Plan& plan, const Call& call, const Pool& pool) {
             array_of(plan, y), nullptr, call.outputs[0].elements()};
   if (pool.pass == Pool::Pass::max) p.which = pointer_to<int>(plan, call.outputs[1]);
   if (pool.pass == Pool::Pass::max_gradient) p.which = pointer_to<int>(plan, call.inputs[1]);
-  launch_each(plan, forward ? pool_forward : pool_gradient, p.count, p);
+  if (!pool.sums) return launch_each(plan, forward ? pool_forward : pool_gradient, p.count, p);
+  p.layout = pool_sums_of(x);
+  p.shares = pointer_to<float>(plan, step.workspace);
+  p.sums = pointer_to<float>(plan, call.outputs[1]);
+  launch(plan, pool_gradient_with_sums, p.layout.tiles * p.layout.splits, kBlockThreads, p);
 }
 
 }  // namespace weft::kernels::cuda

@@ -1,8 +1,10 @@
 #include "kernels/cuda/source.h"
 
-#include <bit>
+#include <fmt/format.h>
 
 #include "kernels/cuda/device_headers.h"
+#include "kernels/cuda/steps/nests.h"
+#include "kernels/cuda/steps/rows.h"
 #include "layouts/text.h"
 
 namespace weft::kernels::cuda {
@@ -21,28 +23,28 @@ const char* total_name(Reduction reduction) {
   }
 }
 
-std::string loop_call(const Signature& signature) {
-  const char* total = total_name(signature.reduction);
-  switch (signature.loop) {
-    case Loop::map: return "map_nest<Formula>";
-    case Loop::reduce_along: return fmt::format("reduce_nest<Formula, {}, false>", total);
-    case Loop::reduce_across: return fmt::format("reduce_nest<Formula, {}, true>", total);
-    case Loop::map_segments: return "map_segments<Formula>";
-    default: return fmt::format("reduce_segments<Formula, {}>", total);
-  }
+std::string unit_of(const std::string& definitions, const std::string& bounds,
+                    const std::string& arguments, const std::string& body) {
+  return fmt::format(R"(
+using namespace weft::kernels;
+using namespace weft::kernels::cuda;
+
+{}
+extern "C" __global__ void __launch_bounds__({})
+    {}(const {} __grid_constant__ arguments) {{
+  {}(arguments);
+}}
+)",
+                     definitions, bounds, kGeneratedKernel, arguments, body);
 }
 
-// Input `i` at element j of the pack, as an exact integer.
-std::string integer_of(const Access& access, int i) {
-  if (!access.counter) return fmt::format("at.one<int>({})", i);
-  if (access.repeated) return fmt::format("at.address[{}]", i);
-  return fmt::format("at.address[{0}] + j * at.step[{0}]", i);
-}
-
-// The body of Formula::evaluate. What is the same for the whole pack stands before the loop.
+// The members of a Formula that read the inputs and evaluate the terms. What is the same for a
+// whole pack stands before the loop over its elements.
 class Evaluation {
  public:
-  Evaluation(const Expr& expr, const std::vector<Access>& inputs) : inputs_(inputs) {
+  // `aligned` is that of the nest, whose loop `inner` runs over packs.
+  Evaluation(const Expr& expr, std::span<const View> inputs, int inner, bool aligned)
+      : inputs_(inputs), inner_(inner), aligned_(aligned) {
     for (const Term& term : expr.terms) add(term);
     for (size_t i = 0; i < expr.results.size(); ++i) {
       inside_ += fmt::format("      results[{}][j] = t{};\n", i, expr.results[i]);
@@ -50,27 +52,35 @@ class Evaluation {
   }
 
   std::string text() const {
-    return fmt::format("{}#pragma unroll\n    for (int j = 0; j < kPack; ++j) {{\n{}    }}\n",
-                       before_, inside_);
+    return fmt::format(R"(  struct Inputs {{
+{}  }};
+  static __device__ __forceinline__ void load(const Cursor<kViews>& at, Inputs& in) {{
+{}  }}
+  static __device__ __forceinline__ void evaluate(const Cursor<kViews>& at, const Inputs& in,
+                                                  const Index* literals, Pack (&results)[kResults]) {{
+{}#pragma unroll
+    for (int j = 0; j < kPack; ++j) {{
+{}    }}
+  }}
+)",
+                       members_, loads_, before_, inside_);
   }
 
  private:
+  size_t number() const { return varies_.size(); }  // Of the term at hand.
+  bool repeats(int input) const { return inputs_[input].strides[inner_] == 0; }
+
   void add(const Term& term) {
-    const size_t number = varies_.size();
     bool varies = false;
     std::string value;
     if (term.fn == Fn::input) {
-      varies = !inputs_[term.args[0]].repeated;
+      varies = !repeats(term.args[0]);
       value = input(term.args[0]);
     } else if (term.fn == Fn::constant) {
       value = fmt::format("__uint_as_float(static_cast<unsigned>(literals[{}]))", literals_++);
-    } else if (term.fn == Fn::uniform) {
-      const Access step{DType::i32, inputs_[term.args[1]].counter, true};
-      before_ += fmt::format("    const auto key{} = random_bits(literals[{}], {});\n", number,
-                             literals_++, integer_of(step, term.args[1]));
-      varies = !inputs_[term.args[0]].repeated;
-      value = fmt::format("random_uniform(key{}, {})", number,
-                          integer_of(inputs_[term.args[0]], term.args[0]));
+    } else if (is_random(term.fn)) {
+      varies = true;
+      value = random(term);
     } else {
       std::vector<std::string> args;
       for (int i = 0; i < arity(term.fn); ++i) {
@@ -80,90 +90,178 @@ class Evaluation {
       value = fmt::format("fn::{}({})", name_of(term.fn), join(args));
     }
     (varies ? inside_ : before_) +=
-        fmt::format("{}    const float t{} = {};\n", varies ? "  " : "", number, value);
+        fmt::format("{}    const float t{} = {};\n", varies ? "  " : "", number(), value);
     varies_.push_back(varies);
   }
 
-  std::string input(int i) {
-    const Access& access = inputs_[i];
-    if (access.counter) return fmt::format("static_cast<float>({})", integer_of(access, i));
-    const char* type = type_name(access.type);
-    if (access.repeated) return fmt::format("widen(at.one<{}>({}))", type, i);
-    before_ +=
-        fmt::format("    Pack x{0};\n    at.load<{1}>({2}, x{0});\n", varies_.size(), type, i);
-    return fmt::format("x{}[j]", varies_.size());
+  std::string count(int input) const {
+    return fmt::format(
+        fmt::runtime(repeats(input) ? "at.address[{0}]" : "at.address[{0}] + j * at.step({0})"),
+        input);
   }
 
-  const std::vector<Access>& inputs_;
+  // An input that is the same all along a pack.
+  std::string scalar(const char* type, int input) {
+    members_ += fmt::format("    {} x{};\n", type, number());
+    loads_ += fmt::format("    in.x{} = at.one<{}>({});\n", number(), type, input);
+    return fmt::format("in.x{}", number());
+  }
+
+  std::string input(int i) {
+    if (inputs_[i].is_counter()) return fmt::format("static_cast<float>({})", count(i));
+    const char* type = type_name(inputs_[i].type);
+    if (repeats(i)) return fmt::format("widen({})", scalar(type, i));
+    members_ += fmt::format("    Pack x{};\n", number());
+    loads_ += fmt::format("    at.load<{}>({}, in.x{});\n", type, i, number());
+    return fmt::format("in.x{}[j]", number());
+  }
+
+  std::string random(const Term& term) {
+    const int counter = term.args[0], of_step = term.args[1];
+    const std::string step =
+        inputs_[of_step].is_counter() ? count(of_step) : scalar("int", of_step);
+    if (term.fn == Fn::uniform) {
+      before_ += fmt::format("    const auto key{} = random_bits(literals[{}], {});\n", number(),
+                             literals_++, step);
+      return fmt::format("random_uniform(key{}, {})", number(), count(counter));
+    }
+    before_ +=
+        fmt::format("    Pack draws{0};\n    at.draw<{1}>({2}, literals[{3}], {4}, draws{0});\n",
+                    number(), is_grouped(inputs_[counter]), counter, literals_++, step);
+    return fmt::format("draws{}[j]", number());
+  }
+
+  // Whether each pack counts through eight neighbouring numbers from a multiple of eight.
+  bool is_grouped(const View& counter) const {
+    int64_t starts = counter.offset;
+    for (int d = 0; d < counter.rank(); ++d) starts |= d == inner_ ? 0 : counter.strides[d];
+    return aligned_ && counter.strides[inner_] == 1 && starts % kPack == 0;
+  }
+
+  std::span<const View> inputs_;
+  int inner_;
+  bool aligned_;
   std::vector<bool> varies_;
   int literals_ = 0;
-  std::string before_;
-  std::string inside_;
+  std::string members_, loads_, before_, inside_;
 };
 
-constexpr const char* kKernel = R"(
-using namespace weft::kernels;
-using namespace weft::kernels::cuda;
-
-struct Formula {{
-  static constexpr int kViews = {views};
-  static constexpr int kResults = {results};
-  static constexpr int kLiterals = {literals};
-  static constexpr int kSegments = {segments};
-  static __device__ __forceinline__ int stride(int view) {{ return {strides}0; }}
-  static __device__ __forceinline__ void evaluate(const Cursor<kViews>& at, const Index* literals,
-                                                  Pack (&results)[kResults]) {{
-{evaluation}  }}
-  static __device__ __forceinline__ void store(const Cursor<kViews>& at,
+// The struct Formula, with `own` as the members that only its kind of loop needs.
+std::string formula_of(const Call& call, const std::vector<View>& views, int inner, bool aligned,
+                       const std::string& own) {
+  const Expr& expr = expr_of(call);
+  const size_t inputs = call.inputs.size() / segments_of(call);
+  const size_t first_stored = std::holds_alternative<Reduce>(call.kernel) ? 1 : 0;
+  std::string stores;
+  for (size_t r = first_stored; r < expr.results.size(); ++r) {
+    stores += fmt::format("    at.store<{}>({}, results[{}]);\n", type_name(views[inputs + r].type),
+                          inputs + r, r);
+  }
+  return fmt::format(R"(struct Formula {{
+  static constexpr int kViews = {}, kInputs = {}, kResults = {}, kLiterals = {};
+  using Reduced = {};
+{}{}  static __device__ __forceinline__ void store(const Cursor<kViews>& at,
                                                const Pack (&results)[kResults]) {{
-{stores}  }}
+{}  }}
 }};
+)",
+                     views.size(), inputs, expr.results.size(), literals_of(expr).size(),
+                     type_name(call.outputs[0].type), own,
+                     Evaluation(expr, std::span(views).first(inputs), inner, aligned).text(),
+                     stores);
+}
 
-extern "C" __global__ void __launch_bounds__(kBlockThreads)
-    {name}(const {arguments}<Formula> __grid_constant__ arguments) {{
-  {loop}(arguments);
+std::string loop_of(const Call& call, const char* kind) {
+  const auto* reduce = std::get_if<Reduce>(&call.kernel);
+  return reduce == nullptr
+             ? fmt::format("map_{}<Formula>", kind)
+             : fmt::format("reduce_{}<Formula, {}>", kind, total_name(reduce->reduction));
+}
+
+std::string nest_source(const Call& call) {
+  const NestLayout layout = nest_layout_of(call);
+  const Nest& nest = layout.nest;
+  std::string geometry =
+      "const auto& geometry(const Arguments& arguments) { return arguments.geometry; }";
+  if (layout.fixed) {
+    // A Geometry is a row of words, which braces without inner braces fill in order.
+    geometry =
+        fmt::format("typename Arguments::Shape geometry(const Arguments&) {{ return {{{}}}; }}",
+                    fmt::join(geometry_of(layout), ", "));
+  }
+  const bool narrow = std::max(nest.kept_count, nest.rest_count) < int64_t{1} << 31;
+  const std::string own = fmt::format(
+      R"(  static constexpr int kRank = {}, kInner = {}, kKept = {}, kUnroll = {};
+  static constexpr bool kTuned = {}, kSplit = {};
+  using Count = {};
+  template <class Arguments>
+  static __device__ __forceinline__ {}
+)",
+      layout.views[0].rank(), layout.inner, layout.kept, layout.unroll, layout.fixed,
+      nest.splits > 1, narrow ? "unsigned" : "unsigned long long", geometry);
+  return unit_of(formula_of(call, layout.views, layout.inner, nest.aligned != 0, own),
+                 "kBlockThreads", "NestArguments<Formula>", loop_of(call, "nest"));
+}
+
+std::string segments_source(const Call& call) {
+  const SegmentLayout layout = segment_layout_of(call);
+  const std::vector<View>& views = layout.segments[0];
+  std::string strides;
+  for (size_t v = 0; v < views.size(); ++v) {
+    strides += fmt::format("view == {} ? {} : ", v, stride_in_arguments(views[v], 0));
+  }
+  const std::string own = fmt::format(
+      R"(  static constexpr int kSegments = segment_capacity(kViews, kLiterals), kUnroll = 1;
+  static constexpr bool kTuned = {};
+  static __device__ __forceinline__ int stride(int view) {{ return {}0; }}
+)",
+      layout.elements >= kLeastToSpecialize, strides);
+  return unit_of(formula_of(call, views, 0, false, own), "kBlockThreads",
+                 "SegmentArguments<Formula>", loop_of(call, "segments"));
+}
+
+std::string rows_source(const Call& call, const char* kernel) {
+  const RowLayout layout = row_layout_of(call);
+  std::string types;
+  bool aligned = true;
+  const auto describe = [&](const char* side, const std::vector<View>& views, size_t most) {
+    for (size_t i = 0; i < most; ++i) {
+      const View& view = views[std::min(i, views.size() - 1)];
+      types += fmt::format("  using {}{} = {};\n", side, i, type_name(view.type));
+      // A vector with a number for each row is read an element at a time.
+      const bool in_packs = view.rank() == 2 || view.extents[0] == layout.width;
+      if (in_packs) aligned = aligned && is_aligned({&view, 1}, view.rank() - 1);
+    }
+  };
+  describe("In", call.inputs, std::size(RowArguments{}.inputs));
+  describe("Out", call.outputs, std::size(RowArguments{}.outputs));
+  const std::string rows =
+      fmt::format(R"(namespace {{
+struct Rows {{
+  static constexpr int kWidth = {}, kTeam = {}, kTurns = {}, kTeams = {}, kAtOnce = {};
+  static constexpr int kInputs = {}, kOutputs = {};
+  static constexpr bool kHeld = {}, kAligned = {};
+{}}};
 }}
-)";
+)",
+                  layout.width, layout.team, layout.turns, layout.teams, layout.at_once,
+                  call.inputs.size(), call.outputs.size(), layout.held, aligned, types);
+  return unit_of(rows, fmt::format("{}, {}", layout.team * layout.teams, layout.resident),
+                 "RowArguments", fmt::format("{}<Rows>", kernel));
+}
 
 }  // namespace
 
-std::vector<Index> literals_of(const Expr& expr) {
-  std::vector<Index> literals;
-  for (const Term& term : expr.terms) {
-    if (term.fn == Fn::constant) literals.push_back(std::bit_cast<uint32_t>(term.value));
-    if (term.fn == Fn::uniform) literals.push_back(static_cast<Index>(term.key));
-  }
-  if (literals.empty()) literals.push_back(0);
-  return literals;
-}
-
-std::string source_of(const Expr& expr, const Signature& signature) {
-  const bool segmented = signature.loop >= Loop::map_segments;
-  int views = 0;
-  std::string strides;
-  std::string stores;
-  const auto add_view = [&](int64_t stride) {
-    if (segmented) strides += fmt::format("view == {} ? {} : ", views, stride);
-    ++views;
+std::string source_of(const Call& call) {
+  const auto with_rows = [&](const char* kernel) {
+    return std::string(kCommonHeaders) + kRowHeaders + rows_source(call, kernel);
   };
-  for (const Access& input : signature.inputs) {
-    add_view(input.repeated ? 0 : input.counter ? 1 : size_of(input.type));
-  }
-  for (size_t i = 0; i < signature.outputs.size(); ++i) {
-    const DType type = signature.outputs[i];
-    stores += fmt::format("    at.store<{}>({}, results[{}]);\n", type_name(type), views, i);
-    add_view(size_of(type));
-  }
-  const auto literals = static_cast<int>(literals_of(expr).size());
-  return kDeviceHeaders +
-         fmt::format(fmt::runtime(kKernel), fmt::arg("views", views),
-                     fmt::arg("results", expr.results.size()), fmt::arg("literals", literals),
-                     fmt::arg("segments", segment_capacity(views, literals)),
-                     fmt::arg("strides", strides),
-                     fmt::arg("evaluation", Evaluation(expr, signature.inputs).text()),
-                     fmt::arg("stores", stores), fmt::arg("name", kGeneratedKernel),
-                     fmt::arg("arguments", segmented ? "SegmentArguments" : "NestArguments"),
-                     fmt::arg("loop", loop_call(signature)));
+  if (std::holds_alternative<LayerNorm>(call.kernel)) return with_rows("layer_norm");
+  if (std::holds_alternative<LayerNormGradient>(call.kernel))
+    return with_rows("layer_norm_gradient");
+  if (std::holds_alternative<CrossEntropy>(call.kernel)) return with_rows("cross_entropy");
+  return std::string(kCommonHeaders) + kLoopHeaders +
+         (segments_of(call) > 1 ? segments_source(call) : nest_source(call));
 }
 
 }  // namespace weft::kernels::cuda

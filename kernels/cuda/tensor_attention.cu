@@ -1,12 +1,11 @@
 // Attention in bf16 on the tensor cores. Each warp keeps a strip of its block's rows in registers,
 // and the block fetches the other side's next tile while it works on the present one.
 
-#include "kernels/cuda/fragments.cuh"
+#include "kernels/cuda/masks.cuh"
 
 namespace weft::kernels::cuda {
 namespace {
 
-constexpr float kLog2E = 1.4426950408889634F;
 // The gradient's kernels hold twice as many strips, so fewer of their warps fit a multiprocessor.
 constexpr int kForwardWarps = 8;
 constexpr int kGradientWarps = 4;
@@ -20,8 +19,20 @@ struct Stage {
   float log_sum_exp[kTile<kDepth>], delta[kTile<kDepth>];
 };
 
+// The gradient of the keys holds dk and dv in registers, which leaves too few for k and v.
+template <int kDepth>
+struct KeyBoard {
+  Stage<kDepth> stages[2];
+  ParkedFactors<kDepth, 32 * kGradientWarps> k, v;
+};
+
+template <bool kDropout, class Mask>
+using MaskIf = std::conditional_t<kDropout, Mask, NoMask>;
+
+// The shuffle tells the compiler that all lanes agree, and so that the warp's branches do not
+// diverge.
 __device__ __forceinline__ int first_of_warp(const Share& share) {
-  return share.first + static_cast<int>(threadIdx.x) / 32 * kStripRows;
+  return share.first + static_cast<int>(__shfl_sync(kWholeWarp, threadIdx.x / 32, 0)) * kStripRows;
 }
 
 // Calls visit(stage, first row) for the tiles of rows [begin, end), as fetch() brings them.
@@ -82,18 +93,19 @@ __global__ void __launch_bounds__(32 * kForwardWarps, kDepth <= 64 && !kDropout 
       total[half] *= fade[half];
     }
     out.for_each([&](int n, int e, int half, int) { out.values[n][e] *= fade[half]; });
-    scores.for_each([&](int n, int e, int half, int col) {
+    const MaskIf<kDropout, QueryMask<kTile<kDepth>>> mask(share, own, first);
+    scores.for_each([&](int n, int e, int half, int) {
       float& weight = scores.values[n][e];
       weight = fast_exp2(fmaf(weight, scale, -shift[half]));
       total[half] += weight;
-      if (kDropout) weight *= share.keep(own + lane_row(half), first + col);
+      weight = mask.keeps(n, e) ? weight : 0;
     });
     out.add_weighted(scores, stage.second);
   });
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const float sum = lanes_sum<4>(total[half]);
-    out.store(p, share, p.out, own, p.queries, half, 1 / sum);
+    out.store(p, share, p.out, own, p.queries, half, p.boost / sum);
     const int query = own + lane_row(half);
     if (query < p.queries && lane_col() == 0) {
       p.log_sum_exp[share.place(query)] = shift[half] / kLog2E + logf(sum);
@@ -128,10 +140,11 @@ __global__ void __launch_bounds__(32 * kGradientWarps, kDepth <= 64 && !kDropout
   walk_keys<kDepth, kGradientWarps>(p, share, [&](const auto& stage, int first, auto& scores) {
     Strip<kTile<kDepth>> slopes;
     slopes.add_dots(dout, stage.second);
-    slopes.for_each([&](int n, int e, int half, int col) {
+    const MaskIf<kDropout, QueryMask<kTile<kDepth>>> mask(share, own, first);
+    slopes.for_each([&](int n, int e, int half, int) {
       float& slope = slopes.values[n][e];
-      if (kDropout) slope *= share.keep(own + lane_row(half), first + col);
-      slope = (slope - delta[half]) * fast_exp2(fmaf(scores.values[n][e], scale, -shift[half]));
+      slope = fmaf(mask.keeps(n, e) ? slope : 0, kDropout ? p.boost : 1, -delta[half]) *
+              fast_exp2(fmaf(scores.values[n][e], scale, -shift[half]));
     });
     dq.add_weighted(slopes, stage.first);
   });
@@ -146,9 +159,9 @@ __global__ void __launch_bounds__(32 * kGradientWarps)
   const Share share(p, kGradientWarps * kStripRows, true);
   const int own = first_of_warp(share);
   const float scale = p.scale * kLog2E;
-  Factors<kDepth> k, v;
-  k.load(p, share, p.k, own, p.keys);
-  v.load(p, share, p.v, own, p.keys);
+  auto& board = *static_cast<KeyBoard<kDepth>*>(dynamic_shared());
+  board.k.load(p, share, p.k, own, p.keys);
+  board.v.load(p, share, p.v, own, p.keys);
   const auto fetch = [&](Stage<kDepth>& stage, int first) {
     stage.first.template fetch<32 * kGradientWarps>(p, share, p.q, first, p.queries);
     stage.second.template fetch<32 * kGradientWarps>(p, share, p.dout, first, p.queries);
@@ -163,20 +176,21 @@ __global__ void __launch_bounds__(32 * kGradientWarps)
   const int begin = share.first_to_see(share.first, kTile<kDepth>);
   walk<kDepth>(begin, p.queries, fetch, [&](const Stage<kDepth>& stage, int first) {
     if (!share.sees(first + kTile<kDepth> - 1, own)) return;
+    const MaskIf<kDropout, KeyMask<kTile<kDepth>>> mask(share, first, own);
     Strip<kTile<kDepth>> scores, slopes;
-    scores.add_dots(k, stage.first);
-    slopes.add_dots(v, stage.second);
+    scores.add_dots(board.k, stage.first);
+    slopes.add_dots(board.v, stage.second);
     if (!share.sees(first, own + kStripRows - 1)) {
       scores.for_each([&](int n, int e, int half, int col) {
         if (!share.sees(first + col, own + lane_row(half))) scores.values[n][e] = -infinity();
       });
     }
-    scores.for_each([&](int n, int e, int half, int col) {
+    scores.for_each([&](int n, int e, int, int col) {
       const float shift = stage.log_sum_exp[col] * kLog2E;
       const float weight = fast_exp2(fmaf(scores.values[n][e], scale, -shift));
-      const float keep = kDropout ? share.keep(first + col, own + lane_row(half)) : 1;
+      const float keep = !kDropout ? 1 : mask.keeps(n, e) ? p.boost : 0;
       scores.values[n][e] = weight * keep;
-      slopes.values[n][e] = weight * (slopes.values[n][e] * keep - stage.delta[col]);
+      slopes.values[n][e] = weight * fmaf(slopes.values[n][e], keep, -stage.delta[col]);
     });
     dv.add_weighted(scores, stage.second);
     dk.add_weighted(slopes, stage.first);
@@ -189,19 +203,21 @@ __global__ void __launch_bounds__(32 * kGradientWarps)
 }
 
 template <int kDepth, bool kDropout>
-void plan_variant(Plan& plan, const Attending& p, bool gradient) {
+void plan_variant(Plan& plan, const Attending& p, Routine routine) {
   const auto add = [&](void (*kernel)(Attending), int rows, int warps) {
     launch(plan, kernel, p.all_heads * divide_up(rows, warps * kStripRows), 32 * warps, p,
-           2 * sizeof(Stage<kDepth>));
+           routine == Routine::key_gradient ? sizeof(KeyBoard<kDepth>) : 2 * sizeof(Stage<kDepth>));
   };
-  if (!gradient) return add(attend<kDepth, kDropout>, p.queries, kForwardWarps);
-  add(query_gradient<kDepth, kDropout>, p.queries, kGradientWarps);
+  if (routine == Routine::own) return add(attend<kDepth, kDropout>, p.queries, kForwardWarps);
+  if (routine == Routine::query_gradient)
+    return add(query_gradient<kDepth, kDropout>, p.queries, kGradientWarps);
   add(key_gradient<kDepth, kDropout>, p.keys, kGradientWarps);
 }
 
 }  // namespace
 
-int tensor_attention_depth(const Call& call, const Attention& attention) {
+int tensor_attention_depth(const Call& call) {
+  const auto& attention = std::get<Attention>(call.kernel);
   const auto is_aligned = [](const View& view) {
     if (view.rank() != 4 || view.is_counter()) return true;
     int64_t starts = view.offset | view.extents[3];
@@ -215,12 +231,12 @@ int tensor_attention_depth(const Call& call, const Attention& attention) {
   return !suits ? 0 : depth <= 64 ? 64 : 128;
 }
 
-void plan_tensor_attention(Plan& plan, const Call& call, const Attention& attention) {
-  const Attending p = attending_of(plan, call, attention);
-  const auto variant = p.depth <= 64
-                           ? (p.dropout > 0 ? plan_variant<64, true> : plan_variant<64, false>)
-                           : (p.dropout > 0 ? plan_variant<128, true> : plan_variant<128, false>);
-  variant(plan, p, attention.gradient);
+void plan_tensor_attention(Plan& plan, const Step& step) {
+  const Attending p = attending_of(plan, step);
+  const auto variant =
+      p.depth <= 64 ? (p.least_kept > 0 ? plan_variant<64, true> : plan_variant<64, false>)
+                    : (p.least_kept > 0 ? plan_variant<128, true> : plan_variant<128, false>);
+  variant(plan, p, step.routine);
 }
 
 }  // namespace weft::kernels::cuda

@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "kernels/random.h"
 #include "layouts/text.h"
 
 namespace weft::kernels::cuda {
@@ -16,6 +15,7 @@ void compare(const std::vector<float>& fast, const std::vector<float>& plain, fl
   float greatest = 0;
   for (float x : plain) greatest = std::max(greatest, std::abs(x));
   for (size_t i = 0; i < plain.size(); ++i) {
+    if (std::isnan(plain[i]) && std::isnan(fast[i])) continue;  // A gap that neither writes.
     if (std::abs(fast[i] - plain[i]) <= tolerance * greatest) continue;
     fail("it gave {} where the plain kernels gave {}", fast[i], plain[i]);
   }
@@ -23,49 +23,73 @@ void compare(const std::vector<float>& fast, const std::vector<float>& plain, fl
 
 }  // namespace
 
+int64_t span_of(const View& view) {
+  int64_t span = 1;
+  for (int d = 0; d < view.rank(); ++d) span += (view.extents[d] - 1) * view.strides[d];
+  return span;
+}
+
 Trial::Trial(Libraries& libraries, bool tf32) : libraries_(libraries), tf32_(tf32) {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
   stream_.reset(stream);
 }
 
-View Trial::zeros(DType type, Extents extents) {
+std::byte* Trial::try_to_allocate(int64_t bytes) {
+  void* memory = nullptr;
+  const cudaError_t status = cudaMalloc(&memory, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();  // Or a later call would report it.
+    return nullptr;
+  }
+  check(status, "allocating memory for a trial");
+  return static_cast<std::byte*>(memory_.emplace_back(memory).get());
+}
+
+View Trial::unwritten(DType type, Extents extents) {
   View view = dense_view(static_cast<int>(buffers_.size()), type, std::move(extents));
   const int64_t bytes = std::max<int64_t>(view.elements(), 1) * size_of(type);
-  void* memory = nullptr;
-  check(cudaMalloc(&memory, bytes), "allocating memory for a trial");
-  memory_.emplace_back(memory);
-  buffers_.push_back(static_cast<std::byte*>(memory));
-  check(cudaMemsetAsync(memory, 0, bytes, stream_.get()), "clearing memory");
+  std::byte* memory = buffers_.emplace_back(try_to_allocate(bytes));
+  if (memory == nullptr) fail("the GPU has no room for {} more", format_bytes(bytes));
+  check(cudaMemsetAsync(memory, 0xff, bytes, stream()), "filling memory");
   return view;
 }
 
 // An f32 has more bits than TF32 holds, so that a fast path which drops them shows.
 View Trial::random(DType type, Extents extents) {
-  View view = zeros(type, std::move(extents));
-  const int64_t size = size_of(type);
-  std::vector<char> bytes(view.elements() * size);
-  for (int64_t i = 0; i < view.elements(); ++i) {
-    const float x = random_uniform(view.buffer, i) * 2 - 1;
-    const uint32_t bits = std::bit_cast<uint32_t>(x) >> (32 - 8 * size);
-    std::memcpy(&bytes[i * size], &bits, size);
-  }
-  copy(buffers_.back(), bytes.data(), view.elements() * size, cudaMemcpyHostToDevice);
+  View view = unwritten(type, std::move(extents));
+  const Expr expr{{{.fn = Fn::uniform, .args = {0, 1}, .key = static_cast<uint64_t>(view.buffer)},
+                   {.fn = Fn::constant, .value = 0.5F},
+                   {Fn::sub, {0, 1}},
+                   {Fn::add, {2, 2}}},
+                  {3}};
+  const Extents all = {view.elements()};
+  const View step{kCounter, DType::i32, 0, all, {0}};
+  run({Map{expr},
+       {dense_view(kCounter, DType::i32, all), step},
+       {dense_view(view.buffer, type, all)}},
+      plan_call);
   return view;
 }
 
 void Trial::run(Call call, const std::function<void(Plan&, const Call&)>& planner) {
-  call.scratch = zeros(DType::f32, {cuda::scratch_bytes(call) / size_of(DType::f32)}).buffer;
+  call.scratch = unwritten(DType::f32, {cuda::scratch_bytes(call) / size_of(DType::f32)}).buffer;
+  wait();  // Planning may try a product, on another stream.
   Plan plan{libraries_, buffers_, tf32_};
   planner(plan, call);
-  for (const Launch& launch : plan.launches) launch(stream_.get());
-  check(cudaStreamSynchronize(stream_.get()), "running a trial");
+  for (const Launch& launch : plan.launches) launch(stream());
+  wait();
 }
+
+void Trial::wait() const { check(cudaStreamSynchronize(stream()), "running a trial"); }
 
 std::vector<float> Trial::read(const View& view) {
   const int64_t size = size_of(view.type);
   std::vector<char> bytes(view.elements() * size);
-  copy(bytes.data(), buffers_[view.buffer], view.elements() * size, cudaMemcpyDeviceToHost);
+  check(cudaMemcpyAsync(bytes.data(), buffers_[view.buffer], bytes.size(), cudaMemcpyDeviceToHost,
+                        stream()),
+        "copying a trial's tensor");
+  wait();
   std::vector<float> values(view.elements());
   for (size_t i = 0; i < values.size(); ++i) {
     uint32_t bits = 0;
@@ -73,11 +97,6 @@ std::vector<float> Trial::read(const View& view) {
     values[i] = std::bit_cast<float>(bits << (32 - 8 * size));
   }
   return values;
-}
-
-void Trial::copy(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind) {
-  check(cudaMemcpyAsync(to, from, bytes, kind, stream_.get()), "copying a trial's tensor");
-  check(cudaStreamSynchronize(stream_.get()), "copying a trial's tensor");
 }
 
 bool Verdicts::passes(const std::string& name, const std::function<void()>& attempt) {

@@ -10,21 +10,29 @@
 
 namespace weft::kernels::cuda {
 
+// The elements from a view's first to its last.
+int64_t span_of(const View& view);
+
 // Tensors that live on the device for the length of a trial. Every step is waited for.
 class Trial {
  public:
   explicit Trial(Libraries& libraries, bool tf32 = false);
 
-  View zeros(DType type, Extents extents);
+  // All NaN, like a call's scratch here. So a kernel shows that leaves a result unwritten, or that
+  // counts on zeros.
+  View unwritten(DType type, Extents extents);
   // In [-1, 1), and the same for the same turn of every trial.
   View random(DType type, Extents extents);
   // Gives the call its scratch and runs what `planner` plans for it.
   void run(Call call, const std::function<void(Plan&, const Call&)>& planner);
   std::vector<float> read(const View& view);
 
- private:
-  void copy(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind);
+  // Null if the GPU has no such room.
+  std::byte* try_to_allocate(int64_t bytes);
+  cudaStream_t stream() const { return stream_.get(); }
+  void wait() const;
 
+ private:
   Libraries& libraries_;
   bool tf32_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;

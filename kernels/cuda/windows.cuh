@@ -1,32 +1,10 @@
 // The geometry that convolution and pooling share.
 #pragma once
 
+#include "kernels/cuda/axis.h"
 #include "kernels/cuda/launch.cuh"
 
 namespace weft::kernels::cuda {
-
-// A sweep along one axis, with the extents of x and y there.
-struct Axis {
-  Sweep sweep;
-  Index inputs;
-  Index outputs;
-
-  __host__ __device__ Index start(Index output) const {
-    return output * sweep.stride - sweep.padding;
-  }
-  // The outputs whose windows cover `input` are [first(input), end(input)).
-  __host__ __device__ Index first(Index input) const { return starting_by(input - sweep.size); }
-  __host__ __device__ Index end(Index input) const { return starting_by(input); }
-
- private:
-  // How many windows start at `input` or before it.
-  __host__ __device__ Index starting_by(Index input) const {
-    const Index reach = input + sweep.padding;
-    if (reach < 0) return 0;
-    const Index count = (sweep.stride == 1 ? reach : reach / sweep.stride) + 1;
-    return count < outputs ? count : outputs;
-  }
-};
 
 struct Windows {
   Axis rows, cols;

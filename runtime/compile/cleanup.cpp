@@ -1,6 +1,5 @@
 // The passes that remove work and tidy what is left.
 #include <algorithm>
-#include <numeric>
 
 #include "runtime/compile/passes.h"
 
@@ -10,17 +9,32 @@ using kernels::View;
 
 std::vector<Usage> Draft::usage() {
   std::vector<Usage> all(buffers.size());
-  std::vector<int> last_write(buffers.size(), -1);
   for (int i = 0; i < static_cast<int>(items.size()); ++i) {
     items[i].for_each_view([&](const View& view, bool written) {
       Usage& use = all[view.buffer];
-      int& last = written ? last_write[view.buffer] : use.last_read;
+      int& last = written ? use.last_write : use.last_read;
       if (last != i) ++(written ? use.writers : use.readers);
       last = i;
       if (written && use.first_write < 0) use.first_write = i;
     });
   }
   return all;
+}
+
+Item* Draft::producer(const std::vector<Usage>& usage, const View& view) {
+  if (!in_arena(view) || usage[view.buffer].writers != 1) return nullptr;
+  Item& item = items[usage[view.buffer].first_write];
+  const kernels::Call* call = item.dropped ? nullptr : item.call();
+  const bool fills =
+      call != nullptr && call->outputs[0].buffer == view.buffer && is_whole(call->outputs[0]);
+  return fills ? &item : nullptr;
+}
+
+Item* Draft::sole_producer(const std::vector<Usage>& usage, const View& view) {
+  Item* item = producer(usage, view);
+  const bool alone =
+      item != nullptr && usage[view.buffer].readers == 1 && item->call()->outputs.size() == 1;
+  return alone ? item : nullptr;
 }
 
 void drop_dead_calls(Draft& draft, bool empty_too) {
@@ -39,42 +53,6 @@ void drop_dead_calls(Draft& draft, bool empty_too) {
   draft.sweep();
 }
 
-void write_state_in_place(Draft& draft) {
-  const std::vector<Usage> usage = draft.usage();
-  std::vector<int> renamed(draft.buffers.size());
-  std::iota(renamed.begin(), renamed.end(), 0);
-  for (Item& item : draft.items) {
-    if (item.kernel<kernels::Map>() == nullptr) continue;
-    const View& state = item.call()->outputs[0];
-    if (draft.buffers[state.buffer].region != Region::state) continue;
-    const View& value = item.call()->inputs[0];
-    if (!draft.in_arena(value) || !draft.is_whole(value) || value.type != state.type ||
-        renamed[value.buffer] != value.buffer) {
-      continue;
-    }
-    const int written = usage[value.buffer].first_write;
-    const int last_read = usage[state.buffer].last_read;
-    if (last_read > written) continue;
-    if (last_read == written) {  // Fine if each element is read just before it is replaced.
-      Item& writer = draft.items[written];
-      const auto aligned_with_result = [&](const View& view) {
-        return view.buffer != state.buffer || draft.is_whole(view);
-      };
-      if (writer.kernel<kernels::Map>() == nullptr || usage[value.buffer].writers != 1 ||
-          !std::ranges::all_of(writer.call()->outputs, &View::is_dense) ||
-          !std::ranges::all_of(writer.call()->inputs, aligned_with_result)) {
-        continue;
-      }
-    }
-    renamed[value.buffer] = state.buffer;
-    item.dropped = true;
-  }
-  draft.sweep();
-  for (Item& item : draft.items) {
-    item.for_each_view([&](View& view, bool) { view.buffer = renamed[view.buffer]; });
-  }
-}
-
 void finish_calls(Draft& draft, kernels::Backend backend) {
   for (Item& item : draft.items) {
     kernels::Call* call = item.call();
@@ -91,7 +69,7 @@ void finish_calls(Draft& draft, kernels::Backend backend) {
       const int kept = out.rank();
       out.extents = views[0]->extents;
       out.strides.resize(out.extents.size());
-      views.push_back(&out);
+      for (View& view : call->outputs) views.push_back(&view);
       const int boundary = kernels::collapse(views, kept);
       reduce->reduced = out.rank() - boundary;
       out.extents.resize(boundary);

@@ -14,11 +14,13 @@ Compiled compile(const Graph& graph, const Target& target, const StateLayout& st
     drop_dead_calls(draft, false);
     fuse_epilogues(draft);
     fuse_maps(draft);
+    fuse_reductions(draft);
   }
   drop_dead_calls(draft, true);
   if (target.optimize) {
     batch_sums(draft);
     write_state_in_place(draft);
+    write_parts_in_place(draft);
     bucket_gradients(draft);
     if (overlaps) start_gathers_early(draft);
     batch_maps(draft);

@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/sparsity.h"
 #include "layouts/box.h"
-#include "runtime/compile/work.h"
+#include "runtime/compile/launches.h"
 
 namespace weft {
 namespace {
@@ -21,11 +21,15 @@ double terms_of(const kernels::Expr& expr) {
   for (const kernels::Term& term : expr.terms) {
     const bool transcends = (term.fn >= Fn::exp && term.fn <= Fn::cos) || term.fn == Fn::pow ||
                             term.fn == Fn::gelu_tanh || term.fn == Fn::gelu_tanh_slope;
-    terms += term.fn == Fn::uniform ? 20 : transcends ? 8 : arity(term.fn) > 0 ? 1 : 0;
+    terms += term.fn == Fn::uniform                        ? 20
+             : term.fn == Fn::coarse_uniform || transcends ? 8
+             : arity(term.fn) > 0                          ? 1
+                                                           : 0;
   }
   return terms;
 }
 
+// Of a CPU. A GPU's are its kernel's instructions.
 double elementwise_terms(const Call& call) {
   const auto total = [](const std::vector<kernels::View>& views, int segments) {
     double elements = 0;
@@ -43,8 +47,10 @@ double elementwise_terms(const Call& call) {
   if (const auto* attention = std::get_if<kernels::Attention>(&call.kernel);
       attention && attention->dropout > 0) {
     const kernels::View& counter = call.inputs[call.inputs.size() - 2];
-    return (attention->causal ? 10.0 : 20.0) * counter.elements();
+    return (attention->causal ? 4.0 : 8.0) * counter.elements();
   }
+  if (std::holds_alternative<kernels::CrossEntropy>(call.kernel))
+    return 12.0 * call.inputs[0].elements();
   const bool light = std::holds_alternative<kernels::Pool>(call.kernel) ||
                      std::holds_alternative<kernels::LayerNorm>(call.kernel) ||
                      std::holds_alternative<kernels::LayerNormGradient>(call.kernel);
@@ -76,36 +82,47 @@ double product_rate(const Call& call, const Hardware& hardware, bool tf32) {
          (flops + 3e-6 * rate);
 }
 
-// Whether a call is a ReLU or its gradient, whose results are taken to be half zeros.
+// Whether a call's last output is a ReLU or its gradient, which are taken to be half zeros.
 bool rectifies(const Call& call) {
   if (const auto* gemm = std::get_if<kernels::Gemm>(&call.kernel)) return gemm->relu;
   const auto* map = std::get_if<kernels::Map>(&call.kernel);
-  if (map == nullptr) return false;
-  const std::vector<kernels::Term>& terms = map->expr.terms;
+  const auto* reduce = std::get_if<kernels::Reduce>(&call.kernel);
+  if (map == nullptr && reduce == nullptr) return false;
+  const kernels::Expr& expr = map != nullptr ? map->expr : reduce->expr;
+  const std::vector<kernels::Term>& terms = expr.terms;
   const auto is_zero = [&](int i) { return terms[i].fn == Fn::constant && terms[i].value == 0; };
-  const kernels::Term& result = terms[map->expr.results[0]];
+  const kernels::Term& result = terms[expr.results.back()];
   if (result.fn != Fn::select) return result.fn == Fn::relu;
   const kernels::Term& condition = terms[result.args[0]];
   return condition.fn == Fn::less && is_zero(condition.args[0]) && is_zero(result.args[2]);
 }
 
-// `rectified` has a flag for each buffer.
-double seconds_of(const Call& call, const Hardware& hardware, bool tf32, bool all_in_cache,
-                  const std::vector<bool>& rectified) {
+// A GPU loads and computes at once.
+double gpu_seconds(const Call& call, const Hardware& hardware, bool tf32, double bandwidth) {
+  double seconds = 0;
+  for (const Launch& launch : launches_of(call, kernels::Backend::cuda)) {
+    const kernels::Work& work = launch.work;
+    const double products =
+        work.flops > 0 ? work.flops / product_rate(launch.call, hardware, tf32) : 0;
+    seconds +=
+        hardware.device.launch_seconds +
+        std::max(products + work.instructions / hardware.device.term_rate, work.bytes / bandwidth);
+  }
+  return seconds;
+}
+
+// A CPU core packs and multiplies in turns. `rectified` has a flag for each buffer.
+double cpu_seconds(const Call& call, const Hardware& hardware, double bandwidth,
+                   const std::vector<bool>& rectified) {
   const DeviceRates& device = hardware.device;
-  Work work = work_of(call);
+  kernels::Work work = kernels::work_of(call);
   if (std::holds_alternative<kernels::Gemm>(call.kernel) && rectified[call.inputs[0].buffer] &&
       kernels::cpu::may_skip_zeros(call)) {
     work.flops /= device.sparse_gain;
   }
-  const double memory =
-      work.bytes / (all_in_cache ? device.cache_bandwidth : device.memory_bandwidth);
-  const double products = work.flops > 0 ? work.flops / product_rate(call, hardware, tf32) : 0;
-  const double terms = elementwise_terms(call) / device.term_rate;
-  // A CPU core packs and multiplies in turns, while a GPU loads and computes at once.
-  return device.launch_seconds + (hardware.backend == kernels::Backend::cpu
-                                      ? products + std::hypot(memory, terms)
-                                      : std::max(products + terms, memory));
+  const double products = work.flops > 0 ? work.flops / product_rate(call, hardware, false) : 0;
+  return device.launch_seconds + products +
+         std::hypot(work.bytes / bandwidth, elementwise_terms(call) / device.term_rate);
 }
 
 double seconds_of(const Collective& collective, int members, int nodes, const Hardware& hardware) {
@@ -141,6 +158,25 @@ double seconds_of(const Collective& collective, int members, int nodes, const Ha
 
 }  // namespace
 
+int64_t wire_bytes(const Program& program) {
+  int64_t total = 0;
+  for (const Instruction& instruction : program.instructions) {
+    const auto* collective = std::get_if<Collective>(&instruction.work);
+    if (collective == nullptr) continue;
+    const int64_t members = std::ssize(program.groups[collective->group].ranks);
+    for (const Part& part : collective->parts) {
+      const int64_t bytes = part.input.elements() * size_of(part.input.type);
+      switch (collective->kind) {
+        case CollectiveKind::all_reduce: total += 2 * bytes * (members - 1) / members; break;
+        case CollectiveKind::all_gather: total += bytes * (members - 1); break;
+        case CollectiveKind::exchange: total += bytes; break;
+        default: total += bytes * (members - 1) / members;
+      }
+    }
+  }
+  return total;
+}
+
 int nodes_spanned(const Group& group, const Hardware& hardware) {
   int nodes = 0;
   int last = -1;
@@ -159,6 +195,9 @@ Forecast forecast(const Program& program, const Hardware& hardware) {
   for (const Buffer& buffer : program.buffers)
     touched += buffer.region == Region::state ? buffer.bytes : 0;
 
+  const DeviceRates& device = hardware.device;
+  const double bandwidth =
+      touched <= device.cache_bytes ? device.cache_bandwidth : device.memory_bandwidth;
   std::vector<bool> rectified(program.buffers.size());
   Forecast result;
   double& now = result.seconds;
@@ -166,9 +205,10 @@ Forecast forecast(const Program& program, const Hardware& hardware) {
   for (const Instruction& instruction : program.instructions) {
     double seconds = 0;
     if (const auto* call = std::get_if<Call>(&instruction.work)) {
-      seconds = seconds_of(*call, hardware, program.tf32, touched <= hardware.device.cache_bytes,
-                           rectified);
-      rectified[call->outputs[0].buffer] = rectifies(*call);
+      seconds = hardware.backend == kernels::Backend::cpu
+                    ? cpu_seconds(*call, hardware, bandwidth, rectified)
+                    : gpu_seconds(*call, hardware, program.tf32, bandwidth);
+      rectified[call->outputs.back().buffer] = rectifies(*call);
       result.compute_seconds += seconds;
       now += seconds + kInterference * std::clamp(ends.back() - now, 0.0, seconds);
     } else if (const auto* collective = std::get_if<Collective>(&instruction.work)) {
@@ -177,7 +217,9 @@ Forecast forecast(const Program& program, const Hardware& hardware) {
       result.communication_seconds += seconds;
       ends.push_back(std::max(now, ends.back()) + seconds);
     } else {
-      now = std::max(now, ends[std::get<Wait>(instruction.work).collectives]);
+      const double waited = std::max(ends[std::get<Wait>(instruction.work).collectives] - now, 0.0);
+      result.exposed_seconds += waited;
+      now += waited;
     }
     result.by_instruction.push_back(seconds);
   }

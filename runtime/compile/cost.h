@@ -1,4 +1,4 @@
-// Predicts how long a program takes on a described cluster: a roofline for each kernel, latency
+// Predicts how long a program takes on a described cluster: a roofline for each launch, latency
 // plus bandwidth for each collective, and the overlap that the program's waits allow.
 #pragma once
 
@@ -20,7 +20,7 @@ struct DeviceRates {
   double memory_bandwidth = 0;
   double cache_bytes = 0;
   double cache_bandwidth = 0;
-  double term_rate = 0;  // Additions and the like, in element-wise formulas.
+  double term_rate = 0;  // Additions and the like; on a GPU, instructions of any thread.
   double launch_seconds = 0;
   double sparse_gain = 1;  // How much faster a product is whose first operand is half zeros.
 };
@@ -46,10 +46,14 @@ struct Forecast {
   double seconds = 0;
   double compute_seconds = 0;
   double communication_seconds = 0;  // Whether hidden behind compute or not.
+  double exposed_seconds = 0;        // The part of that for which kernels wait.
   std::vector<double> by_instruction;
 };
 
 Forecast forecast(const Program& program, const Hardware& hardware);
+
+// What this rank sends in a run, if collectives go around rings.
+int64_t wire_bytes(const Program& program);
 
 int nodes_spanned(const Group& group, const Hardware& hardware);
 

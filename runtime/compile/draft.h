@@ -1,10 +1,13 @@
 // A program while the passes work on it.
 //
-// Until state is written in place, every buffer is complete before its first read and never changes
-// afterwards. No pass may let the order or the grouping of collectives depend on this rank's
+// Until results are written in place, a buffer with one writer is complete before its first read
+// and never changes afterwards. Passes leave alone the writers of a buffer that has several.
+//
+// No pass may let the order or the grouping of collectives depend on this rank's
 // extents, so they decide those by the marks below, which come from global shapes.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "layouts/box.h"
@@ -44,12 +47,18 @@ struct Item : Instruction {
   }
 };
 
+// For each dimension of `read`, the dimension of `written` that it walks, or -1. Nothing, unless
+// `read` covers all of `written` in that way.
+std::optional<std::vector<int>> match_dimensions(const kernels::View& read,
+                                                 const kernels::View& written);
+
 // Who reads and writes a buffer, as numbers of items.
 struct Usage {
   int readers = 0;
   int writers = 0;
   int last_read = -1;
   int first_write = -1;
+  int last_write = -1;
 };
 
 struct Draft {
@@ -64,7 +73,14 @@ struct Draft {
   bool is_whole(const kernels::View& view) const {
     return view.is_dense() && view.elements() * size_of(view.type) == buffers[view.buffer].bytes;
   }
+  bool writes_state(const kernels::Call& call) const {
+    return buffers[call.outputs[0].buffer].region == Region::state;
+  }
   std::vector<Usage> usage();
+  // The kernel whose first output is all of the buffer behind `view`, if nothing else writes that.
+  Item* producer(const std::vector<Usage>& usage, const kernels::View& view);
+  // The same, if it has no other output and just one item reads the buffer.
+  Item* sole_producer(const std::vector<Usage>& usage, const kernels::View& view);
   void sweep() {
     std::erase_if(items, [](const Item& item) { return item.dropped; });
   }

@@ -3,14 +3,26 @@
 
 #include "layouts/redistribution.h"
 #include "runtime/compile/draft.h"
+#include "runtime/compile/target.h"
 #include "runtime/graph/lowering.h"
 
 namespace weft {
 
+// The op that is being lowered, and how the rules lay it out.
+struct Placement {
+  const Shape* dims = nullptr;
+  Layout layout;
+};
+
 class Emitter final : public Lowering {
  public:
-  Emitter(Draft& draft, const Item& marks) : draft_(draft), marks_(marks) {}
+  Emitter(Draft& draft, const Item& marks, const Target& target, Placement op = {})
+      : draft_(draft), marks_(marks), target_(target), op_(std::move(op)) {}
 
+  kernels::Backend backend() const override { return target_.backend; }
+  bool splits(const std::string& dim) const override { return !axes_of(dim).empty(); }
+  kernels::Extents fullest(const Names& names) const override;
+  kernels::View combine_over(const std::string& dim, Combine how, kernels::View part) override;
   kernels::View temporary(DType type, kernels::Extents extents) override {
     return buffer(Region::arena, type, std::move(extents), 0);
   }
@@ -28,8 +40,14 @@ class Emitter final : public Lowering {
   Draft& draft() { return draft_; }
 
  private:
+  const AxisList& axes_of(const std::string& dim) const {
+    return op_.layout.splits[op_.dims->find(dim)];
+  }
+
   Draft& draft_;
   const Item& marks_;
+  const Target& target_;
+  Placement op_;
 };
 
 // One step of a redistribution, for one rank.

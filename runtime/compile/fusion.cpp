@@ -1,4 +1,4 @@
-// Fuses a kernel with the one that reads its result.
+// Fuses an element-wise kernel with the kernel that reads its result.
 #include <algorithm>
 
 #include "kernels/prune.h"
@@ -11,79 +11,6 @@ using kernels::Call;
 using kernels::Expr;
 using kernels::Fn;
 using kernels::View;
-
-// The item that alone writes all of the buffer behind `view`, if just one item reads it.
-Item* sole_producer(Draft& draft, const std::vector<Usage>& usage, const View& view) {
-  if (!draft.in_arena(view)) return nullptr;
-  const Usage& use = usage[view.buffer];
-  if (use.readers != 1 || use.writers != 1) return nullptr;
-  Item& item = draft.items[use.first_write];
-  const Call* call = item.call();
-  return call != nullptr && call->outputs.size() == 1 && draft.is_whole(call->outputs[0]) ? &item
-                                                                                          : nullptr;
-}
-
-bool writes_state(const Draft& draft, const Call& call) {
-  return draft.buffers[call.outputs[0].buffer].region == Region::state;
-}
-
-// ---- Epilogues
-
-// Whether `view` is a vector of `length` that repeats along all slower dimensions.
-bool is_bias(View view, int64_t length) {
-  kernels::collapse({&view});
-  if (view.rank() == 0) return length == 1;
-  if (length == 1) return view.rank() == 1 && view.strides[0] == 0;
-  return view.extents.back() == length && view.strides.back() == 1 &&
-         (view.rank() == 1 || (view.rank() == 2 && view.strides[0] == 0));
-}
-
-// Makes `product` add `other`, if its epilogue can.
-bool absorb_addition(Item& product, const View& other) {
-  Call& call = *product.call();
-  const View& result = call.outputs[0];
-  if (other.is_counter() || other.type != result.type) return false;
-  auto* gemm = product.kernel<kernels::Gemm>();
-  auto* convolution = product.kernel<kernels::Convolution>();
-  if (gemm != nullptr && gemm->relu) return false;
-  bool& has_bias = gemm != nullptr ? gemm->bias : convolution->bias;
-  if (!has_bias && is_bias(other, result.extents.back())) {
-    has_bias = true;
-    call.inputs.insert(
-        call.inputs.begin() + 2,
-        kernels::dense_view(other.buffer, other.type, {result.extents.back()}, other.offset));
-    return true;
-  }
-  if (gemm == nullptr || gemm->addend || !other.is_dense()) return false;
-  gemm->addend = true;
-  call.inputs.push_back({other.buffer, other.type, other.offset, result.extents, result.strides});
-  return true;
-}
-
-bool has_epilogue(Item& item) {
-  const auto* convolution = item.kernel<kernels::Convolution>();
-  return item.kernel<kernels::Gemm>() != nullptr ||
-         (convolution != nullptr && convolution->pass == kernels::Convolution::Pass::forward);
-}
-
-// ---- Element-wise chains
-
-// For each dimension of `read`, the dimension of the dense `written` that it walks, or -1.
-std::optional<std::vector<int>> match_dimensions(const View& read, const View& written) {
-  std::vector<int> match(read.rank(), -1);
-  int64_t covered = 1;
-  for (int d = 0; d < read.rank(); ++d) {
-    if (read.extents[d] == 1 || read.strides[d] == 0) continue;
-    for (int w = 0; w < written.rank(); ++w) {
-      if (written.extents[w] == read.extents[d] && written.strides[w] == read.strides[d])
-        match[d] = w;
-    }
-    if (match[d] < 0) return std::nullopt;
-    covered *= read.extents[d];
-  }
-  if (covered != written.elements()) return std::nullopt;
-  return match;
-}
 
 // Replaces input `slot` of `expr` by the formula of `producer`.
 void substitute(Expr& expr, std::vector<View>& inputs, int slot, const Call& producer,
@@ -124,7 +51,7 @@ bool absorb_input(Draft& draft, const std::vector<Usage>& usage, Item& consumer,
   std::vector<View>& inputs = consumer.call()->inputs;
   for (size_t slot = 0; slot < inputs.size() && inputs.size() <= kMostInputs; ++slot) {
     const View& read = inputs[slot];
-    Item* item = sole_producer(draft, usage, read);
+    Item* item = draft.sole_producer(usage, read);
     // Fusing across passes would keep the producer's inputs in memory for all that time.
     if (item == nullptr || item->kernel<kernels::Map>() == nullptr || item->pass != consumer.pass ||
         item->early || read.elements() == 0) {
@@ -157,40 +84,88 @@ bool absorb_input(Draft& draft, const std::vector<Usage>& usage, Item& consumer,
   return false;
 }
 
+// Whether `call` sums a dense matrix with rows of `width` down its columns, and does nothing else.
+bool sums_columns(const Call& call, int64_t width) {
+  const auto& reduce = std::get<kernels::Reduce>(call.kernel);
+  const View& output = call.outputs[0];
+  View columns = call.inputs[0];
+  columns.extents.resize(output.rank());
+  columns.strides.resize(output.rank());
+  return reduce.reduction == kernels::Reduction::sum && reduce.expr == kernels::identity_expr() &&
+         output.type == DType::f32 && output.is_dense() && output.elements() == width &&
+         columns.is_dense();
+}
+
+// Has `producer` give the sums that `call` finds, if it is a kernel that can.
+bool absorb_column_sums(Item& producer, const Call& call) {
+  auto* norm = producer.kernel<kernels::LayerNormGradient>();
+  auto* pool = producer.kernel<kernels::Pool>();
+  const bool unpools = pool != nullptr && (pool->pass == kernels::Pool::Pass::max_gradient ||
+                                           pool->pass == kernels::Pool::Pass::mean_gradient);
+  if (norm == nullptr && !unpools) return false;
+  bool& has_sums = norm != nullptr ? norm->sums : pool->sums;
+  std::vector<View>& outputs = producer.call()->outputs;
+  const int64_t width = outputs[0].extents.back();
+  if (has_sums || call.inputs[0].elements() != outputs[0].elements() || !sums_columns(call, width))
+    return false;
+  has_sums = true;
+  const View& sums = call.outputs[0];
+  outputs.push_back(kernels::dense_view(sums.buffer, sums.type, {width}, sums.offset));
+  return true;
+}
+
+// Turns the Map `producer` into a reduction that also stores the Map's result.
+bool store_while_reducing(Item& producer, Item& reduction) {
+  const Call& map = *producer.call();
+  Call fused = *reduction.call();
+  const View stored = fused.inputs[0];
+  const auto match = match_dimensions(stored, map.outputs[0]);
+  if (!match || map.inputs.empty() || map.outputs.size() > 1 || stored.type == DType::i32 ||
+      stored.elements() != map.outputs[0].elements()) {
+    return false;
+  }
+  Expr& expr = std::get<kernels::Reduce>(fused.kernel).expr;
+  expr.results.push_back(static_cast<int>(expr.terms.size()));
+  expr.terms.push_back({Fn::input});
+  substitute(expr, fused.inputs, 0, map, *match);
+  fused.outputs.push_back(stored);
+  producer.work = std::move(fused);
+  return true;
+}
+
 }  // namespace
 
-void fuse_epilogues(Draft& draft) {
+std::optional<std::vector<int>> match_dimensions(const View& read, const View& written) {
+  std::vector<int> match(read.rank(), -1);
+  int64_t covered = 1;
+  for (int d = 0; d < read.rank(); ++d) {
+    if (read.extents[d] == 1 || read.strides[d] == 0) continue;
+    for (int w = 0; w < written.rank(); ++w) {
+      if (written.extents[w] == read.extents[d] && written.strides[w] == read.strides[d])
+        match[d] = w;
+    }
+    if (match[d] < 0) return std::nullopt;
+    covered *= read.extents[d];
+  }
+  if (covered != written.elements()) return std::nullopt;
+  return match;
+}
+
+void fuse_reductions(Draft& draft) {
   const std::vector<Usage> usage = draft.usage();
   for (Item& item : draft.items) {
-    const auto* map = item.kernel<kernels::Map>();
-    if (map == nullptr || writes_state(draft, *item.call())) continue;
+    const auto* reduce = item.kernel<kernels::Reduce>();
+    if (reduce == nullptr || item.phase == Phase::update) continue;
     const Call& call = *item.call();
-    const bool adds = call.inputs.size() == 2 && kernels::is_plain_sum(map->expr) &&
-                      call.inputs[0].buffer != call.inputs[1].buffer;
-    const bool relu = map->expr == Expr{{{Fn::input}, {Fn::relu}}, {1}};
-    if ((!adds && !relu) || !call.outputs[0].is_dense() || call.outputs[0].elements() == 0)
+    if (call.inputs.size() != 1 || call.inputs[0].elements() == 0 ||
+        usage[call.outputs[0].buffer].writers != 1) {
       continue;
-    // The later product comes first: its inputs are the ones that are still in memory anyway.
-    for (size_t slot = call.inputs.size(); slot-- > 0;) {
-      const View& read = call.inputs[slot];
-      Item* product = sole_producer(draft, usage, read);
-      if (product == nullptr || !has_epilogue(*product) || product->stage != item.stage ||
-          !draft.is_whole(read) || read.type != call.outputs[0].type) {
-        continue;
-      }
-      if (adds ? !absorb_addition(*product, call.inputs[1 - slot])
-               : product->kernel<kernels::Gemm>() == nullptr) {
-        continue;
-      }
-      if (relu) product->kernel<kernels::Gemm>()->relu = true;
-      View& result = product->call()->outputs[0];
-      result.buffer = call.outputs[0].buffer;
-      result.offset = call.outputs[0].offset;
-      item.work = std::move(product->work);
-      item.origin = product->origin;
-      product->dropped = true;
-      break;
     }
+    Item* producer = draft.producer(usage, call.inputs[0]);
+    if (producer == nullptr || producer->pass != item.pass || producer->early) continue;
+    item.dropped = producer->kernel<kernels::Map>() != nullptr
+                       ? store_while_reducing(*producer, item)
+                       : absorb_column_sums(*producer, call);
   }
   draft.sweep();
 }
@@ -200,7 +175,7 @@ void fuse_maps(Draft& draft) {
   for (Item& item : draft.items) {
     auto* map = item.kernel<kernels::Map>();
     auto* reduce = item.kernel<kernels::Reduce>();
-    if ((map == nullptr && reduce == nullptr) || writes_state(draft, *item.call())) continue;
+    if ((map == nullptr && reduce == nullptr) || draft.writes_state(*item.call())) continue;
     while (absorb_input(draft, usage, item, map != nullptr ? map->expr : reduce->expr)) {
     }
   }

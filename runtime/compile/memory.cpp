@@ -37,6 +37,22 @@ std::vector<Life> find_lives(Draft& draft) {
   return lives;
 }
 
+// Whether `out` fills its buffer, and `in` lies in just the same way in one that is not much
+// larger.
+bool lie_alike(const Draft& draft, const View& in, const View& out) {
+  const int64_t bytes = draft.buffers[out.buffer].bytes;
+  for (int d = 0; d < out.rank(); ++d) {
+    if (out.extents[d] > 1 && in.strides[d] != out.strides[d]) return false;
+  }
+  return in.type == out.type && in.offset == 0 && out.elements() * size_of(out.type) == bytes &&
+         draft.buffers[in.buffer].bytes <= bytes + bytes / 8;
+}
+
+template <class Kernel>
+bool has_addend(Item& item) {
+  return item.kernel<Kernel>() != nullptr && item.kernel<Kernel>()->addend;
+}
+
 // Lets a result take over the buffer of an operand that dies with it, where the kernel allows.
 void reuse_operands(Draft& draft, std::vector<Life>& lives) {
   std::vector<int> root(draft.buffers.size());
@@ -45,8 +61,8 @@ void reuse_operands(Draft& draft, std::vector<Life>& lives) {
     Item& item = draft.items[i];
     item.for_each_view([&](View& view, bool) { view.buffer = root[view.buffer]; });
     const auto take_over = [&](const View& in, View& out) {
-      if (!draft.in_arena(in) || !draft.in_arena(out) || !draft.is_whole(in) ||
-          !draft.is_whole(out) || in.type != out.type || lives[out.buffer].first != i ||
+      if (!draft.in_arena(in) || !draft.in_arena(out) || !lie_alike(draft, in, out) ||
+          lives[out.buffer].first != i ||
           (item.call() != nullptr ? lives[in.buffer].last : lives[in.buffer].last_touched) != i) {
         return;
       }
@@ -61,7 +77,9 @@ void reuse_operands(Draft& draft, std::vector<Life>& lives) {
     };
     if (const auto* map = item.kernel<kernels::Map>(); map != nullptr && map->segments == 1) {
       for (const View& in : item.call()->inputs) take_over(in, item.call()->outputs[0]);
-    } else if (const auto* gemm = item.kernel<kernels::Gemm>(); gemm != nullptr && gemm->addend) {
+    } else if (item.kernel<kernels::Reduce>() != nullptr && item.call()->outputs.size() > 1) {
+      for (const View& in : item.call()->inputs) take_over(in, item.call()->outputs[1]);
+    } else if (has_addend<kernels::Gemm>(item) || has_addend<kernels::ScatterAdd>(item)) {
       take_over(item.call()->inputs.back(), item.call()->outputs[0]);
     } else if (item.collective() != nullptr &&
                item.collective()->kind == CollectiveKind::all_reduce) {

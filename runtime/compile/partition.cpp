@@ -45,8 +45,10 @@ class Partitioner {
         is_source_(graph.tensor_count()) {}
 
   Draft run() && {
-    const std::vector<bool> live = find_live();
-    for (const GraphNode& node : graph_.nodes()) {
+    const std::vector<Graph::Turn> turns = graph_.turns();
+    const std::vector<bool> live = find_live(turns);
+    for (const Graph::Turn& turn : turns) {
+      const GraphNode& node = *turn.node;
       const Role role = node.op->role;
       const bool from_sources =
           std::ranges::all_of(node.inputs, [&](int id) { return is_source_[id]; });
@@ -57,6 +59,7 @@ class Partitioner {
         bind_state(node);
       } else if (role != Role::view &&
                  std::ranges::any_of(node.outputs, [&](int id) { return live[id]; })) {
+        mark(turn);
         lower(node);
       }
     }
@@ -65,11 +68,12 @@ class Partitioner {
   }
 
  private:
-  std::vector<bool> find_live() const {
+  std::vector<bool> find_live(const std::vector<Graph::Turn>& turns) const {
     std::vector<bool> live(graph_.tensor_count());
     for (const auto& output : graph_.outputs()) live[output.second.id()] = true;
     for (const Graph::Stored& stored : graph_.stored()) live[stored.current.id()] = true;
-    for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
+    for (auto turn = turns.rbegin(); turn != turns.rend(); ++turn) {
+      const GraphNode* node = turn->node;
       if (std::ranges::none_of(node->outputs, [&](int id) { return live[id]; })) continue;
       const size_t read = node->op->role == Role::view ? 1 : node->inputs.size();
       for (size_t i = 0; i < read; ++i) live[node->inputs[i]] = true;
@@ -78,7 +82,7 @@ class Partitioner {
   }
 
   const Shape& shape_of(int id) const { return graph_.tensor(id).shape; }
-  Emitter emitter() { return {draft_, marks_}; }
+  Emitter emitter(Placement op = {}) { return {draft_, marks_, target_, std::move(op)}; }
   static std::string origin_of(const GraphNode& node) {
     return node.scope->path.empty() ? node.op->name : node.scope->path + "/" + node.op->name;
   }
@@ -93,15 +97,16 @@ class Partitioner {
          emitter().buffer(Region::state, DType::f32, extents_of(box), entry.stored.offset)}};
   }
 
-  void mark(const GraphNode& node) {
+  void mark(const Graph::Turn& turn) {
+    const GraphNode& node = *turn.node;
     delivering_ = dynamic_cast<const DeliverOp*>(node.op.get()) != nullptr;
     const bool new_layer =
-        node.phase != Phase::update && !delivering_ && node.scope->layer != layer_;
+        turn.phase != Phase::update && !delivering_ && node.scope->layer != layer_;
     if (new_layer) layer_ = node.scope->layer;
-    if (new_layer || node.pass != marks_.pass) ++marks_.stage;
+    if (new_layer || turn.pass != marks_.pass) ++marks_.stage;
     marks_.origin = delivering_ ? node.op->name : origin_of(node);
-    marks_.phase = node.phase;
-    marks_.pass = node.pass;
+    marks_.phase = turn.phase;
+    marks_.pass = turn.pass;
     made_.clear();
   }
 
@@ -122,13 +127,12 @@ class Partitioner {
   }
 
   void lower(const GraphNode& node) {
-    mark(node);
     const Sharding& sharding = node.op->sharding;
     const AxisSet passing = sharding.adds ? passing_axes(node) : 0;
     Layout layout = target_.rules.apply(sharding.dims, node.scope->path, passing);
     layout.partial = passing;
 
-    Emitter out = emitter();
+    Emitter out = emitter({&sharding.dims, layout});
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const int id = node.inputs[i];
       out.inputs.push_back(fetch(id, operand_need(sharding, layout, i, shape_of(id))));
@@ -155,7 +159,8 @@ class Partitioner {
   }
 
   void note_product(const GraphNode& node, const Layout& layout) {
-    if (node.pass != 0) return;
+    // The classifier is the one op of the first forward pass that runs in the backward pass.
+    if (node.pass > (node.op->name == "classifier" ? 1 : 0)) return;
     const int id = node.outputs[0];
     compiled_.products.push_back({marks_.origin, graph_.tensor(id), values_[id].home.need.layout});
     const AxisSet idle = mesh_.real_axes() & ~layout.used_axes();

@@ -39,6 +39,12 @@ std::string details_of(const kernels::Kernel& kernel) {
     return fmt::format("{}{}{}", gemm->bias ? "+bias" : "", gemm->addend ? "+addend" : "",
                        gemm->relu ? "+relu" : "");
   }
+  if (const auto* norm = std::get_if<kernels::LayerNormGradient>(&kernel)) {
+    return fmt::format("{}{}", norm->addend ? "+addend" : "", norm->sums ? "+sums" : "");
+  }
+  if (const auto* scatter = std::get_if<kernels::ScatterAdd>(&kernel))
+    return scatter->addend ? "+addend" : "";
+  if (const auto* pool = std::get_if<kernels::Pool>(&kernel)) return pool->sums ? "+sums" : "";
   return "";
 }
 
@@ -50,8 +56,8 @@ const char* name_of(Phase phase) {
 
 std::string name_of(const kernels::Kernel& kernel) {
   constexpr std::array kNames = {
-      "map",         "reduce", "gemm",       "convolution",         "pool",     "gather",
-      "scatter_add", "scan",   "layer_norm", "layer_norm_gradient", "attention"};
+      "map",         "reduce", "gemm",       "convolution",         "pool",      "gather",
+      "scatter_add", "scan",   "layer_norm", "layer_norm_gradient", "attention", "cross_entropy"};
   static_assert(kNames.size() == std::variant_size_v<kernels::Kernel>);
   return kNames[kernel.index()];
 }

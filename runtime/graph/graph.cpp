@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <unordered_set>
 
 namespace weft {
 namespace {
@@ -54,6 +55,45 @@ Tensors Graph::add(std::shared_ptr<const Op> op, const Tensors& inputs,
 bool Graph::can_fuse(const Tensors& inputs, const Shape& dims, const Names& whole) {
   return options_.keeps_whole &&
          options_.keeps_whole(scope_for(inputs, nullptr)->path, dims, whole);
+}
+
+bool Graph::depends_on(Tensor tensor, Tensor other) const {
+  std::unordered_set<int> seen;
+  for (std::vector<int> open = {tensor.id()}; !open.empty();) {
+    const int id = open.back();
+    open.pop_back();
+    if (id == other.id()) return true;
+    if (!seen.insert(id).second) continue;
+    open.insert(open.end(), producer(id).inputs.begin(), producer(id).inputs.end());
+  }
+  return false;
+}
+
+std::vector<Graph::Turn> Graph::turns() const {
+  std::vector<Turn> order;
+  order.reserve(nodes_.size());
+  std::vector<bool> known(tensors_.size());
+  std::unordered_map<int, std::vector<const GraphNode*>> waiting;  // By the tensor that they lack.
+  std::vector<const GraphNode*> woken;
+  for (const GraphNode& added : nodes_) {
+    woken = {&added};
+    for (size_t i = 0; i < woken.size(); ++i) {
+      const GraphNode* node = woken[i];
+      const auto lacking = std::ranges::find_if(node->inputs, [&](int id) { return !known[id]; });
+      if (lacking != node->inputs.end()) {
+        waiting[*lacking].push_back(node);
+        continue;
+      }
+      order.push_back({node, added.phase, added.pass});
+      for (int id : node->outputs) {
+        known[id] = true;
+        if (const auto entry = waiting.extract(id)) {
+          woken.insert(woken.end(), entry.mapped().begin(), entry.mapped().end());
+        }
+      }
+    }
+  }
+  return order;
 }
 
 int Graph::declare(const Variable& variable, const Check& check) {

@@ -76,6 +76,20 @@ class Graph {
   Tensors add(std::shared_ptr<const Op> op, const Tensors& inputs, std::vector<TensorType> outputs,
               const Check& check, const Scope* scope = nullptr);
   bool can_fuse(const Tensors& inputs, const Shape& dims, const Names& whole);
+  // Makes the view `view` show `value`, an equal tensor that a later node computes. So a backward
+  // op can take over a forward op's result. `value` must not depend on the view.
+  void redirect(Tensor view, Tensor value) {
+    nodes_[tensors_[view.id()].node].inputs[0] = value.id();
+  }
+  bool depends_on(Tensor tensor, Tensor other) const;
+  // The nodes in the order in which they run: as they were added, except that those which wait for
+  // a redirected view follow the node that it shows, and are in that node's phase and pass.
+  struct Turn {
+    const GraphNode* node;
+    Phase phase;
+    int pass;
+  };
+  std::vector<Turn> turns() const;
   void mark_as_variable(Tensor tensor, int variable) { tensors_[tensor.id()].variable = variable; }
 
   struct Stored {

@@ -1,5 +1,7 @@
 #include "runtime/graph/lowering.h"
 
+#include <algorithm>
+
 namespace weft {
 
 using kernels::View;
@@ -58,12 +60,26 @@ View narrow(View view, const Box& held, const Box& wanted) {
   return view;
 }
 
+bool is_matrix(std::optional<View>& view, bool may_be_transposed) {
+  if (!view) return false;
+  for (const int unit : {2, 1}) {
+    const int other = 3 - unit;
+    if (unit == 1 && !may_be_transposed) break;
+    if (view->extents[unit] > 1 && view->strides[unit] != 1) continue;
+    if (view->extents[other] > 1 && view->strides[other] < view->extents[unit]) continue;
+    view->strides[unit] = 1;
+    if (view->extents[other] <= 1) view->strides[other] = std::max<int64_t>(view->extents[unit], 1);
+    return true;
+  }
+  return false;
+}
+
 void Lowering::copy(View from, View to) {
   emit(kernels::Map{kernels::identity_expr()}, {std::move(from)}, {std::move(to)});
 }
 
 void Lowering::fill(View to, float value) {
-  emit(kernels::Map{{{{.fn = kernels::Fn::constant, .value = value}}, {0}}}, {}, {std::move(to)});
+  emit(kernels::Map{kernels::constant_expr(value)}, {}, {std::move(to)});
 }
 
 View Lowering::dense(const View& view) {
@@ -90,6 +106,11 @@ View Lowering::grouped_copy(const Local& local, const std::vector<Names>& groups
   const View to = temporary(from.type, from.extents);
   copy(from, to);
   return kernels::dense_view(to.buffer, to.type, extents);
+}
+
+View Lowering::matrices(const Local& local, const std::vector<Names>& groups) {
+  std::optional<View> view = local.grouped(groups);
+  return is_matrix(view, true) ? *view : grouped_copy(local, groups);
 }
 
 }  // namespace weft

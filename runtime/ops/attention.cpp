@@ -1,6 +1,7 @@
 // Scaled dot-product attention: fused where each rank has all keys, and otherwise plain.
 #include <cmath>
 
+#include "kernels/random.h"
 #include "runtime/ops/formula.h"
 #include "runtime/ops/sources.h"
 
@@ -89,7 +90,9 @@ Tensor plain_attention(const Scope& scope, const Tensors& qkv, const Shape& shap
     if (scope.offset()) position = position + scope.offset();
     scores = where(less(position, range(scope, qkv[1].dim(how.keys))), -INFINITY, scores);
   }
-  const Tensor weights = dropout(scope, softmax(scores, how.keys), how.dropout);
+  Tensor weights = softmax(scores, how.keys);
+  if (scope.training() && how.dropout > 0)
+    weights = drop(weights, coarse_uniform(scope, shape, kernels::kCoarseGroup, {}), how.dropout);
   return einsum(weights, qkv[2], qkv[0].shape().names());
 }
 
@@ -124,7 +127,9 @@ Tensor attention(const Scope& scope, Tensor q, Tensor k, Tensor v, const Attendi
     kernel.key = random_key(scope);
     operands.push_back(step_input(scope));
   }
-  const auto op = std::make_shared<AttentionOp>(scores, how, kernel, Numbering(graph, scores));
+  // Each query's random numbers start a new draw, here as in the plain form.
+  const auto op = std::make_shared<AttentionOp>(scores, how, kernel,
+                                                Numbering(graph, scores, kernels::kCoarseGroup));
   const Tensors outputs =
       graph.add(op, operands, {{AttentionOp::depth_last(q.shape(), how), type}, {rows}}, check);
   return transpose(outputs[0], q.shape().names());

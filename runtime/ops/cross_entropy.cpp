@@ -1,22 +1,63 @@
 // Softmax cross-entropy. With the classes split, only a few numbers for each label cross ranks.
+#include <algorithm>
+
+#include "runtime/ops/classifier.h"
 #include "runtime/ops/formula.h"
 #include "runtime/ops/view.h"
 
 namespace weft {
 namespace {
 
-// A view of the loss, whose gradient goes straight to the logits in one pass over them.
-// Its operands: loss, logits, their log_sum_exp, labels, and the range of classes.
+// A view of the loss. Its operands are the loss, the logits, their log_sum_exp, the labels and the
+// range of classes, and then those of the head that made the logits, if there is one.
+//
+// Its gradient goes straight to the head's operands where it can. The op that finds it finds the
+// losses too, and takes them over, so that the logits are never computed outside it.
 class CrossEntropyOp final : public ViewOp {
  public:
-  explicit CrossEntropyOp(int rank) : ViewOp("cross_entropy", rank) {}
+  // The nodes from `first_node` up to this op's own are the plain form of the loss.
+  CrossEntropyOp(int rank, std::optional<Head> head, size_t first_node, size_t own_node)
+      : ViewOp("cross_entropy", rank),
+        head_(std::move(head)),
+        first_node_(first_node),
+        own_node_(own_node) {}
 
   Tensors gradient(const Backward& backward) const override {
     const Tensors& in = backward.inputs;
-    return {{},
-            map("cross_entropy_gradient", {in[1], in[2], in[3], in[4], backward.gradient()},
-                [](const Scalars& v) { return (exp(v[0] - v[1]) - equals(v[2], v[3])) * v[4]; })};
+    Graph& graph = in[0].graph();
+    const Tensor loss(graph, graph.nodes()[own_node_].outputs[0]);
+    if (!head_ || is_read_elsewhere(graph, *head_) || graph.depends_on(backward.gradient(), loss)) {
+      return {{},
+              map("cross_entropy_gradient", {in[1], in[2], in[3], in[4], backward.gradient()},
+                  [](const Scalars& v) { return (exp(v[0] - v[1]) - equals(v[2], v[3])) * v[4]; })};
+    }
+    std::vector<std::optional<DType>> types;
+    for (int i = kPlainOperands; i < std::ssize(in); ++i) {
+      types.push_back(backward.wanted[i] ? std::optional(backward.type(i)) : std::nullopt);
+    }
+    Trained trained = train_head(*head_, in[3], backward.gradient(), types);
+    graph.redirect(loss, transpose(trained.losses, loss.shape().names()));
+    trained.gradients.insert(trained.gradients.begin(), kPlainOperands, Tensor());
+    return trained.gradients;
   }
+
+ private:
+  static constexpr int kPlainOperands = 5;
+
+  // Whether the logits must be stored anyway.
+  bool is_read_elsewhere(const Graph& graph, const Head& head) const {
+    const auto is_step = [&](int id) { return std::ranges::count(head.steps, id) > 0; };
+    for (size_t n = graph.tensor(head.steps.back()).node; n < graph.nodes().size(); ++n) {
+      const GraphNode& node = graph.nodes()[n];
+      const bool ours = (n >= first_node_ && n <= own_node_) || is_step(node.outputs[0]);
+      if (!ours && std::ranges::any_of(node.inputs, is_step)) return true;
+    }
+    return std::ranges::any_of(graph.outputs(),
+                               [&](const auto& output) { return is_step(output.second.id()); });
+  }
+
+  std::optional<Head> head_;
+  size_t first_node_, own_node_;
 };
 
 }  // namespace
@@ -27,11 +68,17 @@ Tensor softmax_cross_entropy(Tensor logits, Tensor labels, const std::string& cl
   const Dim& dim = check.dim(logits.shape(), classes);
   check.same(logits.shape().without({classes}), labels.shape());
   Graph& graph = logits.graph();
+  const size_t first_node = graph.nodes().size();
   const Tensor normalizer = log_sum_exp(logits, classes, where);
   const Tensor loss = normalizer - gather(logits, labels, classes, where);
   const Tensor indices = range(Scope(graph, graph.producer(loss.id()).scope->path), dim, where);
-  return add_op(std::make_shared<CrossEntropyOp>(loss.shape().rank()),
-                {loss, logits, normalizer, labels, indices}, {loss.shape()}, check);
+  Tensors operands = {loss, logits, normalizer, labels, indices};
+  const std::optional<Head> head = head_of(logits, classes);
+  if (head) operands.insert(operands.end(), {head->x, head->weight});
+  if (head && head->bias) operands.push_back(head->bias);
+  return add_op(
+      std::make_shared<CrossEntropyOp>(loss.shape().rank(), head, first_node, graph.nodes().size()),
+      operands, {loss.shape()}, check);
 }
 
 }  // namespace weft

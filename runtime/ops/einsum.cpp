@@ -11,22 +11,6 @@ using kernels::View;
 
 Tensor product(Tensor a, Tensor b, const Names& result, DType type, const Check& check);
 
-// Gives the unused stride of a one-row or one-column matrix a value that libraries accept, and says
-// whether the matrices then lie by rows or, if that is allowed, by columns.
-bool is_matrix(std::optional<View>& view, bool may_be_transposed) {
-  if (!view) return false;
-  for (const int unit : {2, 1}) {
-    const int other = 3 - unit;
-    if (unit == 1 && !may_be_transposed) break;
-    if (view->extents[unit] > 1 && view->strides[unit] != 1) continue;
-    if (view->extents[other] > 1 && view->strides[other] < view->extents[unit]) continue;
-    view->strides[unit] = 1;
-    if (view->extents[other] <= 1) view->strides[other] = std::max<int64_t>(view->extents[unit], 1);
-    return true;
-  }
-  return false;
-}
-
 class EinsumOp final : public Op {
  public:
   explicit EinsumOp(const Shape& dims) : Op("einsum", {dims}) {}
@@ -54,11 +38,8 @@ class EinsumOp final : public Op {
     const Local& larger = a.shape->elements() >= b.shape->elements() ? a : b;
     const Names k = larger.shape->without(out.shape->names()).names();
 
-    const auto operand = [&](const Local& local, const std::vector<Names>& groups) {
-      std::optional<View> view = local.grouped(groups);
-      return is_matrix(view, true) ? *view : lowering.grouped_copy(local, groups);
-    };
-    std::vector<View> operands = {operand(a, {batch, m, k}), operand(b, {batch, k, n})};
+    std::vector<View> operands = {lowering.matrices(a, {batch, m, k}),
+                                  lowering.matrices(b, {batch, k, n})};
     if (std::optional<View> direct = out.grouped({batch, m, n}); is_matrix(direct, false)) {
       return lowering.emit(kernels::Gemm{}, std::move(operands), {*direct});
     }

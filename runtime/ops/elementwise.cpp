@@ -3,6 +3,7 @@
 
 #include "runtime/graph/graph.h"
 #include "runtime/ops/formula.h"
+#include "runtime/ops/sources.h"
 
 namespace weft {
 namespace {
@@ -102,8 +103,7 @@ Tensor dropout(const Scope& scope, Tensor x, float rate, Where where) {
     Check{"dropout", where}.fail("the rate is {}, and must be at least 0 and below 1", rate);
   }
   if (!scope.training() || rate == 0) return x;
-  return map("dropout", {x, random_uniform(scope, x.shape(), where)},
-             [&](const Scalars& v) { return select(v[1] < rate, 0, v[0] * (1 / (1 - rate))); });
+  return drop(x, coarse_uniform(scope, x.shape(), 1, where), rate);
 }
 
 }  // namespace weft

@@ -43,19 +43,22 @@ Tensor add_source(const Scope& scope, std::shared_ptr<const Op> op, const Tensor
   return scope.graph().add(std::move(op), inputs, {std::move(type)}, check, &scope)[0];
 }
 
-Tensor uniform_with_key(const Scope& scope, const Shape& shape, uint64_t key, Where where) {
-  const kernels::Term term{.fn = Fn::uniform, .args = {0, 1}, .key = key};
-  return add_source(scope,
-                    std::make_shared<CountingOp>("random", term, Numbering(scope.graph(), shape)),
-                    {step_input(scope)}, {shape}, where);
+Tensor draws(Fn fn, const Scope& scope, const Shape& shape, uint64_t key, Where where,
+             int64_t row_multiple = 1) {
+  const kernels::Term term{.fn = fn, .args = {0, 1}, .key = key};
+  return add_source(
+      scope,
+      std::make_shared<CountingOp>("random", term, Numbering(scope.graph(), shape, row_multiple)),
+      {step_input(scope)}, {shape}, where);
 }
 
 }  // namespace
 
-Numbering::Numbering(const Graph& graph, const Shape& shape)
+Numbering::Numbering(const Graph& graph, const Shape& shape, int64_t row_multiple)
     : whole_(shape.replace(graph.part.whole.name, {graph.part.whole})),
       batch_dim_(shape.find(graph.part.whole.name)),
-      first_(graph.part.first) {}
+      first_(graph.part.first),
+      row_multiple_(row_multiple) {}
 
 Box Numbering::in_whole(Box box) const {
   if (batch_dim_ >= 0)
@@ -64,8 +67,10 @@ Box Numbering::in_whole(Box box) const {
 }
 
 kernels::View Numbering::counter(const Box& box) const {
-  return narrow(kernels::dense_view(kernels::kCounter, DType::i32, whole_.sizes()),
-                whole_box(whole_), in_whole(box));
+  kernels::Extents sizes = whole_.sizes();
+  if (!sizes.empty()) sizes.back() = ceil_div(sizes.back(), row_multiple_) * row_multiple_;
+  return narrow(kernels::dense_view(kernels::kCounter, DType::i32, sizes), whole_box(whole_),
+                in_whole(box));
 }
 
 uint64_t random_key(const Scope& scope) {
@@ -95,12 +100,21 @@ Tensor range(const Scope& scope, const Dim& dim, Where where) {
 }
 
 Tensor random_uniform(const Scope& scope, const Shape& shape, Where where) {
-  return uniform_with_key(scope, shape, random_key(scope), where);
+  return draws(Fn::uniform, scope, shape, random_key(scope), where);
+}
+
+Tensor coarse_uniform(const Scope& scope, const Shape& shape, int64_t row_multiple, Where where) {
+  return draws(Fn::coarse_uniform, scope, shape, random_key(scope), where, row_multiple);
+}
+
+Tensor drop(Tensor x, Tensor draws, float rate) {
+  return map("dropout", {x, draws},
+             [&](const Scalars& v) { return select(v[1] < rate, 0, v[0] * (1 / (1 - rate))); });
 }
 
 Tensor random_normal(const Scope& scope, const Shape& shape, Where where) {
-  const Tensor radius = uniform_with_key(scope, shape, random_key(scope / "radius"), where);
-  const Tensor angle = uniform_with_key(scope, shape, random_key(scope / "angle"), where);
+  const Tensor radius = draws(Fn::uniform, scope, shape, random_key(scope / "radius"), where);
+  const Tensor angle = draws(Fn::uniform, scope, shape, random_key(scope / "angle"), where);
   return map("normal", {radius, angle}, [](const Scalars& u) {  // Box and Muller's transform.
     return sqrt(-2 * log(1 - u[0])) * call(Fn::cos, {u[1] * (2 * std::numbers::pi)});
   });

@@ -12,10 +12,17 @@ Tensor step_input(const Scope& scope);
 // The key of the random numbers of a scope.
 uint64_t random_key(const Scope& scope);
 
+// Like random_uniform, at a fraction of its cost, but in steps of 2^-16. That is enough for a mask.
+// `row_multiple` is as for Numbering.
+Tensor coarse_uniform(const Scope& scope, const Shape& shape, int64_t row_multiple, Where where);
+// Zeros `x` where `draws` is below the rate, and scales up the rest.
+Tensor drop(Tensor x, Tensor draws, float rate);
+
 // A tensor's place in the whole batch, of which it may be a micro-batch.
 class Numbering {
  public:
-  Numbering(const Graph& graph, const Shape& shape);
+  // The last dimension counts as if its size were rounded up to a multiple of `row_multiple`.
+  Numbering(const Graph& graph, const Shape& shape, int64_t row_multiple = 1);
 
   const Shape& whole() const { return whole_; }
   Box in_whole(Box box) const;
@@ -26,6 +33,7 @@ class Numbering {
   Shape whole_;
   int batch_dim_;
   int64_t first_;
+  int64_t row_multiple_;
 };
 
 class InputOp final : public Op {

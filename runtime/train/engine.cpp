@@ -42,7 +42,7 @@ std::span<const float> Results::operator[](const std::string& name) const {
 
 std::optional<std::string> find_shortage(Cluster& cluster, const Device& device,
                                          const Programs& programs) {
-  const Footprint footprint = programs.footprint();
+  const Footprint footprint = programs.footprint(cluster.local_size());
   const std::vector<std::string> needs = cluster.all_gather(std::to_string(footprint.total()));
   const Node& node = cluster.nodes()[cluster.node()];
   const bool shares = device.backend() == kernels::Backend::cpu && node.ranks.size() > 1;

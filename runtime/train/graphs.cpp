@@ -1,6 +1,7 @@
 #include "runtime/train/graphs.h"
 
 #include "runtime/compile/compile.h"
+#include "runtime/ops/classifier.h"
 #include "runtime/ops/formula.h"
 #include "runtime/train/update.h"
 
@@ -96,8 +97,9 @@ std::unique_ptr<Graph> testing_graph(const Job& job, const Target& target) {
   Tensor correct;
   Tensors predicted;
   for_each_micro_batch(job, *graph, [&](const Forward& forward, bool /*last*/) {
-    predicted.push_back(argmax(forward.prediction.logits, forward.classes));
-    loss = plus(loss, forward.weighted_sum(forward.losses()));
+    const Scored scored = score(forward.prediction.logits, forward.labels(), forward.classes);
+    predicted.push_back(scored.predicted);
+    loss = plus(loss, forward.weighted_sum(scored.losses));
     correct = plus(correct, forward.weighted_sum(equal(predicted.back(), forward.labels())));
     ++graph->pass;
   });

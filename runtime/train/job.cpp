@@ -5,6 +5,7 @@
 #include "layouts/text.h"
 #include "runtime/train/checkpoint/checkpoint.h"
 #include "runtime/train/hugging_face.h"
+#include "runtime/train/strategy_names.h"
 
 namespace weft {
 namespace {
@@ -70,12 +71,8 @@ Target target_of(const Settings& settings, int ranks, int rank, kernels::Backend
         "start {} ranks",
         to_string(mesh), mesh.size(), ranks, ranks, mesh.size());
   }
-  if (!settings.layout.empty() && settings.layout.find(':') == std::string::npos &&
-      settings.layout != "auto" && settings.layout != "none") {
-    refuse("the layout '{}' is neither auto, nor none, nor rules of the form DIMENSION:AXIS",
-           settings.layout);
-  }
-  const bool has_rules = !settings.layout.empty() && settings.layout != "auto";
+  const bool has_rules =
+      !parse_strategy(settings.layout) && !settings.layout.empty() && settings.layout != "auto";
   return {has_rules ? Rules::parse(settings.layout, mesh) : Rules::everywhere("batch", mesh), rank,
           backend, settings.precision == Precision::tf32};
 }

@@ -14,7 +14,8 @@ namespace weft {
 // The file in a run's folder that reproduces it.
 constexpr const char* kSettingsName = "settings.txtpb";
 
-// Refuses a mesh that does not have `ranks` ranks. The layout "auto" counts as the default.
+// Refuses a mesh that does not have `ranks` ranks. The layout "auto" counts as the default, and so
+// does the name of a strategy.
 Target target_of(const Settings& settings, int ranks, int rank, kernels::Backend backend);
 
 class Job {

@@ -15,7 +15,8 @@ std::span<const OptionSpec> option_specs() {
       {"mesh", "SPEC", "", machine,
        "Axes and sizes, like data:2,model:8 (default: all:N for N ranks)"},
       {"layout", "RULES", "", machine,
-       "Like batch:data,hidden:model; or none, or auto (default: batch over every axis)"},
+       "Like batch:data,hidden:model; a strategy like fsdp or fsdp+tensor; none; or auto (default: "
+       "batch over every axis)"},
       {"cluster", "h100:2x8|FILE", "", step,
        "The hardware to plan for, or that --layout auto assumes"},
       {"device", "auto|cpu|cuda", "auto", machine, "What the ranks compute on"},

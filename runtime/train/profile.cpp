@@ -4,14 +4,15 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "kernels/work.h"
 #include "runtime/compile/compile.h"
-#include "runtime/compile/work.h"
 #include "runtime/data/files.h"
 
 namespace weft {
 namespace {
 
 using Json = nlohmann::json;
+using kernels::Work;
 
 constexpr size_t kStepsTraced = 10;
 

@@ -1,5 +1,8 @@
 #include "runtime/train/programs.h"
 
+#include <algorithm>
+#include <map>
+
 #include "runtime/compile/draft.h"
 #include "runtime/device/device.h"
 #include "runtime/ops/ops.h"
@@ -7,12 +10,45 @@
 #include "runtime/train/update.h"
 
 namespace weft {
+namespace {
+
+// NCCL connects two ranks of a communicator when they first exchange a message. Over NVSwitch that
+// takes 6 MiB each way on each of 32 channels. Between nodes, all peers share their buffers.
+int64_t connection_bytes(const std::vector<Compiled>& all, int rank, int ranks_per_node) {
+  constexpr int64_t kBytesForPeer = 384 << 20;
+  std::map<std::vector<int>, std::set<int>> peers;  // By a communicator's ranks.
+  for (const Compiled& compiled : all) {
+    for (const Instruction& instruction : compiled.program.instructions) {
+      const auto* collective = std::get_if<Collective>(&instruction.work);
+      if (collective == nullptr) continue;
+      const std::vector<int>& ranks = compiled.program.groups[collective->group].ranks;
+      if (collective->kind == CollectiveKind::all_to_all)
+        peers[ranks].insert(ranks.begin(), ranks.end());
+      for (const Part& part : collective->parts) {
+        for (const Message& message : part.sends) peers[ranks].insert(ranks[message.member]);
+        for (const Message& message : part.receives) peers[ranks].insert(ranks[message.member]);
+      }
+    }
+  }
+  const auto is_neighbour = [&](int peer) {
+    return peer != rank && peer / ranks_per_node == rank / ranks_per_node;
+  };
+  int64_t count = 0;
+  for (const auto& entry : peers) count += std::ranges::count_if(entry.second, is_neighbour);
+  return count * kBytesForPeer;
+}
+
+}  // namespace
 
 std::string to_string(const Footprint& footprint) {
   return fmt::format(
-      "parameters {}, optimizer state {}, activations and gradients {}, inputs and other state {}",
+      "parameters {}, optimizer state {}, activations and gradients {}, inputs and other state "
+      "{}{}",
       format_bytes(footprint.parameters), format_bytes(footprint.optimizer),
-      format_bytes(footprint.arena), format_bytes(footprint.io + footprint.other_state));
+      format_bytes(footprint.arena), format_bytes(footprint.io + footprint.other_state),
+      footprint.connections == 0
+          ? ""
+          : ", NCCL's buffers for its peers " + format_bytes(footprint.connections));
 }
 
 int Programs::add(const Graph& graph) {
@@ -39,7 +75,7 @@ void Programs::complete(uint64_t seed, bool checks_rules) {
   compiled_.push_back(compile(graph, fused, state_));
 }
 
-Footprint Programs::footprint() const {
+Footprint Programs::footprint(int ranks_per_node) const {
   Footprint footprint;
   for (const StateLayout::Entry& entry : state_.entries()) {
     (entry.variable.trainable                           ? footprint.parameters
@@ -51,6 +87,8 @@ Footprint Programs::footprint() const {
     footprint.arena = std::max(footprint.arena, compiled.program.arena_bytes);
     footprint.io += kRunsInFlight * (compiled.program.input_bytes + compiled.program.output_bytes);
   }
+  if (target_.backend == kernels::Backend::cuda)
+    footprint.connections = connection_bytes(compiled_, target_.rank, ranks_per_node);
   return footprint;
 }
 

@@ -15,8 +15,9 @@ struct Footprint {
   int64_t other_state = 0;
   int64_t arena = 0;  // Activations, gradients and scratch.
   int64_t io = 0;
+  int64_t connections = 0;  // What NCCL takes by itself for messages between pairs of GPUs.
 
-  int64_t total() const { return parameters + optimizer + other_state + arena + io; }
+  int64_t total() const { return parameters + optimizer + other_state + arena + io + connections; }
 };
 // "parameters 1.7 MB, optimizer state 1.7 MB, ..."
 std::string to_string(const Footprint& footprint);
@@ -35,7 +36,7 @@ class Programs {
   const StateLayout& state() const { return state_; }
   const Compiled& operator[](int number) const { return compiled_[number]; }
   int size() const { return static_cast<int>(compiled_.size()); }
-  Footprint footprint() const;
+  Footprint footprint(int ranks_per_node = 1) const;
   std::vector<StoredTensor> stored_tensors() const;
 
  private:

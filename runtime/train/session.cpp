@@ -6,6 +6,7 @@
 #include "runtime/device/discovery.h"
 #include "runtime/train/engine.h"
 #include "runtime/train/job.h"
+#include "runtime/train/strategy_names.h"
 
 namespace weft {
 namespace {
@@ -17,7 +18,12 @@ Settings settings_of(const SessionOptions& given) {
                    {"precision", given.precision},
                    {"recompute", given.recompute ? "true" : "false"}}};
   if (!given.mesh.empty()) options.values["mesh"] = given.mesh;
-  if (given.layout == "auto") refuse("the layout 'auto' needs a Model, and the weft commands");
+  if (given.layout == "auto" || parse_strategy(given.layout)) {
+    refuse(
+        "the layout '{}' needs a Model, and the weft commands. A Session takes rules, such as "
+        "batch:all,embed:all for FSDP",
+        given.layout);
+  }
   Settings settings = make_settings(options);
   settings.seed = given.seed;
   return settings;

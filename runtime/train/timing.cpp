@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "layouts/text.h"
-#include "runtime/compile/work.h"
+#include "runtime/compile/launches.h"
 
 namespace weft {
 namespace {

@@ -178,7 +178,7 @@ class Trainer {
                     .seconds_to_target = seconds_to_target_,
                     .items = job_.reads_text() ? "tokens" : "examples",
                     .performance = stepper_.performance(),
-                    .footprint = programs.footprint(),
+                    .footprint = programs.footprint(cluster_.local_size()),
                     .allocated_bytes = engine_.device().allocated_bytes(),
                     .startup_seconds = stepper_.startup_seconds(),
                     .peak_rss_bytes = std::ranges::max(peak_rss_bytes(cluster_))};

@@ -1,9 +1,9 @@
 // The stand-in for cuBLASLt: column-major arithmetic as its manual states it, and stricter checks
-// than the library's own. WEFT_EMULATOR_CUBLAS makes it find no algorithm: for `epilogues`, or
-// `all`.
+// than the library's own. WEFT_EMULATOR_CUBLAS makes it fail, as docs/gpus.md lists.
 
 #include <cublasLt.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "tests/emulator/multiply.h"
@@ -45,6 +45,7 @@ struct Preference {
   uint64_t workspace = 0;
   uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;
   uint32_t alignments[4] = {256, 256, 256, 256};
+  bool launches = true;
 };
 static_assert(sizeof(Preference) <= sizeof(cublasLtMatmulAlgo_t));
 
@@ -188,7 +189,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/,
                                               cublasLtMatmulDesc_t description,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
-                                              cublasLtMatmulPreference_t preference, int /*wanted*/,
+                                              cublasLtMatmulPreference_t preference, int wanted,
                                               cublasLtMatmulHeuristicResult_t* results,
                                               int* found) {
   const Problem problem{as<Description>(description), as<Layout>(a), as<Layout>(b), as<Layout>(c),
@@ -200,9 +201,14 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/,
   if (lacking == "epilogues" && problem.description.epilogue != CUBLASLT_EPILOGUE_DEFAULT) {
     return CUBLAS_STATUS_SUCCESS;
   }
-  *found = 1;
-  results[0] = {.workspaceSize = as<Preference>(preference).workspace};
-  std::memcpy(&results[0].algo, preference, sizeof(Preference));
+  if (lacking == "thin" && std::min(problem.d.rows, problem.d.cols) == 1)
+    return CUBLAS_STATUS_INVALID_VALUE;
+  for (; *found < std::min(wanted, 2); ++*found) {
+    Preference algorithm = as<Preference>(preference);
+    algorithm.launches = lacking != "launches" && (lacking != "first" || *found > 0);
+    results[*found] = {.workspaceSize = algorithm.workspace};
+    std::memcpy(&results[*found].algo, &algorithm, sizeof algorithm);
+  }
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -221,6 +227,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
            (reinterpret_cast<uint64_t>(data) | step) % alignment == 0;
   };
   const auto& chosen = as<const Preference>(algorithm);
+  if (!chosen.launches) return CUBLAS_STATUS_EXECUTION_FAILED;
   const std::pair<const void*, Layout> matrices[] = {{a, p.a}, {b, p.b}, {c, p.c}, {d, p.d}};
   for (int i = 0; i < 4; ++i) {
     const auto& [data, layout] = matrices[i];
@@ -229,9 +236,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
       return invalid("a matrix leaves device memory, or is less aligned than the algorithm needs");
     }
   }
-  if (p.has_bias() &&
-      !fits(p.description.bias, p.d.rows * p.d.element_bytes(), p.d.element_bytes())) {
-    return invalid("the bias leaves device memory or is misaligned");
+  // The real library takes such a bias, and its kernel may then fault.
+  if (p.has_bias() && !fits(p.description.bias, p.d.rows * p.d.element_bytes(), 16)) {
+    fault("cuBLASLt: the bias leaves device memory or does not start on 16 bytes");
   }
   if (workspace_bytes < chosen.workspace ||
       (workspace_bytes > 0 && !fits(workspace, workspace_bytes, 256))) {
@@ -249,16 +256,20 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
     const Matrix bias = p.d.at(p.description.bias, 0);
     for (int batch = 0; batch < p.d.batch; ++batch) {
       const Matrix addend = p.c.at(c, batch), result = p.d.at(d, batch);
-      multiply(p.a.at(a, batch, p.description.on_a), p.b.at(b, batch, p.description.on_b), p.d.rows,
-               p.d.cols, p.depth(), p.description.compute == CUBLAS_COMPUTE_32F_FAST_TF32,
-               [&](int64_t j, const float* sums) {
-                 for (int64_t i = 0; i < p.d.rows; ++i) {
-                   float x = alpha * sums[i];
-                   if (beta != 0) x += beta * addend.get(i, j);
-                   if (p.has_bias()) x += bias.get(i, 0);
-                   result.set(i, j, relu && x < 0 ? 0 : x);
-                 }
-               });
+      multiply(
+          p.a.at(a, batch, p.description.on_a), p.b.at(b, batch, p.description.on_b), p.d.rows,
+          p.d.cols, p.depth(), p.description.compute == CUBLAS_COMPUTE_32F_FAST_TF32,
+          [&](int64_t j, const float* sums) {
+            for (int64_t i = 0; i < p.d.rows; ++i) {
+              float x = alpha * sums[i];
+              if (beta != 0) x += beta * addend.get(i, j);
+              if (p.has_bias()) {  // As some real kernels do, after rounding to the result's type.
+                result.set(i, j, x);
+                x = result.get(i, j) + bias.get(i, 0);
+              }
+              result.set(i, j, relu && x < 0 ? 0 : x);
+            }
+          });
     }
     return true;
   };

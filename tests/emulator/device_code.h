@@ -29,18 +29,23 @@ inline void __syncthreads() { weft::emulator::meet_block(); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline float __fdividef(float x, float y) { return x / y; }
 inline int __ffs(int x) { return __builtin_ffs(x); }
-inline int __popc(unsigned x) { return __builtin_popcount(x); }
 
 inline float __shfl_xor_sync(unsigned lanes, float x, int mask) {
   const auto* all = weft::emulator::meet_warp(lanes, {{__builtin_bit_cast(unsigned, x)}});
   return __uint_as_float(all[(threadIdx.x % 32) ^ mask].words[0]);
 }
 
-inline unsigned __ballot_sync(unsigned lanes, bool vote) {
-  const auto* all = weft::emulator::meet_warp(lanes, {{vote ? 1U : 0U}});
-  unsigned votes = 0;
-  for (int lane = 0; lane < 32; ++lane) votes |= all[lane].words[0] << lane;
-  return votes;
+inline unsigned __shfl_sync(unsigned lanes, unsigned x, int from) {
+  return weft::emulator::meet_warp(lanes, {{x}})[from % 32].words[0];
+}
+
+// One thread runs at a time, so each sees all that the others wrote.
+inline void __threadfence() {}
+inline float __ldcg(const float* from) { return *from; }
+inline unsigned atomicInc(unsigned* counter, unsigned last) {
+  const unsigned old = *counter;
+  *counter = old >= last ? 0 : old + 1;
+  return old;
 }
 
 namespace weft::kernels::cuda {

@@ -101,6 +101,13 @@ void Machine::select(int ordinal) {
   touch();
 }
 
+bool Machine::charge(int64_t bytes) {
+  if (bytes > capacity_ - used_) return false;
+  used_ += bytes;
+  counters.peak_bytes = std::max(counters.peak_bytes, used_);
+  return true;
+}
+
 // The block ends at a guard page, as nearly as its alignment allows.
 void* Machine::allocate(size_t bytes) {
   if (static_cast<int64_t>(bytes) > capacity_ - used_) return nullptr;
@@ -113,8 +120,7 @@ void* Machine::allocate(size_t bytes) {
   unlocked_ = false;
   unlock_memory();
   std::memset(mapping, kPoison, mapped);
-  used_ += static_cast<int64_t>(bytes);
-  counters.peak_bytes = std::max(counters.peak_bytes, used_);
+  charge(static_cast<int64_t>(bytes));
   return start;
 }
 

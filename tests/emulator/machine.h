@@ -52,12 +52,15 @@ class Machine {
   // The host's number for each GPU that CUDA_VISIBLE_DEVICES lets through.
   const std::vector<int>& visible() const { return visible_; }
   cudaUUID_t uuid(int gpu) const;
+  size_t host_id() const { return std::hash<std::string>()(host_); }
   // The calling thread's GPU, which gets a context if it has none.
   int touch();
   void select(int ordinal);
 
   int64_t capacity() const { return capacity_; }
   int64_t used() const { return used_; }
+  // Counts memory that a library takes for itself, or gives back. Returns whether there is room.
+  bool charge(int64_t bytes);
   void* allocate(size_t bytes);
   bool free(void* pointer);
   bool is_device(const void* pointer, size_t bytes) const;

@@ -25,7 +25,11 @@ struct Member {
   int rank;
   int world;
   cudaUUID_t gpu;
+  size_t host;
 };
+
+// What NCCL 2.28 allocates on an NVSwitch machine when two ranks first exchange a message.
+constexpr int64_t kBytesForPeer = 384 << 20;
 
 // The part of a communicator that its work may outlive it with.
 struct Health {
@@ -62,6 +66,7 @@ struct ncclComm {
   std::vector<Member> members;  // By rank, once connected.
   std::vector<Letter> awaited, sent;
   bool connected = false;
+  std::set<int> peers;  // The members on this host that it has buffers for.
   std::optional<Group> unqueued;
   std::shared_ptr<Health> health = std::make_shared<Health>();
   std::shared_ptr<int> graphs = std::make_shared<int>();  // Each graph that uses it holds a copy.
@@ -149,6 +154,19 @@ class Call {
     add(group.transfer.rounds[round].receives, member, data, first, count,
         round == 0 && member > 0 ? op_ : std::nullopt);
   }
+  void connect_to(int member) {
+    ncclComm& own = *communicator_;
+    if (status_ != ncclSuccess || member == own.rank ||
+        own.members[member].host != own.members[own.rank].host)
+      return;
+    if (own.peers.contains(member)) return;
+    if (machine().charge(kBytesForPeer)) {
+      own.peers.insert(member);
+    } else {
+      last_error = "Cuda failure 2 'out of memory'";
+      status_ = ncclUnhandledCudaError;
+    }
+  }
   ncclResult_t status() const { return status_; }
 
  private:
@@ -192,7 +210,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId uni
   std::memcpy(&id, unique.internal, sizeof id);
   if (id.serial == 0) return misuse("The id did not come from ncclGetUniqueId");
   if (config->blocking != 0) return misuse("Blocking communicators are not emulated");
-  const Member self{rank, world_rank(), machine().uuid(machine().touch())};
+  const Member self{rank, world_rank(), machine().uuid(machine().touch()), machine().host_id()};
   ncclComm& communicator = *(*made = new ncclComm{id, rank, size, {self}});
   if (id.maker == self.world) {
     for (int i = 1; i < size; ++i) {
@@ -220,6 +238,7 @@ ncclResult_t ncclCommAbort(ncclComm_t communicator) {
     fault("a communicator ends before a graph that uses it, which would wait for ever");
   }
   communicator->health->aborted = true;
+  machine().charge(-kBytesForPeer * std::ssize(communicator->peers));
   delete communicator;
   return ncclSuccess;
 }
@@ -283,6 +302,7 @@ ncclResult_t ncclSend(const void* input, size_t count, ncclDataType_t type, int 
                       ncclComm_t communicator, cudaStream_t stream) {
   Call call("message", count, type, std::nullopt, communicator, stream);
   call.send(0, member, input, 0, count);
+  call.connect_to(member);
   return call.status();
 }
 
@@ -290,5 +310,6 @@ ncclResult_t ncclRecv(void* output, size_t count, ncclDataType_t type, int membe
                       ncclComm_t communicator, cudaStream_t stream) {
   Call call("message", count, type, std::nullopt, communicator, stream);
   call.receive(0, member, output, 0, count);
+  call.connect_to(member);
   return call.status();
 }

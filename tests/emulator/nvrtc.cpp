@@ -74,7 +74,8 @@ bool build(const std::string& source, const std::string& stem) {
     if (succeeds(
             {WEFT_EMULATOR_COMPILER, "-std=c++17", "-O1", "-shared", "-fPIC", "-pipe", "-w",
              "-nostdlib", "-fvisibility-inlines-hidden", "-fno-exceptions", "-fno-strict-aliasing",
-             "-ffp-contract=off", "-fno-math-errno", stem + ".cpp", "-o", stem + ".new"},
+             "-ffp-contract=off", "-fno-math-errno", "-fsanitize=alignment",
+             "-fsanitize-undefined-trap-on-error", stem + ".cpp", "-o", stem + ".new"},
             log)) {
       fs::rename(stem + ".new", library);
       fs::remove(stem + ".cpp");

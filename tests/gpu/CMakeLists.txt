@@ -16,9 +16,10 @@ weft_test(emulator SOURCES emulator_test.cpp LIBRARIES weft_cuda_emulated)
 add_dependencies(emulator_test gpu_ranks)
 
 set(kernels ${weft_SOURCE_DIR}/kernels/cuda)
-weft_test(nvrtc SOURCES nvrtc_test.cpp ${kernels}/nvrtc.cpp ${kernels}/source.cpp
+weft_test(nvrtc SOURCES nvrtc_test.cpp machine_code.cpp ${kernels}/nvrtc.cpp ${kernels}/source.cpp
                         ${kernels}/status.cpp
-                LIBRARIES weft_cuda_headers CUDA::nvrtc CUDA::cudart)
+                LIBRARIES weft_cuda_headers weft_models weft_train CUDA::nvrtc CUDA::cudart)
+add_dependencies(nvrtc_test weft_cuda)
 # CUDA::nvrtc brings the driver with it, which this machine may lack.
 target_link_options(nvrtc_test PRIVATE LINKER:--as-needed)
 

@@ -1,7 +1,7 @@
 // The kernel cases that are offered to cuDNN.
 #pragma once
 
-#include "kernels/cuda/cudnn/offers.h"
+#include "kernels/cuda/steps/offers.h"
 #include "tests/kernels/builder.h"
 
 namespace weft::test {

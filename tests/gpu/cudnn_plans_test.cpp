@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include "kernels/cuda/cudnn/engine.h"
-#include "kernels/cuda/scratch.h"
 #include "layouts/error.h"
 #include "tests/gpu/cudnn_cases.h"
 
@@ -33,7 +32,7 @@ class RealCudnn : public testing::TestWithParam<Gpu> {
   std::string obstacle(const Call& call, bool tf32) const {
     const std::optional<Cut> cut = offer_of(call);
     if (!cut) return "it is not offered";
-    Call piece = piece_of(call, *cut, 0, 0);
+    Call piece = pieces_of(call, *cut)[0];
     const Demands demands = demands_of(piece, tf32);
     Scratch scratch(piece);
     const CudnnScratch room = cudnn_scratch(piece, scratch);

@@ -55,8 +55,37 @@ TEST(CudnnOffers, NeedBoundedScratch) {
   add_attention(cases, {64, 16, 8192, 64}, 8192, true);
   for (const KernelCase& test : cases) {
     EXPECT_TRUE(offer_of(test.call)) << test.name;
-    EXPECT_LT(scratch_bytes(test.call, Backend::cuda), 300 << 20) << test.name;
+    // At a context of 8,192, eight heads' scores take 1 GiB.
+    const bool stores_scores = &test == &cases.back();
+    EXPECT_LT(scratch_bytes(test.call, Backend::cuda), (stores_scores ? 1030 : 300) << 20)
+        << test.name;
   }
+}
+
+TEST(CudnnOffers, GiveEachMultiprocessorSeveralTilesOfAGradient) {
+  for (const int64_t context : {1024, 8192}) {
+    Cases cases;
+    add_attention(cases, {64, 12, context, 64}, context, true);
+    const cuda::cudnn::Cut cut = offer_of(cases.back().call).value_or(cuda::cudnn::Cut{});
+    EXPECT_GT(cut.batch * cut.heads * context / 128, 3 * 132) << context;
+  }
+}
+
+TEST(BuggyCudnn, IsSparedAttention) {
+  if (real_gpus() > 0) GTEST_SKIP() << "only the emulator's cuDNN changes its version on request";
+  const Setting version("WEFT_EMULATOR_CUDNN", "9.10.1");
+  Cases cases;
+  add_attention(cases, {1, 2, 128, 16}, 128, true);
+  EXPECT_EQ(warnings_of(cases), "");
+}
+
+// The windows skip every other pixel of x, whose gradient is zero.
+TEST(BuggyCudnn, GivesWayIfItLeavesZerosUnwritten) {
+  if (real_gpus() > 0) GTEST_SKIP() << "only the emulator's cuDNN fails on request";
+  const Setting fault("WEFT_EMULATOR_CUDNN", "lazy");
+  Cases cases;
+  add_convolution(cases, DType::f32, {2, 8, 8, 8}, {2, 4, 4, 8}, {1, 2}, {1, 2});
+  EXPECT_THAT(warnings_of(cases), HasSubstr("nan where the plain kernels gave 0"));
 }
 
 struct Fault {
@@ -100,6 +129,7 @@ INSTANTIATE_TEST_SUITE_P(
                     Fault{"greedy", 5, "and the memory plan has"},
                     Fault{"fails", 5, "cuDNN failed while launching a graph"},
                     Fault{"wrong", 5, "where the plain kernels gave"},
+                    Fault{"dirty", 5, "nan where the plain kernels gave"},
                     Fault{"unsteady", 5, "two runs gave different bits"},
                     Fault{"tf32", 3, "input gradient (stride 1x1, padding 1x1; f32 2x7x9x5, f32"}),
     [](const auto& fault) { return fault.param.name; });

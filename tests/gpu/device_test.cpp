@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "tests/gpu/gpus.h"
+#include "tests/support/gpus.h"
 
 namespace weft::test {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "runtime/device/cuda/handles.h"
 #include "tests/emulator/static_prelude.h"
-#include "tests/gpu/emulated.h"
+#include "tests/support/gpus.h"
 
 namespace weft::test {
 namespace {

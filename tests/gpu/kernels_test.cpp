@@ -22,22 +22,23 @@ TEST_P(GpuKernels, MatchTheReference) { expect_right(kernel_cases(GetParam())); 
 INSTANTIATE_TEST_SUITE_P(, GpuKernels, testing::ValuesIn(kernel_families()),
                          [](const auto& family) { return family.param; });
 
-TEST(GpuProducts, DoWithoutAlgorithms) {
-  if (real_gpus() > 0) GTEST_SKIP() << "only the emulator withholds algorithms";
+TEST(GpuProducts, DoWithoutWhatCublasTurnsDown) {
+  if (real_gpus() > 0) GTEST_SKIP() << "only the emulator fails on request";
   Cases cases = kernel_cases("gemm");
   std::erase_if(cases, [](const KernelCase& test) {
-    const View& output = test.call.outputs[0];
-    // Without an epilogue, bias plus addend is rounded to bf16 before the product joins it.
-    const bool rounds_twice = output.type == bf16 && test.call.inputs.size() == 4;
-    return rounds_twice || output.elements() * test.call.inputs[0].extents[2] > 100000;
+    return test.call.outputs[0].elements() * test.call.inputs[0].extents[2] > 100000;
   });
-  const Setting no_epilogues("WEFT_EMULATOR_CUBLAS", "epilogues");
-  expect_right(cases);
-  const Setting nothing("WEFT_EMULATOR_CUBLAS", "all");
-  EXPECT_THAT(warnings_of(cases), testing::HasSubstr("warning: cuBLASLt has no algorithm"));
+  for (const char* fault : {"epilogues", "first"}) {
+    const Setting lacking("WEFT_EMULATOR_CUBLAS", fault);
+    expect_right(cases);
+  }
+  for (const char* fault : {"all", "thin", "launches"}) {
+    const Setting lacking("WEFT_EMULATOR_CUBLAS", fault);
+    EXPECT_EQ(count_of(warnings_of(cases), "warning: cuBLASLt has no algorithm"), 1) << fault;
+  }
 }
 
-// The three products of a head with an odd vocabulary.
+// The three products of a layer with an odd width.
 TEST(GpuProducts, PadOddSizes) {
   const Placing by_rows = row_major(3), by_cols{{0, 2, 1}};
   Cases cases;
@@ -104,12 +105,64 @@ TEST(GpuSegments, TakeMoreThanOneLaunchHolds) {
   expect_right(cases);
 }
 
-TEST(GpuScatter, SiftsSeveralRounds) {
+TEST(GpuScatter, SortsLongChunksByThreeBytes) {
   Cases cases;
-  Builder(cases, "scatter", ScatterAdd{2})
-      .in(bf16, {1, 9000, 3})
-      .in(i32, {1, 9000}, {.low = 0, .high = 80})
+  Builder(cases, "many positions", ScatterAdd{2})
+      .in(bf16, {1, 40000, 3})
+      .in(i32, {1, 40000}, {.low = 0, .high = 80, .zeros = 0.3})
       .out(f32, {1, 70, 3});
+  Builder(cases, "many rows", ScatterAdd{})
+      .in(f32, {1, 3000, 1})
+      .in(i32, {1, 3000}, {.low = 0, .high = 70000, .zeros = 0.1})
+      .out(f32, {1, 66000, 1});
+  expect_right(cases);
+}
+
+// Large calls get kernels of their own, with their sizes built in and several packs in flight.
+TEST(GpuFormulas, AreTunedToLargeCalls) {
+  const Expr sum{{{Fn::input, {0}}, {Fn::input, {1}}, {Fn::add, {0, 1}}}, {2}};
+  const Expr masked{{{Fn::input, {0}}, {Fn::coarse_uniform, {1, 2}, 0, 9}, {Fn::mul, {0, 1}}},
+                    {2, 2}};
+  Cases cases;
+  const Extents wide = {1030, 1061}, tall = {17000, 64};
+  const Placing padded = row_major(2, 3);
+  Builder(cases, "ragged", Map{sum})
+      .in(bf16, wide, padded, {})
+      .in(f32, wide, {{0}}, {})
+      .out_in_place(0);
+  Builder(cases, "transposed", Map{sum})
+      .in(f32, {300, 256}, {{1, 0}}, {})
+      .in(bf16, {300, 256})
+      .out(f32, {300, 256});
+  Builder(cases, "bias gradient", Reduce{masked, Reduction::sum, 1})
+      .in(bf16, {64, 17000}, {{1, 0}}, {})
+      .counter({64, 17000}, {1, 64}, 1 << 20)
+      .in(i32, {64, 17000}, {}, {1, 99})
+      .out(f32, {64})
+      .out_in_place(0);
+  Builder(cases, "rows", Reduce{identity_expr(), Reduction::log_sum_exp, 1})
+      .in(bf16, wide, padded, {})
+      .out(f32, {wide[0]});
+  Builder(cases, "all", Reduce{identity_expr(), Reduction::max, 2}).in(f32, tall).out(f32, {});
+  Builder segments(cases, "segments", Reduce{identity_expr(), Reduction::sum, 1, 3});
+  segments.in(f32, {2200000}, {0, 1}).in(f32, {77}).offset(1).in(f32, {9000}).out(f32, {});
+  expect_right(cases);
+}
+
+// More blocks than one level of the tree of shares joins.
+TEST(GpuLayerNorm, SumsTheSharesOfManyBlocks) {
+  const Extents e = {2100, 40};
+  Cases cases;
+  Builder(cases, "gradient", LayerNormGradient{false, true})
+      .in(bf16, e)
+      .in(bf16, e)
+      .in(f32, {e[1]})
+      .in(f32, {e[0]})
+      .in(f32, {e[0]}, {0.5, 2})
+      .out(bf16, e)
+      .out(f32, {e[1]})
+      .out(f32, {e[1]})
+      .out(f32, {e[1]});
   expect_right(cases);
 }
 
@@ -121,7 +174,8 @@ TEST(GpuAttention, RunsOnTensorCores) {
   };
   Cases cases;
   for (const Shape& s : {Shape{200, 200, 64, true, 0}, Shape{1, 77, 32, true, 0},
-                         Shape{70, 33, 24, false, 0.25F}, Shape{40, 150, 128, true, 0}}) {
+                         Shape{70, 33, 24, false, 0.25F}, Shape{40, 150, 128, true, 0},
+                         Shape{90, 90, 128, true, 0.1F}, Shape{80, 144, 64, true, 0.5F}}) {
     const Extents q = {1, 2, s.queries, s.depth}, k = {1, 2, s.keys, s.depth};
     const Extents sums = {1, 2, s.queries}, scores = {1, 2, s.queries, s.keys};
     const Placing interleaved{{0, 2, 1, 3}, 8};
@@ -130,7 +184,8 @@ TEST(GpuAttention, RunsOnTensorCores) {
                 Attention{gradient, 0.3F, s.causal, s.keys - s.queries, s.dropout, 5});
       b.in(bf16, q, interleaved, {}).in(bf16, k, interleaved, {}).in(bf16, k);
       if (gradient) b.in(bf16, q).in(f32, sums).in(bf16, q, interleaved, {});
-      if (s.dropout > 0) b.counter(scores, {0, 9000, 100, 1}, 3).in(i32, {}, {.low = 4, .high = 5});
+      if (s.dropout > 0)
+        b.counter(scores, {0, 30000, 152, 1}, 8).in(i32, {}, {.low = 4, .high = 5});
       b.out(bf16, q, interleaved);
       gradient ? b.out(bf16, k).out(f32, k, interleaved) : b.out(f32, sums);
     }

@@ -3,8 +3,8 @@
 
 #include <gtest/gtest.h>
 
-#include "tests/gpu/gpus.h"
 #include "tests/kernels/builder.h"
+#include "tests/support/gpus.h"
 
 namespace weft::test {
 

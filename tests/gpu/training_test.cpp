@@ -1,7 +1,9 @@
 // Whole training steps on GPUs: their results, and what they ask of CUDA.
 #include <gmock/gmock.h>
 
-#include "tests/gpu/gpus.h"
+#include <numeric>
+
+#include "tests/support/gpus.h"
 
 namespace weft::test {
 namespace {
@@ -18,14 +20,18 @@ std::string small_gpt(int layers) {
          std::to_string(layers) + " ";
 }
 
-// The numbers after each `"key": ` of a file of JSON lines.
-std::vector<double> numbers_of(const std::filesystem::path& file, const std::string& key) {
-  const std::string text = read_file(file), label = '"' + key + "\":";
+// The numbers after each `"key":` of some JSON.
+std::vector<double> numbers_in(const std::string& text, const std::string& key) {
+  const std::string label = '"' + key + "\":";
   std::vector<double> numbers;
   for (size_t at = text.find(label); at != std::string::npos; at = text.find(label, at + 1)) {
     numbers.push_back(std::stod(text.substr(at + label.size())));
   }
   return numbers;
+}
+
+std::vector<double> numbers_of(const std::filesystem::path& file, const std::string& key) {
+  return numbers_in(read_file(file), key);
 }
 
 class GpuTraining : public testing::Test {
@@ -98,17 +104,57 @@ TEST_F(GpuTraining, MakesASteadyStepOneGraphLaunch) {
   }
 }
 
-TEST_F(GpuTraining, TakesAtMost45LaunchesABlock) {
+TEST_F(GpuTraining, LaunchesJustWhatThePlanLists) {
   SKIP_WITHOUT_EMULATOR();
-  const auto kernels_a_step = [&](int layers) {
-    const std::string options = small_gpt(layers) + "--precision bf16 --steps ";
-    return numbers_of(count(on_emulated_gpus(1), options + "2"), "kernels").at(0) -
-           numbers_of(count(on_emulated_gpus(1), options + "1"), "kernels").at(0);
-  };
-  const double block = kernels_a_step(2) - kernels_a_step(1);
-  RecordProperty("launches_a_block", static_cast<int>(block));
-  EXPECT_GT(block, 12) << "its products alone are twelve";
-  EXPECT_LE(block, 45);
+  const std::string odd = "--model mlp --set hidden=1029 --batch 128 --precision bf16 ";
+  for (const auto& [gpus, options] : std::vector<std::pair<int, std::string>>{
+           {1, "--model lenet --batch 8 "},
+           {1, "--model lenet --batch 8 --precision bf16 "},
+           {1, odd},
+           {1, small_gpt(2) + "--precision bf16 --set vocab=8209 "},
+           {1, small_gpt(1) + "--set dropout=0.1 --set experts=2 --micro-batches 2 "},
+           {2, small_gpt(1) + "--precision bf16 --layout heads:all,ff:all,vocab:all "}}) {
+    const auto kernels_after = [&, ranks = gpus, given = options](const char* steps) {
+      return numbers_of(count(on_emulated_gpus(ranks), given + "--steps " + steps), "kernels")
+          .at(0);
+    };
+    const Outcome planned =
+        run(weft() + "plan --json --cluster h100:" + std::to_string(gpus) + " " + options);
+    const std::vector<double> counts = numbers_in(planned.out, "count");
+    EXPECT_EQ(std::accumulate(counts.begin(), counts.end(), 0.0),
+              kernels_after("2") - kernels_after("1"))
+        << options << planned.err;
+  }
+}
+
+// Each of 4 GPUs has 3 peers in an all-to-all, for which NCCL takes 1.2 GB.
+TEST_F(GpuTraining, LeavesNcclRoomForItsPeers) {
+  SKIP_WITHOUT_EMULATOR();
+  const std::string options = small_gpt(1) + "--set experts=4 --layout experts:all,batch:all ";
+  const double planned =
+      numbers_in(run(weft() + "plan --json --cluster h100:4 " + options).out, "memory_bytes").at(0);
+  for (const double peak :
+       numbers_of(count(on_emulated_gpus(4), options + "--steps 1"), "peak_bytes"))
+    EXPECT_NEAR(peak, planned, 0.01 * planned);
+  const Outcome outcome =
+      run("WEFT_EMULATOR_MEMORY=1000000000 " + on_emulated_gpus(4) + weft() + "bench " + options);
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("NCCL's buffers for its peers 1.2 GB"));
+}
+
+// Two stages of the bundle, the first of which fails for want of PyTorch.
+TEST(GpuBundle, GoesOnAfterAFailureAndSaysWhatFailed) {
+  SKIP_WITHOUT_EMULATOR();
+  const ScratchFolder logs;
+  const Outcome outcome =
+      run("env -u WEFT_TEST_DATA PYTHON=false WEFT_BUILD_DIR=" + quote(build_path("")) + " OUT=" +
+          quote(logs.path()) + " " + quote(source_path("tests/gpu/rehearse")) + " speed doctor");
+  EXPECT_EQ(outcome.status, 1) << outcome.err;
+  EXPECT_THAT(outcome.out,
+              testing::ContainsRegex("FAILED  speed.*gpt/weft +[0-9.]+  1.00.*passed  doctor"));
+  EXPECT_THAT(read_file(logs / "speed.log"), HasSubstr("layer_norm_gradient"))
+      << "a table of kernels";
+  EXPECT_THAT(read_file(logs / "doctor.log"), HasSubstr("Emulated GPU"));
 }
 
 TEST_F(GpuTraining, TouchesOnlyItsOwnGpu) {

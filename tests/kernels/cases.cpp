@@ -1,5 +1,6 @@
 #include "tests/kernels/cases.h"
 
+#include <limits>
 #include <map>
 
 #include "tests/kernels/builder.h"
@@ -115,8 +116,18 @@ Cases pool_cases() {
       Builder(cases, name + "_mean_gradient", Pool{mean_gradient, rows, cols})
           .in(f32, y)
           .out(type, x);
+      Builder(cases, name + "_gradient_with_sums", Pool{max_gradient, rows, cols, true})
+          .in(type, y, {-9, 9, true})
+          .in(i32, y, {0, 1.0 * rows.size * cols.size})
+          .out(type, x)
+          .out(f32, {x[3]});
     }
   }
+  Builder(cases, "pool/sums_of_many_channels",
+          Pool{Pool::Pass::mean_gradient, {2, 2}, {2, 2}, true})
+      .in(f32, {2, 2, 3, 300})
+      .out(f32, {2, 4, 6, 300})
+      .out(f32, {300});
   return cases;
 }
 
@@ -128,7 +139,8 @@ Cases index_cases() {
                            {3, 7, 11, 5},
                            {2, 0, 4, 3},
                            {2, 4, 0, 3},
-                           {1, 2, 700, 16}}) {
+                           {1, 2, 700, 16},
+                           {2, 700, 400, 9}}) {
     for (int variant = 0; variant < 3; ++variant) {
       const DType type = variant == 1 ? bf16 : f32;
       const Extents table{s[0], s[1], s[3]}, index{s[0], s[2]}, picked{s[0], s[2], s[3]};
@@ -145,6 +157,11 @@ Cases index_cases() {
           .in(type, picked, placing, {})
           .in(i32, index, of_index, rows)
           .out(f32, table, placing);
+      Builder adding(cases, name + "_scatter_onto", ScatterAdd{first, true});
+      adding.in(type, picked, placing, {})
+          .in(i32, index, of_index, rows)
+          .in(f32, table, placing, {});
+      variant == 1 ? adding.out(f32, table, placing) : adding.out_in_place(2);
     }
   }
   return cases;
@@ -168,7 +185,8 @@ Cases scan_cases() {
 
 Cases layer_norm_cases() {
   Cases cases;
-  for (const Extents& e : {Extents{1, 3}, {0, 8}, {5, 37}, {300, 256}, {3, 1601}}) {
+  for (const Extents& e :
+       {Extents{1, 3}, {0, 8}, {5, 37}, {300, 256}, {3, 1601}, {45, 768}, {5, 4104}, {3, 16500}}) {
     for (DType type : {f32, bf16}) {
       const Extents rows{e[0]}, width{e[1]};
       const DType of_gain = e[1] == 37 ? type : f32;
@@ -191,8 +209,44 @@ Cases layer_norm_cases() {
           .out(type, e)
           .out(of_gain, width)
           .out(of_gain, width);
+      Builder(cases, name + "_gradient_with_more", LayerNormGradient{true, true})
+          .in(type, e)
+          .in(type, e)
+          .in(type, width)
+          .in(f32, rows)
+          .in(f32, rows, {0.5, 2})
+          .in(type, e)
+          .out(type, e)
+          .out(f32, width)
+          .out(f32, width)
+          .out(f32, width);
     }
   }
+  return cases;
+}
+
+Cases cross_entropy_cases() {
+  Cases cases;
+  for (const Extents& e : {Extents{1, 1}, {64, 10}, {19, 256}, {7, 1027}, {2, 50257}}) {
+    for (DType type : {f32, bf16}) {
+      // Aligned rows with padding between them, as a classifier lays them out, and then any rows.
+      const Placing placing =
+          row_major(2, type == bf16 ? 64 - e[1] % 64 : 0, e[1] == 1027 && type == f32);
+      Builder(cases, fmt::format("cross_entropy/{}_{}", name_of(type), label(e)), CrossEntropy{})
+          .in(type, e, placing, {-9, 12})
+          .in(i32, {e[0]}, {-1, e[1] + 1.0})
+          .in(f32, {e[0]}, {.low = 0, .high = 2, .zeros = 0.1})
+          .out(f32, {e[0]})
+          .out_in_place(0);
+    }
+  }
+  constexpr double kMasked = -std::numeric_limits<double>::infinity();
+  Builder(cases, "cross_entropy/edges", CrossEntropy{})
+      .in(f32, {3, 5}, {.cycle = {kMasked, 900, 899, -900, kMasked}})
+      .in(i32, {3}, {.cycle = {1, 2, 3}})
+      .in(f32, {3})
+      .out(f32, {3})
+      .out_in_place(0);
   return cases;
 }
 
@@ -221,7 +275,7 @@ Cases attention_cases() {
           b.out(type, q, p).out(f32, rows);
         }
         if (dropout > 0) {
-          b.counter({s[0], s[1], s[2], s[3]}, {int64_t{1} << 32, 40000, 200, 1}, 11);
+          b.counter({s[0], s[1], s[2], s[3]}, {int64_t{1} << 35, 40000, 200, 1}, 16);
           b.in(i32, {}, {1, 1000});
         }
       }
@@ -239,6 +293,7 @@ const std::map<std::string, Cases (*)()>& tables() {
                                                           {"index", index_cases},
                                                           {"scan", scan_cases},
                                                           {"layer_norm", layer_norm_cases},
+                                                          {"cross_entropy", cross_entropy_cases},
                                                           {"attention", attention_cases}};
   return kTables;
 }

@@ -28,7 +28,8 @@ struct KernelCase {
   std::vector<Memory> buffers;
 };
 
-// "map", "reduce", "gemm", "convolution", "pool", "index", "scan", "layer_norm", "attention".
+// "map", "reduce", "gemm", "convolution", "pool", "index", "scan", "layer_norm",
+// "cross_entropy", "attention".
 std::vector<std::string> kernel_families();
 
 // The cases of one family, the same ones each time.

@@ -46,6 +46,18 @@ TEST_P(CpuKernels, MatchTheReference) { check_everywhere(kernel_cases(GetParam()
 INSTANTIATE_TEST_SUITE_P(, CpuKernels, testing::ValuesIn(kernel_families()),
                          [](const auto& family) { return family.param; });
 
+// The known answers that Random123 publishes for philox4x32-10.
+TEST(Philox, GivesThePublishedNumbers) {
+  EXPECT_THAT(coarse_draws(0, 0, 0).words,
+              testing::ElementsAre(0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8));
+  unsigned words[4] = {0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344};
+  philox(0x299f31d0a4093822, words, [](unsigned word, unsigned factor, unsigned& high) {
+    high = uint64_t{word} * factor >> 32;
+    return word * factor;
+  });
+  EXPECT_THAT(words, testing::ElementsAre(0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1));
+}
+
 // Blocks of b follow each other along k, n and the batch, and there is work for every thread.
 TEST(CpuThreads, ShareOutLargeCalls) {
   Cases cases;

@@ -100,6 +100,7 @@ Cases map_cases() {
   add_functions(cases);
   add_placings(cases);
   const Map draw{{{{Fn::uniform, {0, 1}, 0, 0x123456789ABCDEF}}, {0}}};
+  const Map coarse{{{{Fn::coarse_uniform, {0, 1}, 0, 0x123456789ABCDEF}}, {0}}};
   for (const Extents& e : {Extents{37, 21}, {2, 1500}}) {
     Builder(cases, "map/counter_" + label(e), Map{formula_of(Fn::sub)})
         .counter(e, {1, 0}, 5)
@@ -110,6 +111,14 @@ Cases map_cases() {
           .counter(e, {1500, 1}, offset)
           .in(i32, e, {}, {1, 1000})
           .out(f32, e);
+    }
+    // Counters in whole groups of eight, across the groups, and far apart.
+    for (const Extents& count :
+         {Extents{1504, 1, 0}, {1501, 1, (int64_t{1} << 35) - 100}, {1, 40, 3}}) {
+      Builder(cases, fmt::format("map/coarse_{}_{}", label(e), label(count)), coarse)
+          .counter(e, {count[0], count[1]}, count[2])
+          .in(i32, e, {}, {1, 1000})
+          .out(f32, e, row_major(2, 8 - e[1] % 8));
     }
     Builder(cases, "map/swap_" + label(e), Map{{{{Fn::input, {0}}, {Fn::input, {1}}}, {1, 0, 1}}})
         .in(f32, e)
@@ -182,6 +191,18 @@ Cases reduce_cases() {
   Builder(cases, "reduce/long_columns", Reduce{identity_expr(), sum, 1})
       .in(f32, {3, 70001}, {{1, 0}}, {.cycle = {0.1}})
       .out(f32, {3});
+  // The product is stored, and its square is summed.
+  const Expr storing{{{Fn::input, {0}}, {Fn::input, {1}}, {Fn::mul, {0, 1}}, {Fn::mul, {2, 2}}},
+                     {3, 2}};
+  for (const Extents& e : {Extents{5, 3}, {500, 64}, {1030, 77}}) {
+    for (const Placing& placing : {Placing{{0, 1}}, Placing{{1, 0}}}) {
+      Builder b(cases, fmt::format("reduce/storing_{}_{}", label(e), placing.order[0]),
+                Reduce{storing, sum, 1});
+      const DType type = e[0] == 500 ? bf16 : f32;
+      b.in(type, e, placing, {}).in(f32, e, {{0}}, {}).out(f32, {e[0]});
+      e[0] == 5 ? b.out(type, e, placing) : b.out_in_place(0);
+    }
+  }
   Builder(cases, "reduce/integer", Reduce{identity_expr(), min, 1})
       .in(i32, {6, 50}, {-500, 500})
       .out(i32, {6});

@@ -80,6 +80,23 @@ double floor_of_error(const Call& call, const Values& expected) {
   return greatest * (coarse ? 1e-2 : 1e-5);
 }
 
+// cuBLASLt may round a product to bf16 before it adds the bias, which costs each element up to half
+// a unit in the last place of what it was then.
+Values error_before_bias(Call call, const std::vector<Values>& buffers) {
+  auto* gemm = std::get_if<Gemm>(&call.kernel);
+  auto* convolution = std::get_if<Convolution>(&call.kernel);
+  bool* bias = gemm != nullptr          ? &gemm->bias
+               : convolution != nullptr ? &convolution->bias
+                                        : nullptr;
+  if (bias == nullptr || !*bias || call.outputs[0].type != DType::bf16) return {};
+  *bias = false;
+  if (gemm != nullptr) gemm->relu = false;
+  call.inputs.erase(call.inputs.begin() + 2);
+  Values errors = reference(call, buffers)[0];
+  for (double& error : errors) error = 0x1p-8 * std::abs(error);
+  return errors;
+}
+
 bool close(double actual, double expected, DType type, double floor) {
   if (std::isnan(expected)) return std::isnan(actual);
   if (type == DType::i32 || std::isinf(static_cast<float>(expected))) {
@@ -128,6 +145,8 @@ std::string check(Device& device, const KernelCase& test) {
   if (run() != after) return test.name + ": two runs give different bits";
 
   const std::vector<Values> expected = reference(call, values);
+  const Values earlier =
+      device.backend() == Backend::cuda ? error_before_bias(call, values) : Values();
   for (size_t o = 0; o < expected.size(); ++o) {
     const View& view = call.outputs[o];
     const double floor = floor_of_error(call, expected[o]);
@@ -135,7 +154,7 @@ std::string check(Device& device, const KernelCase& test) {
     for (size_t i = 0; i < places.size(); ++i) {
       const int64_t at = program.buffers[view.buffer].offset + places[i] * size_of(view.type);
       const double actual = get(&after[at], view.type);
-      if (!close(actual, expected[o][i], view.type, floor)) {
+      if (!close(actual, expected[o][i], view.type, floor + (earlier.empty() ? 0 : earlier[i]))) {
         return fmt::format("{}: element {} of output {} is {}, not {}", test.name, i, o, actual,
                            expected[o][i]);
       }

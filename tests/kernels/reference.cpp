@@ -54,6 +54,10 @@ double uniform(uint64_t key, double step, double counter) {
                         static_cast<uint64_t>(counter));
 }
 
+double coarse(uint64_t key, double step, double counter) {
+  return random_coarse(key, static_cast<unsigned>(step), static_cast<uint64_t>(counter));
+}
+
 // The value of every term at element `at` of `inputs`.
 Values evaluate(const Expr& expr, const Values* inputs, size_t at) {
   Values values;
@@ -61,10 +65,11 @@ Values evaluate(const Expr& expr, const Values* inputs, size_t at) {
   for (const Term& term : expr.terms) {
     const auto input = [&](int i) { return inputs[term.args[i]][at]; };
     const auto arg = [&](int i) { return i < arity(term.fn) ? values[term.args[i]] : 0; };
-    values.push_back(term.fn == Fn::input      ? static_cast<float>(input(0))
-                     : term.fn == Fn::constant ? term.value
-                     : term.fn == Fn::uniform  ? uniform(term.key, input(1), input(0))
-                                               : apply(term.fn, arg(0), arg(1), arg(2)));
+    values.push_back(term.fn == Fn::input            ? static_cast<float>(input(0))
+                     : term.fn == Fn::constant       ? term.value
+                     : term.fn == Fn::uniform        ? uniform(term.key, input(1), input(0))
+                     : term.fn == Fn::coarse_uniform ? coarse(term.key, input(1), input(0))
+                                                     : apply(term.fn, arg(0), arg(1), arg(2)));
   }
   return values;
 }
@@ -126,7 +131,10 @@ struct Reference {
         const Values* inputs = in.data() + set * in.size() / kernel.segments;
         const size_t count = inputs->size() / out[0].size();
         for (size_t i = 0; i < count; ++i) {
-          values.push_back(evaluate(kernel.expr, inputs, row * count + i)[kernel.expr.results[0]]);
+          const Values terms = evaluate(kernel.expr, inputs, row * count + i);
+          values.push_back(terms[kernel.expr.results[0]]);
+          for (size_t r = 1; r < out.size(); ++r)
+            out[r][row * count + i] = terms[kernel.expr.results[r]];
         }
       }
       out[0][row] = reduce(kernel.reduction, values);
@@ -184,6 +192,11 @@ struct Reference {
         }
       }
     });
+    if (pool.sums) sum_columns(out[0], out[1]);
+  }
+
+  static void sum_columns(const Values& matrix, Values& sums) {
+    for (size_t at = 0; at < matrix.size(); ++at) sums[at % sums.size()] += matrix[at];
   }
 
   // Calls visit(element of the table, element of the picked rows) for each index in the table.
@@ -202,6 +215,7 @@ struct Reference {
   }
 
   void operator()(const ScatterAdd& scatter) {
+    if (scatter.addend) out[0] = in[2];
     pick(of_output(0), scatter.first, [&](int64_t t, int64_t p) { out[0][t] += in[0][p]; });
   }
 
@@ -232,7 +246,7 @@ struct Reference {
     }
   }
 
-  void operator()(const LayerNormGradient& /*kernel*/) {
+  void operator()(const LayerNormGradient& kernel) {
     const int64_t width = of_input(0)[1];
     for (int64_t row = 0; row < of_input(0)[0]; ++row) {
       const double* dy = in[0].data() + row * width;
@@ -248,6 +262,21 @@ struct Reference {
       }
       for (int64_t i = 0; i < width; ++i) {
         out[0][row * width + i] = in[4][row] * (dy[i] * in[2][i] - shift - unit(i) * stretch);
+        if (kernel.addend) out[0][row * width + i] += in[5][row * width + i];
+      }
+    }
+    if (kernel.sums) sum_columns(out[0], out[3]);
+  }
+
+  void operator()(const CrossEntropy& /*kernel*/) {
+    const int64_t classes = of_input(0)[1];
+    for (int64_t row = 0; row < of_input(0)[0]; ++row) {
+      const Values logits(in[0].begin() + row * classes, in[0].begin() + (row + 1) * classes);
+      const double total = out[0][row] = reduce(Reduction::log_sum_exp, logits);
+      for (int64_t c = 0; c < classes; ++c) {
+        const bool named = in[1][row] == c;
+        if (named) out[0][row] -= logits[c];
+        out[1][row * classes + c] = (std::exp(logits[c] - total) - named) * in[2][row];
       }
     }
   }
@@ -274,7 +303,7 @@ struct Reference {
       for (int64_t j = 0; j < seen; ++j) {
         weight[j] = std::exp(weight[j] - total);
         if (kernel.dropout > 0) {
-          const double draw = uniform(kernel.key, in.back()[0], in[in.size() - 2][q * keys + j]);
+          const double draw = coarse(kernel.key, in.back()[0], in[in.size() - 2][q * keys + j]);
           kept[j] = draw >= kernel.dropout ? 1 / (1.0 - kernel.dropout) : 0;
         }
         if (kernel.gradient) slope[j] = kept[j] * dot(in[5], q, in[2], key0 + j);

@@ -59,7 +59,7 @@ TEST(Faults, AStoppedRankIsNamed) {
 TEST(Faults, AStoppedRankIsNamedOnEmulatedGpus) {
   SKIP_WITHOUT_HOSTS();
   SKIP_WITHOUT_CUDA();
-  EXPECT_THAT(after_fault(with_emulated_gpus(2), [](SmallRun& run) { run.signal(3, SIGSTOP); }),
+  EXPECT_THAT(after_fault(on_emulated_gpus(2), [](SmallRun& run) { run.signal(3, SIGSTOP); }),
               AllOf(HasSubstr("no answer from rank 3 on node1 for"), ContainsRegex(kStepAndWait)));
 }
 
@@ -121,28 +121,27 @@ TEST(Doctor, RefusesAFileThatItCannotWriteBeforeItMeasures) {
 
 TEST(Doctor, GivesEachRankItsOwnEmulatedGpu) {
   SKIP_WITHOUT_CUDA();
-  const Outcome outcome =
-      run("CUDA_VISIBLE_DEVICES=2,3 " + with_emulated_gpus(4) + doctor("--json"));
+  const Outcome outcome = run("CUDA_VISIBLE_DEVICES=2,3 " + on_emulated_gpus(4) + doctor("--json"));
   EXPECT_THAT(outcome.out, AllOf(HasSubstr(R"("device":"cuda")"), HasSubstr("NCCL")));
   EXPECT_EQ(count_of(outcome.out, R"("check":"all_reduce","ok":true)"), 2) << outcome.err;
 
   const std::string own = "sh -c 'CUDA_VISIBLE_DEVICES=$OMPI_COMM_WORLD_RANK exec \"$@\"' - ";
-  EXPECT_EQ(count_of(run(on_ranks(2) + own + with_emulated_gpus(2) + doctor("")).out,
-                     "ok     all_reduce"),
-            2);
-  EXPECT_THAT(run("CUDA_VISIBLE_DEVICES= " + with_emulated_gpus(2) + doctor("")).out,
+  EXPECT_EQ(
+      count_of(run(on_ranks(2) + own + on_emulated_gpus(2) + doctor("")).out, "ok     all_reduce"),
+      2);
+  EXPECT_THAT(run("CUDA_VISIBLE_DEVICES= " + on_emulated_gpus(2) + doctor("")).out,
               HasSubstr("Using the CPU"));
 }
 
 TEST(Doctor, RefusesTooFewGpus) {
   SKIP_WITHOUT_CUDA();
-  EXPECT_THAT(only_error(run(with_emulated_gpus(1) + doctor("--mesh a:2"))),
+  EXPECT_THAT(only_error(run(on_emulated_gpus(1) + doctor("--mesh a:2"))),
               HasSubstr("2 ranks (0, 1) see only 1 GPU"));
   EXPECT_THAT(only_error(run("WEFT_CUDA_MODULE=/missing.so " + doctor(""))),
               HasSubstr("CUDA back end cannot be loaded"));
   SKIP_WITHOUT_HOSTS();
   EXPECT_THAT(only_error(run("NODE_SETUP='[ $NODE = 0 ] || export CUDA_VISIBLE_DEVICES=' " +
-                             on_hosts(2, 1) + with_emulated_gpus(1) + doctor(""))),
+                             on_hosts(2, 1) + on_emulated_gpus(1) + doctor(""))),
               HasSubstr("Rank 1 on node1 has no working GPU"));
 }
 

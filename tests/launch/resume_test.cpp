@@ -80,7 +80,7 @@ TEST(Resume, BetweenCpusAndEmulatedGpusKeepsTheLosses) {
   SKIP_WITHOUT_CUDA();
   const SmallRun run;
   succeed(run, "--steps 3 --device cpu --mesh a:4 --layout hidden1:a");
-  succeed(run, "--steps 6 --resume --device cuda --layout hidden2:all", with_emulated_gpus(3));
+  succeed(run, "--steps 6 --resume --device cuda --layout hidden2:all", on_emulated_gpus(3));
   succeed(run, "--steps 9 --resume --device cpu");
   expect_same_losses(run, 9);
 }

@@ -39,7 +39,7 @@ SmallRun::~SmallRun() {
 std::string SmallRun::command(const std::string& options, const std::string& launcher) const {
   return fmt::format(
       "{}{} train --model mlp --set hidden=24 --optimizer adamw --lr 0.003 --schedule constant "
-      "--batch 16 --threads 1 --data {} --out {} {}",
+      "--batch 16 --device cpu --threads 1 --data {} --out {} {}",
       launcher, quote(build_path("bin/weft")), quote(folder / "data"), quote(out()), options);
 }
 

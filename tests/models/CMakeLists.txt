@@ -6,5 +6,6 @@ foreach(example own_model own_loop)
 endforeach()
 
 weft_test(models SOURCES runs.cpp reference_test.cpp same_answer_test.cpp commands_test.cpp
-                 LIBRARIES weft_test_samples)
+                         plan_test.cpp
+                 LIBRARIES weft_test_samples weft_device)
 add_dependencies(models_test weft_command own_model own_loop)

@@ -83,7 +83,7 @@ TEST_F(Reference, LenetOnTwoHostsOfEightEmulatedGpus) {
   SKIP_WITHOUT_HOSTS();
   SKIP_WITHOUT_CUDA();
   const Trained trained =
-      expect_match("lenet", on_hosts(2, 8) + with_emulated_gpus(8),
+      expect_match("lenet", on_hosts(2, 8) + on_emulated_gpus(8),
                    "--mesh data:2,model:8 --layout batch:data,hidden:model,batch:model");
   EXPECT_EQ(trained.summary.at("device"), "cuda");
   expect_halves_loaded(trained);
@@ -91,12 +91,25 @@ TEST_F(Reference, LenetOnTwoHostsOfEightEmulatedGpus) {
 
 TEST_F(Reference, GptUnderEveryStrategy) {
   expect_match("gpt", "", "--device cpu", true);
-  expect_gpt_strategies("env CUDA_VISIBLE_DEVICES= ");
+  expect_gpt_strategies(kWithoutGpus);
+}
+
+TEST_F(Reference, BothOnOneGpu) {
+  SKIP_WITHOUT_CUDA();
+  // Whole test passes would take the emulator minutes.
+  for (const char* name : {"lenet", "gpt"})
+    expect_match(name, on_gpus(1), "--device cuda --mesh all:1", real_gpus() > 0);
+}
+
+TEST_F(Reference, GptOnTwoGpus) {
+  SKIP_WITHOUT_CUDA();
+  for (const char* layout : {"fsdp", "tensor"})
+    expect_match("gpt", on_gpus(2) + on_ranks(2), std::string("--device cuda --layout ") + layout);
 }
 
 TEST_F(Reference, GptUnderEveryStrategyOnGpus) {
   SKIP_WITHOUT_CUDA();
-  expect_gpt_strategies(with_gpus(4));
+  expect_gpt_strategies(on_gpus(4));
 }
 
 TEST_F(Reference, LenetLearnsMnistInTwoHundredSteps) {

@@ -44,4 +44,11 @@ void Runs::expect_same(const Trained& actual, const Trained& expected, double to
   EXPECT_EQ(actual.summary.at("test_examples"), expected.summary.at("test_examples"));
 }
 
+void Runs::expect_refusal(const std::string& command, const std::vector<std::string>& words) {
+  const Outcome outcome = run(command);
+  EXPECT_EQ(outcome.status, 2) << command << "\n" << outcome.err;
+  for (const std::string& word : words)
+    EXPECT_EQ(count_of(outcome.err, word), 1) << word << " in " << outcome.err;
+}
+
 }  // namespace weft::test

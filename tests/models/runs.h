@@ -32,6 +32,8 @@ class Runs : public testing::Test {
   // `command` is a whole train command, but for its --out.
   Trained train(const std::string& command);
   static void expect_same(const Trained& actual, const Trained& expected, double tolerance = 2e-5);
+  // Status 2, and each of `words` just once.
+  static void expect_refusal(const std::string& command, const std::vector<std::string>& words);
 
   ScratchFolder scratch;
   std::string images;  // Options that name 41 training and 10 test images of 20 by 18.

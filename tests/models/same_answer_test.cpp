@@ -51,7 +51,7 @@ TEST_F(SameAnswer, WithExperts) {
       command, {"--mesh data:2 --layout experts:data,batch:data",
                 "--mesh x:2,y:2 --layout experts:x,batch:x,ff:y,position:y --micro-batches 2"});
   SKIP_WITHOUT_CUDA();
-  expect_same(train(with_gpus(2) + command + "--mesh data:2 --layout experts:data,batch:data"),
+  expect_same(train(on_gpus(2) + command + "--mesh data:2 --layout experts:data,batch:data"),
               train(command + "--device cpu"));
 }
 
@@ -61,7 +61,23 @@ TEST_F(SameAnswer, WithBertAndAdafactor) {
   expect_like_one_rank(
       command, {"--mesh x:2,y:2 --layout batch:x,embed:x,heads:y,ff:y,vocab:y --recompute"});
   SKIP_WITHOUT_CUDA();
-  expect_same(train(with_gpus(2) + command), train(command + "--device cpu"));
+  expect_same(train(on_gpus(2) + command), train(command + "--device cpu"));
+}
+
+// With `embed` split there is no classifier op, so that run stores all logits and is independent.
+TEST_F(SameAnswer, WithTheClassifierInBands) {
+  const std::string command = weft() + "train --model bert-mini --steps 2 --test-limit 8" + text +
+                              "--set layers=1 --set embed=16 --set heads=1 --set dropout=0 "
+                              "--set context=32 --batch 135 --set vocab=4099 --lr 0.01 ";
+  const Trained plain = train(command + "--device cpu --mesh all:2 --layout embed:all");
+  for (const char* options : {"", "--mesh all:2 --layout vocab:all"}) {
+    const Trained banded = train(command + "--device cpu " + options);
+    expect_same(banded, plain);
+    EXPECT_EQ(banded.summary.at("test_accuracy"), plain.summary.at("test_accuracy"));
+  }
+  SKIP_WITHOUT_CUDA();
+  expect_same(train(on_gpus(1) + command + "--device cuda --precision bf16 --mesh all:1"), plain,
+              0.01);
 }
 
 TEST_F(SameAnswer, ForAUsersNetworkWithBatchNorm) {
@@ -74,7 +90,8 @@ TEST_F(SameAnswer, ForAUsersNetworkWithBatchNorm) {
 TEST_F(SameAnswer, ForAUsersOwnLoop) {
   for (const std::string& launcher : {std::string(), on_ranks(2)}) {
     for (const char* layout : {"", "features:all"}) {
-      EXPECT_THAT(output_of(launcher + quote(build_path("tests/bin/own_loop")) + " " + layout),
+      EXPECT_THAT(output_of(kWithoutGpus + launcher + quote(build_path("tests/bin/own_loop")) +
+                            " " + layout),
                   testing::HasSubstr("y = 2.000 a -3.000 b +0.500 c +1.000"));
     }
   }

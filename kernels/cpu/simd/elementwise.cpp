@@ -130,6 +130,57 @@ float dot(const float* a, const float* b, int64_t n) {
   }
 }
 
+// The softmax is stored as soon as it is known but for a factor, so each logit costs one exp.
+float scaled_softmax(float* logits, int64_t n, float weight) {
+  const float most = extreme<1>(logits, n);
+  Floats totals{};
+  each_vector(n, [&](int64_t i, int64_t count) {
+    const Floats power = exp(get(logits + i, count) - most);
+    totals += first_or(power, count, 0);
+    put(logits + i, power, count);
+  });
+  const float total = sum_of(totals), factor = weight / total;
+  each_vector(n, [&](int64_t i, int64_t count) {
+    put(logits + i, get(logits + i, count) * factor, count);
+  });
+  return __builtin_isfinite(most) ? most + __builtin_logf(total) : most;
+}
+
+// Each lane draws for one group of counters. Flattened like uniform().
+[[gnu::flatten]] void coarse_uniform(float* to, int64_t n, uint64_t key, uint32_t step,
+                                     uint64_t counter) {
+  using Pairs = uint64_t __attribute__((vector_size(4 * kLanes)));
+  using Halves = uint16_t __attribute__((vector_size(2 * kLanes), aligned(2), may_alias));
+  const auto multiply = [](Words words, uint32_t factor, Words& high) {
+    constexpr uint64_t kLow = 0xffffffff;
+    const auto pairs = reinterpret_cast<Pairs>(words);
+    const Pairs even = (pairs & kLow) * factor, odd = (pairs >> 32) * factor;
+    high = reinterpret_cast<Words>(even >> 32 | (odd & ~kLow));
+    return reinterpret_cast<Words>((even & kLow) | odd << 32);
+  };
+  const auto lanes = reinterpret_cast<Words>(lane_numbers());
+  for (const float* end = to + n; to < end;) {
+    const uint64_t group = counter / kCoarseGroup;
+    const Words low = lanes + static_cast<uint32_t>(group);
+    const auto minus_carry = reinterpret_cast<Words>(low < lanes);
+    Words x[4] = {low, static_cast<uint32_t>(group >> 32) - minus_carry, Words{} + step, Words{}};
+    philox(key, x, multiply);
+    uint32_t in_order[kLanes + kLanes / 4][4] = {};  // With room for the last vector's overhang.
+    for (int lane = 0; lane < kLanes; ++lane) {
+      WEFT_UNROLL for (int word = 0; word < 4; ++word) in_order[lane][word] = x[word][lane];
+    }
+    const auto skipped = static_cast<int64_t>(counter % kCoarseGroup);
+    const int64_t count = lesser(kLanes * kCoarseGroup - skipped, end - to);
+    each_vector(count, [&](int64_t i, int64_t left) {
+      const char* at = reinterpret_cast<const char*>(in_order) + 2 * (skipped + i);
+      const Ints bits = __builtin_convertvector(*reinterpret_cast<const Halves*>(at), Ints);
+      put(to + i, to_floats(bits) * 0x1p-16F, left);
+    });
+    to += count;
+    counter += count;
+  }
+}
+
 }  // namespace
 
 void add_elementwise(Loops& loops) {
@@ -140,6 +191,8 @@ void add_elementwise(Loops& loops) {
   loops.fold[static_cast<int>(Reduction::log_sum_exp)] = log_sum_exp;
   loops.dot = dot;
   loops.uniform = uniform;
+  loops.coarse_uniform = coarse_uniform;
+  loops.scaled_softmax = scaled_softmax;
 }
 
 Loops make_loops() {

@@ -116,6 +116,7 @@ void layer_norm_gradient(const NormRows& rows) {
   const auto width = static_cast<float>(r.width);
   for (int64_t row = 0; row < r.rows; ++row) {
     const float *x = r.x + row * r.width, *dy = r.dy + row * r.width;
+    const float* addend = r.addend == nullptr ? nullptr : r.addend + row * r.width;
     float* dx = r.dx + row * r.width;
     const float mean = r.mean[row], scale = r.scale[row];
     Floats shifts{}, stretches{};
@@ -133,7 +134,13 @@ void layer_norm_gradient(const NormRows& rows) {
     each_vector(r.width, [&](int64_t i, int64_t n) {
       __builtin_prefetch(dx + i + kFetchAhead, 0, 2);
       const Floats unit = (get(x + i, n) - mean) * scale;
-      put(dx + i, scale * (get(dy + i, n) * get(r.gain + i, n) - shift - unit * stretch), n);
+      Floats slope = scale * (get(dy + i, n) * get(r.gain + i, n) - shift - unit * stretch);
+      if (addend != nullptr) {
+        __builtin_prefetch(addend + i + kFetchAhead, 0, 2);
+        slope += get(addend + i, n);
+      }
+      put(dx + i, slope, n);
+      if (r.sums != nullptr) put(r.sums + i, slope + get(r.sums + i, n), n);
     });
   }
 }

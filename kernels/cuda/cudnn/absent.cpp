@@ -1,12 +1,13 @@
 // Takes the place of this folder's other sources in a build without cuDNN's headers.
 
 #include "kernels/cuda/cudnn/library.h"
+#include "layouts/text.h"
 
 namespace weft::kernels::cuda {
 
-bool Cudnn::try_plan(Plan& /*plan*/, const Call& /*call*/, const CallPlanner& /*plain*/) {
-  return false;
-}
+bool Cudnn::takes(const Plan& /*plan*/, const Call& /*call*/) { return false; }
+
+void Cudnn::plan_piece(Plan& /*plan*/, const Call& /*piece*/) { fail("this build has no cuDNN"); }
 
 std::string cudnn_version() { return "no cuDNN in this build"; }
 

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "kernels/cuda/cudnn/graph.h"
-#include "kernels/cuda/cudnn/offers.h"
+#include "kernels/cuda/steps/offers.h"
 
 namespace weft::kernels::cuda::cudnn {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cuda/scratch.h"
+#include "kernels/cuda/steps/offers.h"
 #include "layouts/text.h"
 
 namespace weft::kernels::cuda::cudnn {

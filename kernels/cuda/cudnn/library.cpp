@@ -6,6 +6,7 @@
 #include "kernels/cuda/cudnn/engine.h"
 #include "kernels/cuda/cudnn/rehearsal.h"
 #include "kernels/cuda/libraries.h"
+#include "kernels/cuda/steps/offers.h"
 #include "layouts/text.h"
 
 namespace weft::kernels::cuda {
@@ -18,12 +19,6 @@ bool is_turned_off() {
   return setting != nullptr && std::string_view(setting) == "0";
 }
 
-// w, as cuDNN orders it: [f, window rows, window cols, c].
-View filters_first(const View& w) {
-  const auto reordered = [](const Extents& e) { return Extents{e[3], e[0], e[1], e[2]}; };
-  return {w.buffer, w.type, w.offset, reordered(w.extents), reordered(w.strides)};
-}
-
 }  // namespace
 
 class Cudnn::Session {
@@ -34,42 +29,33 @@ class Cudnn::Session {
     handle_ = {handle, api_.destroy};
   }
 
-  // Leaves out the gradients of attention for which cudnn-frontend needs workarounds: on Blackwell,
-  // for determinism, and up to version 9.15.0, for a last tile of keys that is not full.
+  // Leaves out the attention that cudnn-frontend refuses or needs workarounds for: all of it in
+  // 9.10.0 and 9.10.1, which have known bugs; the gradient on Blackwell, for determinism; and up to
+  // version 9.15.0 the gradient with a last tile of keys that is not full.
   bool is_sound(const Call& call, int architecture) const {
     const auto* attention = std::get_if<Attention>(&call.kernel);
-    return attention == nullptr || !attention->gradient ||
-           (architecture < 100 && (api_.version() > 91500 || call.inputs[1].extents[2] % 128 == 0));
+    if (attention == nullptr) return true;
+    const size_t version = api_.version();
+    if (version == 91000 || version == 91001) return false;
+    return !attention->gradient ||
+           (architecture < 100 && (version > 91500 || call.inputs[1].extents[2] % 128 == 0));
   }
 
-  // With `adds`, a filter gradient joins that of the pieces before.
-  void plan_piece(Plan& plan, Call piece, bool adds) {
+  // The steps around this one fill and empty the piece's scratch.
+  void plan_piece(Plan& plan, Call piece) {
     Scratch scratch(piece);
     const CudnnScratch room = cudnn_scratch(piece, scratch);
     const std::string name = name_of_piece(piece, plan.tf32);
     const Demands demands = demands_of(piece, plan.tf32);
-    const auto run = [&](const Graph& graph) {
-      auto engine = engines_.find(name);
-      if (engine == engines_.end()) {
-        engine = engines_.emplace(name, choose_engine(graph, handle_.get(), demands)).first;
-      }
-      plan_launch(plan, graph, engine->second, room.workspace);
-    };
-    const auto* convolution = std::get_if<Convolution>(&piece.kernel);
-    if (convolution == nullptr) return run(attention_graph(api_, piece, room.delta));
-
-    const View w = filters_first(convolution_views(piece)[1]);
-    if (convolution->pass != Convolution::Pass::filter_gradient) {
-      plan_epilogue(plan, w, {.output = room.filters});
-      return run(convolution_graph(api_, piece, room.filters));
+    std::ranges::copy(room.widened, piece.inputs.begin());
+    const Graph graph = std::holds_alternative<Attention>(piece.kernel)
+                            ? attention_graph(api_, piece, room.delta)
+                            : convolution_graph(api_, piece, room.filters);
+    auto engine = engines_.find(name);
+    if (engine == engines_.end()) {
+      engine = engines_.emplace(name, choose_engine(graph, handle_.get(), demands)).first;
     }
-    for (size_t i = 0; i < room.widened.size(); ++i) {
-      plan_epilogue(plan, piece.inputs[i], {.output = room.widened[i]});
-      piece.inputs[i] = room.widened[i];
-    }
-    run(convolution_graph(api_, piece, room.filters));
-    plan_epilogue(plan, room.filters,
-                  {.output = w, .addend = adds ? std::optional(w) : std::nullopt});
+    plan_launch(plan, graph, engine->second, room.workspace);
   }
 
  private:
@@ -101,7 +87,7 @@ class Cudnn::Session {
   std::map<std::string, Descriptor> engines_;  // The layers of a model share them.
 };
 
-bool Cudnn::try_plan(Plan& plan, const Call& call, const CallPlanner& plain) {
+bool Cudnn::takes(const Plan& plan, const Call& call) {
   const std::optional<Cut> cut = offer_of(call);
   if (!cut || is_turned_off()) return false;
   Verdicts& verdicts = plan.libraries.verdicts;
@@ -112,25 +98,12 @@ bool Cudnn::try_plan(Plan& plan, const Call& call, const CallPlanner& plain) {
       fail("{}. Install cuDNN 9, or set WEFT_CUDNN=0 to do without it", error.what());
     }
   });
-  if (!started || !session_->is_sound(call, architecture_)) return false;
-
-  const CallPlanner fast = [&](Plan& on, const Call& piece) {
-    session_->plan_piece(on, piece, false);
-  };
-  Plan pieces{plan.libraries, plan.buffers, plan.tf32};
-  const Extents& all = call.inputs[0].extents;
-  for (int64_t batch = 0; batch < all[0]; batch += cut->batch) {
-    int64_t head = 0;
-    do {
-      const Call piece = piece_of(call, *cut, batch, head);
-      if (!rehearse(plan, piece, fast, plain)) return false;
-      session_->plan_piece(pieces, piece, batch > 0);
-      head += cut->heads;
-    } while (head > 0 && head < all[1]);
-  }
-  plan.launches.insert(plan.launches.end(), pieces.launches.begin(), pieces.launches.end());
-  return true;
+  return started && session_->is_sound(call, architecture_) &&
+         std::ranges::all_of(pieces_of(call, *cut),
+                             [&](const Call& piece) { return rehearse(plan, piece); });
 }
+
+void Cudnn::plan_piece(Plan& plan, const Call& piece) { session_->plan_piece(plan, piece); }
 
 std::string cudnn_version() {
   try {

@@ -8,15 +8,15 @@
 
 namespace weft::kernels::cuda {
 
-using CallPlanner = std::function<void(Plan&, const Call&)>;
-
 class Cudnn {
  public:
   explicit Cudnn(int architecture) : architecture_(architecture) {}
 
-  // Returns false, having planned nothing, unless cuDNN suits the call and gives what `plain` gives
-  // in a trial. The first call that suits it loads the library.
-  bool try_plan(Plan& plan, const Call& call, const CallPlanner& plain);
+  // Whether cuDNN suits the call, and in a trial gives what weft's own kernels give. The first call
+  // that suits it loads the library.
+  bool takes(const Plan& plan, const Call& call);
+  // Plans the launch for a piece of a call that it takes.
+  void plan_piece(Plan& plan, const Call& piece);
 
  private:
   class Session;

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstring>
 
+#include "kernels/cuda/attention.h"
 #include "kernels/cuda/libraries.h"
 #include "layouts/text.h"
 
@@ -13,15 +14,14 @@ namespace {
 
 using Results = std::vector<std::vector<float>>;
 
-// From the view's first element to its last.
-int64_t span_of(const View& view) {
-  int64_t span = 1;
-  for (int d = 0; d < view.rank(); ++d) span += (view.extents[d] - 1) * view.strides[d];
-  return span;
+void plan_with_cudnn(Plan& plan, const Call& call) { plan_steps(plan, call, true); }
+
+void plan_plainly(Plan& plan, const Call& call) {
+  if (!std::holds_alternative<Attention>(call.kernel)) return plan_steps(plan, call, false);
+  for (const Step& step : steps_of(call, false).list) plan_plain_attention(plan, step);
 }
 
-Results results_of(const Plan& plan, Call call, const CallPlanner& planner,
-                   const CallPlanner& plain) {
+Results results_of(const Plan& plan, Call call, void (*planner)(Plan&, const Call&)) {
   Trial trial(plan.libraries, plan.tf32);
   const auto move = [](View& view, const View& memory) {
     view.buffer = memory.buffer;
@@ -30,14 +30,14 @@ Results results_of(const Plan& plan, Call call, const CallPlanner& planner,
   for (View& view : call.inputs) move(view, trial.random(view.type, {span_of(view)}));
   std::vector<View> written;
   for (View& view : call.outputs) {
-    move(view, written.emplace_back(trial.zeros(view.type, {span_of(view)})));
+    move(view, written.emplace_back(trial.unwritten(view.type, {span_of(view)})));
   }
   const auto* attention = std::get_if<Attention>(&call.kernel);
   if (attention != nullptr && attention->gradient) {
     Attention forward = *attention;
     forward.gradient = false;
     const std::vector<View>& in = call.inputs;
-    trial.run({forward, {in[0], in[1], in[2]}, {in[3], in[4]}}, plain);
+    trial.run({forward, {in[0], in[1], in[2]}, {in[3], in[4]}}, plan_plainly);
   }
   trial.run(call, planner);
   Results results(written.size());
@@ -71,11 +71,10 @@ std::string name_of_piece(const Call& piece, bool tf32) {
                      c.rows.padding, c.cols.padding, tf32 ? ", TF32" : "", join(views));
 }
 
-bool rehearse(const Plan& plan, const Call& piece, const CallPlanner& fast,
-              const CallPlanner& plain) {
+bool rehearse(const Plan& plan, const Call& piece) {
   const auto twice = [&] {
-    Results first = results_of(plan, piece, fast, plain);
-    if (!std::ranges::equal(first, results_of(plan, piece, fast, plain), have_same_bits)) {
+    Results first = results_of(plan, piece, plan_with_cudnn);
+    if (!std::ranges::equal(first, results_of(plan, piece, plan_with_cudnn), have_same_bits)) {
       fail("two runs gave different bits");
     }
     return first;
@@ -83,7 +82,7 @@ bool rehearse(const Plan& plan, const Call& piece, const CallPlanner& fast,
   // That of true fp32 is too tight for TF32 to pass.
   const float tolerance = piece.inputs[0].type == DType::bf16 ? 0.02F : plan.tf32 ? 5e-3F : 1e-4F;
   return plan.libraries.verdicts.agree(
-      name_of_piece(piece, plan.tf32), twice, [&] { return results_of(plan, piece, plain, plain); },
+      name_of_piece(piece, plan.tf32), twice, [&] { return results_of(plan, piece, plan_plainly); },
       tolerance);
 }
 

@@ -9,9 +9,8 @@ namespace weft::kernels::cuda::cudnn {
 // For a warning. Two pieces with one name differ only in where their views start.
 std::string name_of_piece(const Call& piece, bool tf32);
 
-// Whether `fast` repeats itself bit for bit and agrees with `plain`, on random tensors laid out as
-// the piece's are. Tries once for each name, and warns if not.
-bool rehearse(const Plan& plan, const Call& piece, const CallPlanner& fast,
-              const CallPlanner& plain);
+// Whether cuDNN repeats itself bit for bit and agrees with the plain kernels, on random tensors
+// laid out as the piece's are. Tries once for each name, and warns if not.
+bool rehearse(const Plan& plan, const Call& piece);
 
 }  // namespace weft::kernels::cuda::cudnn

@@ -29,20 +29,26 @@ set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA_STANDARD 20)
 
-# NVRTC gets the device headers as one text, in the order in which they include each other.
+# NVRTC gets the device headers as texts, each after those that it includes.
 set(kernels ${weft_SOURCE_DIR}/kernels/cuda)
 set(device_headers "")
-foreach(header ../random.h intrinsics.cuh nest.h pack.cuh functions.cuh loops.cuh)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernels}/${header})
-  file(READ ${kernels}/${header} text)
-  string(REGEX REPLACE "#(include|pragma once)[^\n]*" "" text "${text}")
-  string(APPEND device_headers "${text}")
-endforeach()
+function(embed_headers constant)
+  set(all "")
+  foreach(header ${ARGN})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernels}/${header})
+    file(READ ${kernels}/${header} text)
+    string(REGEX REPLACE "#(include|pragma once)[^\n]*" "" text "${text}")
+    string(APPEND all "${text}")
+  endforeach()
+  set(device_headers "${device_headers}constexpr const char* ${constant} = R\"text(${all})text\";\n"
+      PARENT_SCOPE)
+endfunction()
+embed_headers(kCommonHeaders intrinsics.cuh nest.h pack.cuh functions.cuh shares.cuh)
+embed_headers(kLoopHeaders ../random.h loops.cuh)
+embed_headers(kRowHeaders team.cuh layer_norm.cuh cross_entropy.cuh)
 set(generated ${weft_BINARY_DIR}/generated)
-file(CONFIGURE OUTPUT ${generated}/kernels/cuda/device_headers.h @ONLY CONTENT [[
-#pragma once
-constexpr const char* kDeviceHeaders = R"text(@device_headers@)text";
-]])
+file(CONFIGURE OUTPUT ${generated}/kernels/cuda/device_headers.h @ONLY
+     CONTENT "#pragma once\n@device_headers@")
 
 # What the back end is compiled against, and its host code. The emulator takes both as they are.
 add_library(weft_cuda_headers INTERFACE)
@@ -79,5 +85,7 @@ target_link_libraries(weft_cuda_host PUBLIC weft_cuda_headers)
 file(GLOB device_sources CONFIGURE_DEPENDS ${kernels}/*.cu)
 add_library(weft_cuda MODULE ${device_sources})
 set_target_properties(weft_cuda PROPERTIES CUDA_RUNTIME_LIBRARY None INSTALL_RPATH_USE_LINK_PATH ON)
+# Left uncompressed, the machine code can be read by the test that looks for spilled registers.
+target_compile_options(weft_cuda PRIVATE --no-compress)
 target_link_libraries(weft_cuda PRIVATE weft_cuda_host CUDA::cudart CUDA::cublasLt CUDA::nvrtc
                                         ${NCCL_LIBRARY})

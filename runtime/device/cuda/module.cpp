@@ -1,8 +1,6 @@
 // The module's entry: lists the GPUs, and opens one as a Device.
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 #include <cstdio>
 #include <cstdlib>
 #include <tuple>
@@ -10,6 +8,7 @@
 #include "layouts/text.h"
 #include "runtime/device/cuda/executable.h"
 #include "runtime/device/cuda_module.h"
+#include "runtime/device/peaks.h"
 
 namespace weft::cuda {
 namespace {
@@ -17,20 +16,9 @@ namespace {
 // Ampere brought bf16 and asynchronous copies, which the kernels take for granted.
 constexpr int kOldestMajor = 8;
 
-// For NCCL's buffers, the kernels' code and the graphs, which all come after the plan is checked.
+// For the buffers of NCCL's rings, the kernels' code, the graphs and the trials, which all come
+// after the plan is checked. The plan itself counts NCCL's buffers between pairs of ranks.
 constexpr size_t kMostHeldBack = size_t{2} << 30;
-
-// Dense TFLOP/s from NVIDIA's data sheets. The first name that a GPU's name contains counts.
-struct Peak {
-  std::string_view name;
-  double f32, tf32, bf16;
-};
-constexpr std::array<Peak, 6> kPeaks = {{{"H100 PCIe", 51, 378, 756},
-                                         {"H100 NVL", 60, 417.5, 835.5},
-                                         {"H200 NVL", 60, 417.5, 835.5},
-                                         {"H100", 67, 494.7, 989.4},
-                                         {"H200", 67, 494.7, 989.4},
-                                         {"A100", 19.5, 156, 312}}};
 
 cudaDeviceProp properties_of(int ordinal) {
   cudaDeviceProp properties{};
@@ -106,14 +94,7 @@ class CudaDevice : public Device {
   }
 
   double peak_flops(DType type, bool tf32) const override {
-    if (gpu_.name.find("MIG") != std::string::npos) return 0;
-    for (const Peak& peak : kPeaks) {
-      // An A1000 is no A100.
-      const size_t at = gpu_.name.find(peak.name);
-      if (at == std::string::npos || std::isdigit(gpu_.name[at + peak.name.size()]) != 0) continue;
-      return 1e12 * (type == DType::bf16 ? peak.bf16 : tf32 ? peak.tf32 : peak.f32);
-    }
-    return 0;
+    return peak_flops_of(gpu_.name, type, tf32);
   }
 
   int64_t free_bytes() const override {

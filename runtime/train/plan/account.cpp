@@ -1,8 +1,12 @@
 #include "runtime/train/plan/account.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
+#include "runtime/device/peaks.h"
+#include "runtime/train/graphs.h"
+#include "runtime/train/plan/strategies.h"
 #include "runtime/train/stepper.h"
 #include "runtime/train/update.h"
 
@@ -40,25 +44,101 @@ bool has_halos(const Program& program) {
   });
 }
 
+// With the queries split, a causal mask leaves the last rank the most work.
+bool has_uneven_attention(const Program& program) {
+  return std::ranges::any_of(program.instructions, [](const Instruction& instruction) {
+    const auto* call = std::get_if<kernels::Call>(&instruction.work);
+    const auto* attention =
+        call == nullptr ? nullptr : std::get_if<kernels::Attention>(&call->kernel);
+    return attention != nullptr && attention->causal &&
+           call->inputs[0].extents[2] < call->inputs[1].extents[2];
+  });
+}
+
+// What the model itself asks for in a step: without recomputation, padding or duplicated work.
+double model_flops(Job job) {
+  const auto batch = static_cast<double>(job.settings().batch);
+  job.set("micro-batches", "1");
+  job.set("batch", "1");
+  job.set("recompute", "false");
+  Programs programs(Target{Rules()});
+  programs.add(*training_graph(job, programs.target()));
+  return batch * flops_of(programs[0].program);
+}
+
+double peak_flops(const Hardware& hardware, const Settings& settings) {
+  std::string gpu = hardware.name;
+  for (char& letter : gpu) letter = static_cast<char>(std::toupper(letter));
+  return peak_flops_of(gpu, settings.compute_type(), settings.precision == Precision::tf32);
+}
+
 }  // namespace
 
 Account::Account(const Job& job, Hardware hardware)
     : hardware_(std::move(hardware)),
       model_(job.model().name),
       programs_(training_programs(job, job.target(hardware_.devices(), 0, hardware_.backend))),
-      fullest_(programs_.footprint()),
-      step_(forecast(programs_[kTrainingProgram].program, hardware_)) {
-  // Rank 0 has the largest blocks. Others can only need more for their halos, or by how their
-  // buffers happen to pack, which is worth finding out where that is quick.
+      items_name_(job.reads_text() ? "tokens" : "examples"),
+      items_(job.settings().batch * (job.reads_text() ? job.sizes().count("context") : 1)),
+      model_flops_(model_flops(job)),
+      peak_flops_(peak_flops(hardware_, job.settings())) {
+  consider(programs_);
+  // Rank 0 has the largest blocks. Others can only need more for their halos, for their part of a
+  // causal mask, or by how their buffers happen to pack, which is worth finding out where that is
+  // quick.
   const Program& program = programs_[kTrainingProgram].program;
   const int devices = hardware_.devices();
   const bool quick = program.instructions.size() * devices <= 20'000;
   for (int rank = 1; rank < devices; ++rank) {
-    if (!quick && !(has_halos(program) && rank == devices / 2)) continue;
-    const Footprint other =
-        training_programs(job, job.target(devices, rank, hardware_.backend)).footprint();
-    if (other.total() > fullest_.total()) fullest_ = other;
+    if (quick || (rank == devices / 2 && has_halos(program)) ||
+        (rank == devices - 1 && has_uneven_attention(program))) {
+      consider(training_programs(job, job.target(devices, rank, hardware_.backend)));
+    }
   }
+}
+
+void Account::consider(const Programs& programs) {
+  const Footprint footprint = programs.footprint(hardware_.devices_per_node);
+  if (footprint.total() > fullest_.total()) fullest_ = footprint;
+  const Program& program = programs[kTrainingProgram].program;
+  Forecast step = forecast(program, hardware_);
+  if (step.seconds <= step_.seconds) return;
+  step_ = std::move(step);
+  launches_ = launches_of(program, hardware_.backend);
+  wire_bytes_ = weft::wire_bytes(program);
+}
+
+std::optional<double> Account::peak_share() const {
+  if (peak_flops_ == 0) return std::nullopt;
+  return model_flops_ / step_.seconds / (peak_flops_ * hardware_.devices());
+}
+
+std::string Account::verdict() const {
+  const std::optional<double> share = peak_share();
+  return fmt::format(
+      "{}: {} of {} on the fullest device{}\n"
+      "step: {:.4g} ms predicted, {} {} a second{}\n"
+      "strategy: {}\n\n",
+      fits() ? "fits" : "does NOT fit", format_bytes(fullest_.total()),
+      format_bytes(static_cast<int64_t>(hardware_.device.memory_bytes)),
+      fits() ? "" : "; try --layout auto", 1e3 * step_.seconds,
+      format_count(std::llround(items_per_second())), items_name_,
+      share ? fmt::format(", {:.1f}% MFU", 100 * *share) : "",
+      name_strategy(programs_.target().rules));
+}
+
+std::string Account::describe_launches() const {
+  std::map<Launch::Kind, std::pair<int64_t, double>> totals;  // Counts and bytes.
+  for (const LaunchGroup& group : launches_) {
+    totals[group.kind].first += group.count;
+    totals[group.kind].second += static_cast<double>(group.count) * group.each.bytes;
+  }
+  std::string text = "\nthe slowest rank's launches in a step, with all the bytes that they move\n";
+  for (const auto& [kind, total] : totals) {
+    text += fmt::format("  {:>7} {:>9}  {}\n", total.first,
+                        format_bytes(static_cast<int64_t>(total.second)), name_of(kind));
+  }
+  return text;
 }
 
 std::string Account::describe_mesh() const {
@@ -155,7 +235,8 @@ std::string Account::describe_duplicates() const {
 }
 
 std::string Account::text() const {
-  return describe_mesh() + describe_tensors() + describe_collectives() + describe_duplicates() +
+  return verdict() + describe_mesh() + describe_tensors() + describe_collectives() +
+         describe_duplicates() + describe_launches() +
          fmt::format("\nmemory of the fullest device: {} of {}{}\n  {}\n",
                      format_bytes(fullest_.total()),
                      format_bytes(static_cast<int64_t>(hardware_.device.memory_bytes)),

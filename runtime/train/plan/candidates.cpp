@@ -7,6 +7,8 @@
 namespace weft {
 namespace {
 
+using State = Strategy::State;
+
 bool has_any(const Shape& shape, const Names& names) {
   return shape.without(names).rank() < shape.rank();
 }
@@ -79,34 +81,58 @@ bool Candidates::divides(const Names& dims, int parts) const {
   });
 }
 
-Names Candidates::layouts(const Names& data, const Names& model, const Names& dims) const {
+std::optional<std::string> Candidates::rules(const Names& data, const Names& model,
+                                             const Names& dims, State state, bool splits_sequence,
+                                             bool splits_experts) const {
   Names covering;  // Dimensions that between them are in nearly all weights.
   for (const Dim& dim : dims_) {
     if (!has_any({dim}, dims) && weight_of(dim.name, covering) > total_ / 20)
       covering.push_back(dim.name);
   }
-  enum class State : uint8_t { replicated, optimizer, all };
+  if ((state != State::replicated && (data.empty() || covering.empty())) ||
+      (splits_sequence && (model.empty() || sequence_.empty() || dims == sequence_)) ||
+      (splits_experts && (data.empty() || experts_.empty()))) {
+    return std::nullopt;
+  }
+  Names rules;
+  if (splits_experts) add_rules(rules, "", experts_, data);
+  add_rules(rules, "", {"batch"}, data);
+  add_rules(rules, "", dims, model);
+  if (splits_sequence) add_rules(rules, "", sequence_, model);
+  if (state != State::replicated)
+    add_rules(rules, state == State::all ? "" : "optimizer/", covering, data);
+  return rules.empty() ? "none" : join(rules, ",");
+}
+
+Names Candidates::layouts(const Names& data, const Names& model, const Names& dims) const {
   Names result;
   for (const State state : {State::replicated, State::optimizer, State::all}) {
     for (const bool splits_sequence : {false, true}) {
       for (const bool splits_experts : {false, true}) {
-        if ((state != State::replicated && (data.empty() || covering.empty())) ||
-            (splits_sequence && (model.empty() || sequence_.empty() || dims == sequence_)) ||
-            (splits_experts && (data.empty() || experts_.empty()))) {
-          continue;
-        }
-        Names rules;
-        if (splits_experts) add_rules(rules, "", experts_, data);
-        add_rules(rules, "", {"batch"}, data);
-        add_rules(rules, "", dims, model);
-        if (splits_sequence) add_rules(rules, "", sequence_, model);
-        if (state != State::replicated)
-          add_rules(rules, state == State::all ? "" : "optimizer/", covering, data);
-        result.push_back(rules.empty() ? "none" : join(rules, ","));
+        if (const auto found = rules(data, model, dims, state, splits_sequence, splits_experts))
+          result.push_back(*found);
       }
     }
   }
   return result;
+}
+
+// Tensor parallelism splits a transformer as Megatron-LM does, and any other model along the
+// dimension that most of its weights have.
+std::optional<std::string> Candidates::layout_for(const Strategy& strategy, const Names& data,
+                                                  const Names& model) const {
+  using ModelAxis = Strategy::ModelAxis;
+  Names dims;
+  if (strategy.model == ModelAxis::context) {
+    dims = sequence_;
+  } else if (strategy.model != ModelAxis::whole) {
+    dims = {"heads", "ff", "vocab"};
+    std::erase_if(dims, [&](const std::string& name) { return weight_of(name) == 0; });
+    if (dims.empty() && dims_.rank() > 0) dims = {dims_[0].name};
+  }
+  if (strategy.model != ModelAxis::whole && dims.empty()) return std::nullopt;
+  return rules(data, model, dims, strategy.state.value_or(State::replicated),
+               strategy.model == ModelAxis::sequence, strategy.experts);
 }
 
 }  // namespace weft

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/graph/graph.h"
+#include "runtime/train/strategy_names.h"
 
 namespace weft {
 
@@ -21,7 +22,14 @@ class Candidates {
   // plain, then with each way of splitting the state, the sequence or a set of experts as well.
   Names layouts(const Names& data, const Names& model, const Names& dims) const;
 
+  // Nothing, if the model lacks what the strategy splits.
+  std::optional<std::string> layout_for(const Strategy& strategy, const Names& data,
+                                        const Names& model) const;
+
  private:
+  std::optional<std::string> rules(const Names& data, const Names& model, const Names& dims,
+                                   Strategy::State state, bool splits_sequence,
+                                   bool splits_experts) const;
   int64_t weight_of(const std::string& dim, const Names& unless_with = {}) const;
 
   std::vector<Shape> parameters_;

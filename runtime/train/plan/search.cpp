@@ -125,7 +125,7 @@ class Search {
   Cost compile_cost(const Job& job) const {
     Programs programs(job.target(hardware_.devices(), 0, hardware_.backend));
     programs.add(*training_graph(job, programs.target()));
-    const Footprint footprint = programs.footprint();
+    const Footprint footprint = programs.footprint(hardware_.devices_per_node);
     return {forecast(programs[0].program, hardware_).seconds,
             static_cast<double>(footprint.total() - footprint.arena),
             static_cast<double>(footprint.arena)};
@@ -253,7 +253,8 @@ class Search {
       const Programs programs =
           training_programs(job, job.target(hardware_.devices(), 0, hardware_.backend));
       choice.seconds = forecast(programs[kTrainingProgram].program, hardware_).seconds;
-      choice.memory_bytes = static_cast<double>(programs.footprint().total());
+      choice.memory_bytes =
+          static_cast<double>(programs.footprint(hardware_.devices_per_node).total());
       if (choice.memory_bytes <= limit()) choices.push_back(choice);
     }
     std::ranges::stable_sort(choices, {}, rank_of);

@@ -35,7 +35,7 @@ void write_summary(const std::filesystem::path& run, const Summary& summary) {
       {"flops_per_second", performance.flops_per_second},
       {"share_of_peak", performance.share_of_peak > 0 ? Json(performance.share_of_peak) : Json()},
       {"bottleneck", performance.bottleneck},
-      {"memory_bytes", summary.allocated_bytes},
+      {"memory_bytes", summary.allocated_bytes + summary.footprint.connections},
       {"parameter_bytes", summary.footprint.parameters},
       {"optimizer_bytes", summary.footprint.optimizer},
       {"peak_rss_bytes", summary.peak_rss_bytes},

@@ -58,6 +58,9 @@ def parse_options(description: str | None, can_compile: bool) -> argparse.Namesp
     parser.add_argument("--steps", type=int, default=30)
     if can_compile:
         parser.add_argument("--compile", action="store_true")
+        parser.add_argument(
+            "--profile", action="store_true", help="then list one step's kernels"
+        )
     args = parser.parse_args()
     args.batch = args.batch or DEFAULT_BATCH[args.model]
     if args.steps < 1 or args.batch < args.ranks:

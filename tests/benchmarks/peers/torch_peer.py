@@ -7,6 +7,7 @@ Prints one JSON line. Ranks meet through a temporary file and talk over loopback
 
 import multiprocessing
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 
@@ -159,6 +160,15 @@ def claim_device(rank: int) -> torch.device:
     return torch.device("cpu")
 
 
+def list_kernels(step: Callable[[int], float]) -> None:
+    """Prints where one step's time goes, to stderr, since stdout is for the JSON line."""
+    sys.stdout.flush()
+    with torch.profiler.profile() as profile:
+        step(0)
+    column = "self_cpu_time_total" if ARGS.device == "cpu" else "self_device_time_total"
+    print(profile.key_averages().table(sort_by=column, row_limit=30), file=sys.stderr)
+
+
 def run_rank(rank: int, store: str) -> None:
     device = claim_device(rank)
     torch.manual_seed(0)
@@ -208,6 +218,8 @@ def run_rank(rank: int, store: str) -> None:
         dist.destroy_process_group()
     if rank == 0:
         common.report(ARGS, f"PyTorch {torch.__version__}", parameters, figures)
+    if ARGS.profile and ARGS.ranks == 1:
+        list_kernels(step)
 
 
 def main() -> None:

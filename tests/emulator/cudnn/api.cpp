@@ -70,7 +70,7 @@ extern "C" void* __wrap_dlopen(const char* file, int flags) {
   return __real_dlopen(self.dli_fname, flags);
 }
 
-size_t cudnnGetVersion() { return plays("old") ? 90100 : CUDNN_VERSION; }
+size_t cudnnGetVersion() { return plays("old") ? 90100 : plays("9.10.1") ? 91001 : CUDNN_VERSION; }
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) {
   return "the emulator turned the call down";
 }
@@ -181,12 +181,19 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   for (size_t i = 0; i < ids.size(); ++i) execution.addresses[ids[i]] = addresses.at(i);
   const Node& graph = engine_of(node(plan))[CUDNN_ATTR_ENGINE_OPERATION_GRAPH];
   read_scalars(graph, execution);
+  // Of weft's graphs, only attention's have scalars.
+  if (plays("9.10.1") && !execution.scalars.empty())
+    fault("cuDNN 9.10.1 has known bugs in attention");
+  execution.skips_zeros = plays("lazy");
 
-  const auto work = [=, operations = graph.parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS)] {
+  const auto work = [=, dirty = plays("dirty"),
+                     operations = graph.parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS)] {
     machine().unlock_memory();
     ++machine().counters.kernels;
+    cudnn::Execution now = execution;
+    if (dirty) now.error = *static_cast<const float*>(workspace);  // It counts on a zero there.
     std::memset(workspace, kPoison, kWorkspaceBytes);
-    cudnn::execute(operations, execution);
+    cudnn::execute(operations, now);
     return true;
   };
   return enqueue_launch(handle->stream, work) == cudaSuccess ? CUDNN_STATUS_SUCCESS

@@ -91,7 +91,7 @@ class Interpreter {
       return;
     }
     walk(tensor, [&](const Matrix& m, int64_t at, const Index& i) {
-      m.set(at, 0, x[i] * (1 + execution_.error));
+      if (x[i] != 0 || !execution_.skips_zeros) m.set(at, 0, x[i] * (1 + execution_.error));
     });
   }
 

@@ -44,7 +44,8 @@ struct Execution {
   std::map<int64_t, void*> addresses;  // By the tensors' ids.
   std::map<int64_t, float> scalars;
   bool tf32 = false;
-  float error = 0;  // Every result is off by this share of itself.
+  float error = 0;           // Every result is off by this share of itself.
+  bool skips_zeros = false;  // A result of zero is left unwritten.
 };
 
 // Runs the operations in their order. Ends the process if shapes, layouts or addresses are wrong.

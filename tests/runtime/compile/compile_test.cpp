@@ -5,6 +5,8 @@
 #include <set>
 
 #include "models/builtin.h"
+#include "models/layers.h"
+#include "runtime/train/optimizer.h"
 #include "runtime/train/stepper.h"
 
 namespace weft {
@@ -194,6 +196,54 @@ TEST(Fusion, LeavesAnMlpItsProductsAndOneUpdate) {
   EXPECT_THAT(text, testing::ContainsRegex("gemm\\+bias\\+relu[^\n]*# fc1/einsum"));
   EXPECT_EQ(text.find("# optimizer"), text.rfind("# optimizer"));
   EXPECT_THAT(text, testing::ContainsRegex("\nstate[^\n]*# optimizer/sgd"));
+}
+
+TEST(Fusion, LeavesATransformerNoPassForResidualsOrStacking) {
+  for (const auto backend : {kernels::Backend::cpu, kernels::Backend::cuda}) {
+    Counts counts;
+    for (const int layers : {2, 3}) {
+      const Programs programs =
+          compiled({{{"model", "gpt-mini"}}, {{"layers", layers}}}, 0, backend);
+      for (const Instruction& instruction : programs[kTrainingProgram].program.instructions)
+        counts[name_of(std::get<kernels::Call>(instruction.work).kernel)] += layers == 3 ? 1 : -1;
+    }
+    std::erase_if(counts, [](const auto& entry) { return entry.second == 0; });
+    // GELU; its gradient with that of its bias; and the gradient of the bias of q, k and v.
+    EXPECT_EQ(counts, (Counts{{"gemm", 12},
+                              {"attention", 2},
+                              {"layer_norm", 2},
+                              {"layer_norm_gradient", 2},
+                              {"map", 1},
+                              {"reduce", 2}}));
+  }
+}
+
+// A user's own head, whose weight has the classes last.
+std::string program_of_head(const std::function<Tensor(Tensor logits, Tensor losses)>& objective) {
+  Programs programs({.rules = Rules(), .backend = kernels::Backend::cuda});
+  Graph graph({.training = true,
+               .compute_type = DType::bf16,
+               .keeps_whole = keeps_whole_under(programs.target())});
+  const Scope scope(graph);
+  const Dim rows{"rows", 16384}, width{"width", 64}, classes{"classes", 30001};
+  const Tensor logits =
+      linear(scope / "head", input(scope, "x", {rows, width}), {{width}, {classes}});
+  const Tensor loss = objective(
+      logits, softmax_cross_entropy(logits, input(scope, "labels", {rows}, DType::i32), classes));
+  graph.add_output("loss", loss);
+  minimize(loss, constant(scope, {}, 1), {});
+  return to_string(programs[programs.add(graph)].program);
+}
+
+TEST(Classifier, ServesAnyHeadWhoseLogitsNothingElseNeeds) {
+  const std::string banded =
+      program_of_head([](Tensor, Tensor losses) { return mean(losses, {"rows"}); });
+  EXPECT_THAT(banded, HasSubstr("bf16[1,4096,30016] = gemm+bias"));
+  EXPECT_THAT(banded, Not(HasSubstr("16384,300")));
+  const std::string with_penalty = program_of_head([](Tensor logits, Tensor losses) {
+    return mean(losses + square(log_sum_exp(logits, "classes")), {"rows"});
+  });
+  EXPECT_THAT(with_penalty, Not(HasSubstr("classifier"))) << "it would compute the logits twice";
 }
 
 TEST(Memory, ShrinksWithRecomputationAndWithMicroBatches) {

@@ -1,6 +1,7 @@
 #include "tests/runtime/ops/cases.h"
 
 #include "models/layers.h"
+#include "runtime/ops/classifier.h"
 
 namespace weft::test {
 namespace {
@@ -53,6 +54,14 @@ OpCase product(const char* name, const Names& result) {
             const Tensor first = x.operand({x.a, x.b, x.c});
             return einsum(first, x.operand({x.a, x.c, x.d}), result);
           }};
+}
+
+// A head with a bias, and its loss. The weight has the classes first or last, as it happens.
+Tensor classify(Draw& x, const Shape& rows, const Dim& width, const Dim& classes) {
+  const Tensor in = x.operand(rows + Shape{width});
+  const Tensor product = dot(in, x.operand({width, classes}), {width});
+  const Tensor logits = product + x.operand({classes});
+  return softmax_cross_entropy(logits, x.indices(rows, classes.size), classes);
 }
 
 }  // namespace
@@ -158,6 +167,25 @@ std::vector<OpCase> op_cases() {
                           [](Draw& x, T t) {
                             return softmax_cross_entropy(t, x.indices({x.a, x.b}, x.c.size), "c");
                           }),
+      {"classifier",
+       [](Draw& x) {
+         return classify(x, {x.a, x.b}, x.c, x.d);
+       }},
+      // Its gradient depends on its own losses, so it cannot be found along with them.
+      {"squared classifier", [](Draw& x) { return square(classify(x, {x.a}, x.c, x.d)); }},
+      {"scored classifier",
+       [](Draw& x) {
+         const T in = x.operand({x.a, x.b, x.c});
+         const T logits = dot(in, x.operand({x.c, x.d}), {"c"});
+         const Scored scored = score(logits, x.indices({x.a, x.b}, x.d.size), "d");
+         return stop_gradient(scored.losses + 10 * scored.predicted) + sum(in, {"c"});
+       },
+       false},
+      {"wide classifier",
+       [](Draw& x) {
+         return classify(x, {{"a", 5}, {"b", 845}}, {"c", 16}, {"d", 4099});
+       },
+       false, true},
       of_three_dimensions("dropout", [](Draw& x, T t) { return dropout(x.scope(), t, 0.3F); }),
       of_three_dimensions("random",
                           [](Draw& x, T t) {

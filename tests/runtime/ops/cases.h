@@ -38,6 +38,7 @@ struct OpCase {
   std::string name;
   std::function<Tensor(Draw&)> build;
   bool differentiable = true;  // Otherwise finite differences do not apply.
+  bool slow = false;           // Then it runs only when it is named.
 };
 
 std::vector<OpCase> op_cases();

@@ -137,7 +137,8 @@ int run(Cluster& cluster, const Names& args) {
   unsigned case_number = 0;
   for (const OpCase& op : op_cases()) {
     ++case_number;
-    for (int i = 0; i < std::stoi(args.at(3)) && (args.size() < 5 || args[4] == op.name); ++i) {
+    for (int i = 0; i < std::stoi(args.at(3)) && (args.size() < 5 ? !op.slow : args[4] == op.name);
+         ++i) {
       const unsigned seed = 1000 * (std::stoi(args.at(2)) + i) + case_number;
       const Trial trial(cluster, op, seed);
       const Rules rules = trial.random_rules();

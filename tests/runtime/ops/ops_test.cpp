@@ -28,7 +28,15 @@ TEST(EveryOp, AgreesOnSixRanks) { expect_agreement(on_ranks(6), "cpu 30 4"); }
 
 TEST(EveryOp, AgreesOnGpus) {
   SKIP_WITHOUT_CUDA();
-  expect_agreement(on_ranks(4) + with_gpus(4), "cuda 40 1");
+  expect_agreement(on_ranks(4) + on_gpus(4), "cuda 40 1");
+}
+
+// Large enough for several bands, and on GPUs for padded classes.
+TEST(Classifier, AgreesWithItsPlainFormInBands) {
+  expect_agreement("", "cpu 1 2 'wide classifier'");
+  expect_agreement(on_ranks(2), "cpu 1 4 'wide classifier'");
+  SKIP_WITHOUT_CUDA();
+  expect_agreement(on_gpus(1), "cuda 1 2 'wide classifier'");
 }
 
 // What `op` makes of [[3, 1, 4], [1, 5, 9]], with the dimensions r and c.
