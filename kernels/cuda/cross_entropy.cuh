@@ -28,6 +28,9 @@ __device__ __forceinline__ float exp_of_gap(float x, float greatest) {
   return fast_exp2((x - greatest) * kLog2E);
 }
 
+// The compiler may take an element and a whole pack for different memory, since their types differ.
+__device__ __forceinline__ void keep_order() { asm volatile("" ::: "memory"); }
+
 template <class Rows>
 __device__ __forceinline__ void cross_entropy(const RowArguments& arguments) {
   using Own = Team<Rows>;
@@ -62,12 +65,14 @@ __device__ __forceinline__ void cross_entropy(const RowArguments& arguments) {
   const bool owns = Own::member() == (named ? label / kPack % Rows::kTeam : 0);
   const float picked = owns && named ? widen(logits[label]) : 0;
   const float factor = weight / total[0];
+  keep_order();
   stream_row<Rows>(logits, [&](int turn, Pack& x) {
 #pragma unroll
     for (float& logit : x) logit = exp_of_gap(logit, peak[0]) * factor;
     Own::write(logits, turn, x);
   });
   if (!owns) return;
+  keep_order();
   if (named) put(logits + label, exp_of_gap(picked, peak[0]) * factor - weight);
   global<float>(arguments.outputs[0])[row] = peak[0] + logf(total[0]) - picked;
 }

@@ -161,7 +161,9 @@ std::optional<cublasLtMatmulAlgo_t> Cublas::find_algorithm(const Plan& plan, con
     status = matmul.launch(handle_.get(), candidate.algo, room + lead, trial.stream());
     trial.wait();
     if (status == CUBLAS_STATUS_SUCCESS) return candidate.algo;
-    cudaGetLastError();  // A failed launch leaves an error that a later call would report.
+    // This also clears the error, which a later call would report.
+    const bool lacks_room = cudaGetLastError() == cudaErrorMemoryAllocation;
+    if (lacks_room || status == CUBLAS_STATUS_ALLOC_FAILED) return candidate.algo;
   }
   last_refusal_ =
       status == CUBLAS_STATUS_SUCCESS ? "it names none" : cublasLtGetStatusString(status);

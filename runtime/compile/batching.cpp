@@ -64,11 +64,8 @@ void batch_sums(Draft& draft) {
     std::vector<Item*> sums;
     for (const View& term : item.call()->inputs) {
       if (term.is_counter() && term.offset == 0) continue;
-      const bool alone = draft.in_arena(term) && usage[term.buffer].readers == 1 &&
-                         usage[term.buffer].writers == 1 && draft.is_whole(term) &&
-                         buffers.count(term.buffer) == 1;
-      Item* producer = alone ? &draft.items[usage[term.buffer].first_write] : nullptr;
-      const auto* reduce = alone ? producer->kernel<kernels::Reduce>() : nullptr;
+      Item* producer = buffers.count(term.buffer) == 1 ? draft.sole_producer(usage, term) : nullptr;
+      const auto* reduce = producer != nullptr ? producer->kernel<kernels::Reduce>() : nullptr;
       if (reduce != nullptr && reduce->reduction == kernels::Reduction::sum &&
           reduce->segments == 1 && producer->pass == item.pass && is_flat(*producer->call()) &&
           producer->call()->inputs[0].elements() > 0 &&

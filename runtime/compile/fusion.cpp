@@ -124,7 +124,11 @@ bool store_while_reducing(Item& producer, Item& reduction) {
       stored.elements() != map.outputs[0].elements()) {
     return false;
   }
-  Expr& expr = std::get<kernels::Reduce>(fused.kernel).expr;
+  auto& reduce = std::get<kernels::Reduce>(fused.kernel);
+  // The kernel reduces values before they are rounded. That only helps a sum, but a maximum must
+  // equal one of the stored values, and a softmax of them must add up to 1.
+  if (stored.type != DType::f32 && reduce.reduction != kernels::Reduction::sum) return false;
+  Expr& expr = reduce.expr;
   expr.results.push_back(static_cast<int>(expr.terms.size()));
   expr.terms.push_back({Fn::input});
   substitute(expr, fused.inputs, 0, map, *match);

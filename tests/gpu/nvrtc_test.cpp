@@ -112,12 +112,12 @@ TEST(GeneratedCode, ShowsTheCompilersComplaint) {
 }
 
 TEST(MachineCode, ShowsAFrame) {
-  const char* indexes_registers = R"(extern "C" __global__ void k(float* x, int i) {
-    float local[64];
-    for (int j = 0; j < 64; ++j) local[j] = x[j];
-    x[0] = local[i];
+  // Registers cannot be indexed, so the array has to live in the thread's frame.
+  const char* indexes_an_array = R"(extern "C" __global__ void k(int* x, int n) {
+    int seen[64] = {};
+    for (int j = 0; j < n; ++j) x[j] = seen[x[j] % 64]++;
   })";
-  EXPECT_EQ(test::kernels_in(compile(indexes_registers, 90)).at(0).frame_bytes, 256);
+  EXPECT_EQ(test::kernels_in(compile(indexes_an_array, 90)).at(0).frame_bytes, 256);
 }
 
 TEST(MachineCode, OfDropoutHasAtMost20InstructionsAnElement) {

@@ -76,7 +76,8 @@ TEST_F(Plan, CountsTheModelsArithmeticOnce) {
 
 TEST_F(Plan, NeverHasRoomForAllLogits) {
   const std::string thin =
-      "--model gpt-mini --set layers=1 --set vocab=100003 --batch 512 --precision bf16 ";
+      "--model gpt-mini --set layers=1 --set embed=64 --set ff=64 --set vocab=100003 --batch 512 "
+      "--precision bf16 ";
   const double logits = 512 * 128 * 100003.0 * 2;
   EXPECT_LT(plan(thin + "--cluster h100:1").at("activation_bytes"), logits / 6);
   EXPECT_LT(plan(thin + "--cluster cpu:1").at("activation_bytes"), logits / 3);
@@ -148,8 +149,7 @@ TEST_F(Plan, TakesStrategiesByName) {
       weft() + "train --model lenet --batch 8 --steps 3 --device cpu" + images;
   const Trained sharded = train(lenet + "--mesh all:2 --layout fsdp");
   expect_same(sharded, train(lenet));
-  EXPECT_THAT(sharded.summary.at("layout").get<std::string>(),
-              testing::StartsWith("batch:all,hidden:all"));
+  EXPECT_EQ(sharded.summary.at("layout"), "batch:all,filters2:all,hidden:all");
 }
 
 TEST_F(Plan, CountsTheElementsOfAnMlp) {

@@ -66,9 +66,14 @@ TEST_F(SameAnswer, WithBertAndAdafactor) {
 
 // With `embed` split there is no classifier op, so that run stores all logits and is independent.
 TEST_F(SameAnswer, WithTheClassifierInBands) {
-  const std::string command = weft() + "train --model bert-mini --steps 2 --test-limit 8" + text +
-                              "--set layers=1 --set embed=16 --set heads=1 --set dropout=0 "
-                              "--set context=32 --batch 135 --set vocab=4099 --lr 0.01 ";
+  std::vector<uint16_t> tokens(12000);
+  for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = i % 53 * (i % 53) * 7 % 4099;
+  write_file(scratch / "tokens.bin",
+             {reinterpret_cast<const char*>(tokens.data()), 2 * tokens.size()});
+  const std::string command =
+      weft() + "train --model gpt-mini --steps 2 --data " + quote(scratch / "tokens.bin") +
+      " --set layers=1 --set embed=16 --set heads=1 --set ff=16 --set context=32 "
+      "--batch 135 --set vocab=4099 --lr 0.01 --warmup 0 ";
   const Trained plain = train(command + "--device cpu --mesh all:2 --layout embed:all");
   for (const char* options : {"", "--mesh all:2 --layout vocab:all"}) {
     const Trained banded = train(command + "--device cpu " + options);

@@ -131,6 +131,17 @@ std::vector<OpCase> op_cases() {
              [](T x, T y) {
                return sum(x, {"a", "b"}) + sum(y, {"b", "c"}) + max(y, {"b", "c"});
              }),
+      binary("sums of shared results",
+             [](T x, T y) {
+               const T first = tanh(x), second = tanh(y);
+               return first * second + (sum(first, {"a", "b"}) + sum(second, {"b", "c"}));
+             }),
+      stepped(unary("maxima in bf16",
+                    [](T x) {
+                      const T rounded = stop_gradient(cast(x * 40, DType::bf16));
+                      return x + argmax(rounded, "b") + max(rounded, {"a"}) +
+                             log_sum_exp(rounded, "a");
+                    })),
       product("matmul", {"b", "d"}),
       product("batched matmul", {"a", "b", "d"}),
       product("permuted matmul", {"d", "b", "a"}),
