@@ -12,8 +12,8 @@ target_link_libraries(weft_cpu_kernels PUBLIC weft_kernels PRIVATE Threads::Thre
 # rounded like the others.
 file(GLOB loops CONFIGURE_DEPENDS cpu/simd/*.cpp)
 set(sse2_flags "")
-set(avx2_flags -mavx2 -mfma)
-set(avx512_flags -mavx512f -mavx512dq -mfma -mbmi2)
+set(avx2_flags -mavx2 -mfma -mbmi)
+set(avx512_flags -mavx512f -mavx512dq -mfma -mbmi -mbmi2)
 foreach(isa sse2 avx2 avx512)
   add_library(weft_loops_${isa} OBJECT ${loops})
   target_include_directories(weft_loops_${isa} PRIVATE ${weft_SOURCE_DIR})

@@ -1,6 +1,8 @@
-// Convolution as a matrix product of windows [pixels, taps] and filters [taps, f], where a tap is a
-// window's row, column and channel. The windows are read in place, through a Tile's two tables.
-#include "kernels/cpu/product.h"
+// Convolution as a matrix product of windows [pixels, taps] and filters [taps, f]. The windows are
+// read in place, through a Tile's two tables.
+#include "kernels/cpu/sparse_convolution.h"
+#include "kernels/cpu/sparse_product.h"
+#include "kernels/cpu/sparsity.h"
 
 namespace weft::kernels::cpu {
 namespace {
@@ -9,49 +11,8 @@ namespace {
 constexpr int64_t kPixels = 96;
 constexpr int64_t kTaps = 512;
 
-struct Geometry {
-  Geometry(const Convolution& convolution, const Extents& x, const Extents& y)
-      : images(y[0]),
-        out_rows(y[1]),
-        out_cols(y[2]),
-        pixels(images * out_rows * out_cols),
-        filters(y[3]),
-        window_rows(convolution.rows.size),
-        window_width(convolution.cols.size * x[3]),
-        taps(window_rows * window_width),
-        x_row(x[2] * x[3]),
-        x_image(x[1] * x_row),
-        row_step(convolution.rows.stride * x_row),
-        col_step(convolution.cols.stride * x[3]) {
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      tap_offsets.push_back(tap / window_width * x_row + tap % window_width);
-    }
-  }
-
-  // Where in x the windows of `count` output pixels start.
-  void find_windows(int64_t pixel, int64_t count, int64_t* offsets) const {
-    int64_t col = pixel % out_cols, row = pixel / out_cols % out_rows;
-    int64_t image = pixel / out_cols / out_rows;
-    for (int64_t i = 0; i < count; col = 0) {
-      const int64_t start = image * x_image + row * row_step,
-                    end = std::min(out_cols, col + count - i);
-      for (; col < end; ++col) offsets[i++] = start + col * col_step;
-      if (++row == out_rows) row = 0, ++image;
-    }
-  }
-
-  int workers(const Site& site, int64_t pieces) const {
-    return workers_for(site, pieces, pixels * filters * (taps / kProductsPerElement + 1));
-  }
-
-  int64_t images, out_rows, out_cols, pixels, filters;
-  int64_t window_rows, window_width, taps;
-  int64_t x_row, x_image, row_step, col_step;
-  std::vector<int64_t> tap_offsets;
-};
-
-Tasks forward(const Geometry& g, const Site& site, const float* x, const float* w,
-              const float* bias, float* y) {
+Task forward(const Geometry& g, const Site& site, const float* x, const float* w, const float* bias,
+             float* y) {
   const Loops& loops = site.processor.loops;
   const int64_t width = round_up(g.filters, loops.lanes), depth = even_piece(g.taps, kTaps);
   const auto run = [=, &loops](const Worker& worker) {
@@ -71,12 +32,12 @@ Tasks forward(const Geometry& g, const Site& site, const float* x, const float* 
       }
     }
   };
-  return {{g.workers(site, divide_up(g.pixels, kLine)), g.taps * width, run}};
+  return {g.workers(site, divide_up(g.pixels, kLine)), g.taps * width, run};
 }
 
 // Multiplies a few pixels of dy by the transposed filters, and adds each row to its window of dx.
-Tasks input_gradient(const Geometry& g, const Site& site, const float* dy, const float* w,
-                     float* dx) {
+Task input_gradient(const Geometry& g, const Site& site, const float* dy, const float* w,
+                    float* dx) {
   constexpr int64_t kFew = 24;
   const Loops& loops = site.processor.loops;
   const int64_t width = round_up(g.taps, kLine) | kLine;  // Odd in lines, to use all cache sets.
@@ -107,17 +68,15 @@ Tasks input_gradient(const Geometry& g, const Site& site, const float* dy, const
     }
     clear_before(images.end);
   };
-  return {{g.workers(site, g.images), (g.filters + kFew) * width, run}};
+  return {g.workers(site, g.images), (g.filters + kFew) * width, run};
 }
 
-// Each worker sums over its own pixels.
-Tasks filter_gradient(const Geometry& g, const Site& site, const float* x, const float* dy,
-                      float* dw) {
+// Each worker sums over its own pixels, into the start of its space.
+Task filter_gradient(const Geometry& g, const Site& site, const float* x, const float* dy) {
   const Loops& loops = site.processor.loops;
   const int64_t width = round_up(g.filters, loops.lanes), size = g.taps * g.filters;
-  const int workers = g.workers(site, divide_up(g.pixels, kPixels));
   const auto run = [=, &loops](const Worker& worker) {
-    float *slopes = worker.space, *sums = slopes + kPixels * width;
+    float *sums = worker.space, *slopes = sums + round_up(size, kLine);
     loops.fill(sums, 0, size);
     const Range mine = share(g.pixels, worker);
     for (int64_t pixel = mine.begin; pixel < mine.end; pixel += kPixels) {
@@ -131,8 +90,8 @@ Tasks filter_gradient(const Geometry& g, const Site& site, const float* x, const
                g.taps);
     }
   };
-  return {{workers, kPixels * width + size, run},
-          sum_of_spaces(site, workers, kPixels * width, dw, size)};
+  return {g.workers(site, divide_up(g.pixels, kPixels)), round_up(size, kLine) + kPixels * width,
+          run};
 }
 
 }  // namespace
@@ -140,17 +99,23 @@ Tasks filter_gradient(const Geometry& g, const Site& site, const float* x, const
 Tasks tasks_of(const Convolution& convolution, const Call& call, const Site& site) {
   const View &first = call.inputs[0], &second = call.inputs[1], &output = call.outputs[0];
   const float *a = site.data(first), *b = site.data(second);
+  float* result = site.data(output);
+  const Loops& loops = site.processor.loops;
   if (convolution.pass == Convolution::Pass::forward) {
     const float* bias = convolution.bias ? site.data(call.inputs[2]) : nullptr;
-    return forward({convolution, first.extents, output.extents}, site, a, b, bias,
-                   site.data(output));
+    return {forward({convolution, first.extents, output.extents}, site, a, b, bias, result)};
   }
+  const View* dy = skippable_operand(call);
   if (convolution.pass == Convolution::Pass::input_gradient) {
-    return input_gradient({convolution, output.extents, first.extents}, site, a, b,
-                          site.data(output));
+    const Geometry g(convolution, output.extents, first.extents);
+    const Task dense = input_gradient(g, site, a, b, result);
+    if (dy == nullptr) return {dense};
+    return {skipping_zeros(site, *dy, sparse_input_gradient(g, loops, a, b, result), dense)};
   }
-  return filter_gradient({convolution, first.extents, second.extents}, site, a, b,
-                         site.data(output));
+  const Geometry g(convolution, first.extents, second.extents);
+  Task sums = filter_gradient(g, site, a, b);
+  if (dy != nullptr) sums = skipping_zeros(site, *dy, sparse_filter_gradient(g, loops, a, b), sums);
+  return {sums, sum_of_spaces(site, sums.workers, 0, result, g.taps * g.filters)};
 }
 
 }  // namespace weft::kernels::cpu

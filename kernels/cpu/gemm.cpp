@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/cpu/sparse_gemm.h"
+#include "kernels/cpu/sparse_product.h"
 #include "kernels/cpu/sparsity.h"
 
 namespace weft::kernels::cpu {
@@ -13,10 +14,16 @@ class Multiplier {
  public:
   Multiplier(const Processor& processor, Matrices matrices)
       : loops_(processor.loops), m_(std::move(matrices)) {
-    depth_ = even_piece(m_.k, std::min(kMaxDepth, kPanelFloats / m_.panel), kLine);
+    // A panel is half as deep if that keeps it in the first-level cache. Where even that does not
+    // fit, as with AVX-512 and 32 kB, the full depth is 6% faster: it visits the output less often.
+    const auto fits = [&](int64_t depth) {
+      return depth * m_.panel * size_of(DType::f32) < processor.l1_bytes;
+    };
+    const bool halved = !fits(kMaxDepth) && fits(kMaxDepth / 2);
+    depth_ = even_piece(m_.k, halved ? kMaxDepth / 2 : kMaxDepth, kLine);
     // A block takes a quarter of the cache, and the next one another. But narrow blocks read a too
     // often: with 512 kB of cache, it is 2% faster to let them spill.
-    const int64_t bytes = std::max<int64_t>(processor.cache_bytes / 4, 384 << 10);
+    const int64_t bytes = std::max<int64_t>(processor.l2_bytes / 4, 384 << 10);
     const int64_t panels = bytes / size_of(DType::f32) / depth_ / m_.panel;
     width_ = even_piece(divide_up(m_.output[2], m_.grid.cols),
                         std::min(panels * m_.panel, kMaxWidth), m_.panel);
@@ -70,7 +77,6 @@ class Multiplier {
 
  private:
   static constexpr int64_t kStrip = 48, kMaxDepth = 256, kMaxWidth = 1024;
-  static constexpr int64_t kPanelFloats = 8192;  // A panel stays in the first-level cache.
 
   // Of b, as panels [steps, m_.panel].
   struct Block {
@@ -180,11 +186,11 @@ class Multiplier {
 
 Tasks tasks_of(const Gemm& gemm, const Call& call, const Site& site) {
   const Matrices matrices(gemm, call, site);
-  const Multiplier dense(site.processor, matrices);
-  if (!may_skip_zeros(call)) return {{matrices.workers(), dense.space(), dense}};
-  const SparseMultiplier sparse(site.processor.loops, matrices);
-  return {{matrices.workers(), std::max(dense.space(), sparse.space()),
-           [=](const Worker& worker) { sparse.pays() ? sparse(worker) : dense(worker); }}};
+  const Multiplier multiplier(site.processor, matrices);
+  const Task dense{matrices.workers(), multiplier.space(), multiplier};
+  const View* operand = skippable_operand(call);
+  if (operand == nullptr) return {dense};
+  return {skipping_zeros(site, *operand, sparse_gemm(site.processor.loops, matrices), dense)};
 }
 
 }  // namespace weft::kernels::cpu

@@ -38,6 +38,11 @@ struct Range {
   int64_t size() const { return end - begin; }
 };
 
+// At most `size` from `begin` on, and nothing from `end` on.
+inline Range piece(int64_t begin, int64_t size, int64_t end) {
+  return {begin, std::min(begin + size, end)};
+}
+
 // Part `part` of [0, n), cut at multiples of `unit`.
 inline Range share(int64_t n, int64_t part, int64_t parts, int64_t unit = 1) {
   const int64_t units = divide_up(n, unit);

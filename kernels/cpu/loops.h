@@ -46,7 +46,31 @@ struct Tile {
 constexpr int kMaxTileRows = 8;
 constexpr int kMaxTileVectors = 4;
 constexpr int64_t kStepsPerFetch = 2;
+
+// Where the rows of a sparse product go, and their epilogue, which is that of a Tile.
+struct SparseOutput {
+  float* c;
+  const int64_t* rows;  // The offset of each row in `c` and in `addend`. Rows may overlap.
+  int64_t columns;
+  const float* bias;    // Or null.
+  const float* addend;  // Or null.
+  bool relu;
+};
+
+// A few steps of a product whose `a` has many zeros; only the marked elements are multiplied.
+// `width` is the number of columns, rounded up to whole vectors.
 constexpr int64_t kSparseDepth = 64;  // The bits of a word.
+struct SparseTile {
+  const float* a;           // [rows, kSparseDepth]
+  const uint64_t* nonzero;  // Bit k of word i marks a[i][k].
+  int64_t rows;
+  const float* b;              // [kSparseDepth, width]
+  float* sums;                 // [rows, width], carried from one tile of a product to the next.
+  bool first;                  // Whether `sums` holds nothing yet.
+  const SparseOutput* output;  // Null for all but the last tile.
+  const float* const* fetch;   // Cache lines to fetch meanwhile.
+  int64_t fetches;
+};
 constexpr int kMaxSparseVectors = 12;
 
 // One image of a Pool call. `large` is x or dx, and `small` is y or dy.
@@ -109,12 +133,12 @@ struct Loops {
   int64_t tile_vectors;  // The greatest v.
   int64_t best_vectors;  // The v that is fastest on wide matrices.
 
-  // These two take an `a` of [rows, kSparseDepth].
-  // Sets bit k of to[i] if k < depth and a[i][k] is not zero.
+  // For an `a` of [rows, kSparseDepth]: sets bit k of to[i] if k < depth and a[i][k] is not zero.
   void (*find_nonzero)(uint64_t* to, const float* a, int64_t rows, int64_t depth);
-  // sparse_tile[v - 1] works on any number of rows, and a dense `b` of v vectors.
-  void (*sparse_tile[kMaxSparseVectors])(const Tile&, const uint64_t* nonzero, int64_t rows);
+  // sparse_tile[v - 1] works on columns that take v vectors.
+  void (*sparse_tile[kMaxSparseVectors])(const SparseTile&);
   int64_t sparse_vectors;  // The greatest v.
+  int64_t sparse_steps;    // So many rows of the widest `b` fit the first-level cache.
   double least_zeros;      // The share of zeros in `a` from which skipping them pays.
 
   void (*pool)(const PoolImage&);

@@ -61,9 +61,4 @@ struct Matrices {
   Grid grid;
 };
 
-// At most `size` from `begin` on, and nothing from `end` on.
-inline Range piece(int64_t begin, int64_t size, int64_t end) {
-  return {begin, std::min(begin + size, end)};
-}
-
 }  // namespace weft::kernels::cpu

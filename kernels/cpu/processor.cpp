@@ -24,7 +24,9 @@ std::string model_name() {
 
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> sets{"sse2"};
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi"))
+    return sets;
   sets.emplace_back("avx2");
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("bmi2")) {
@@ -43,7 +45,7 @@ Processor this_processor() {
   const auto make = set == "avx512" ? avx512::make_loops
                     : set == "avx2" ? avx2::make_loops
                                     : sse2::make_loops;
-  return {model_name(), make(),
+  return {model_name(), make(), sysconf(_SC_LEVEL1_DCACHE_SIZE),
           std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, 2 << 20)};
 }
 

@@ -11,7 +11,8 @@ namespace weft::kernels::cpu {
 struct Processor {
   std::string name;
   Loops loops;
-  int64_t cache_bytes;  // Of one core's second level.
+  // One core's data caches.
+  int64_t l1_bytes, l2_bytes;
 };
 
 // Those of "sse2", "avx2" and "avx512" that this processor runs, in that order.

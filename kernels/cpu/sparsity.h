@@ -5,10 +5,22 @@
 
 namespace weft::kernels::cpu {
 
-// Whether a Gemm is large enough to gain by skipping the zeros of its first operand.
-inline bool may_skip_zeros(const Call& gemm) {
-  const Extents& a = gemm.inputs[0].extents;
-  return a[1] >= 32 && a[2] >= 64 && gemm.outputs[0].extents[2] >= 128;
+// The operand whose zeros a call can skip: a Gemm's first, or the dy of a convolution's gradient.
+// Null for other calls, and for those too small to gain.
+inline const View* skippable_operand(const Call& call) {
+  if (std::holds_alternative<Gemm>(call.kernel)) {
+    const View& a = call.inputs[0];
+    const bool large =
+        a.extents[1] >= 32 && a.extents[2] >= 64 && call.outputs[0].extents[2] >= 128;
+    return large && a.elements() > 0 ? &a : nullptr;
+  }
+  const auto* convolution = std::get_if<Convolution>(&call.kernel);
+  if (convolution == nullptr || convolution->pass == Convolution::Pass::forward) return nullptr;
+  const bool of_input = convolution->pass == Convolution::Pass::input_gradient;
+  const View& dy = call.inputs[of_input ? 0 : 1];
+  const Extents& w = (of_input ? call.inputs[1] : call.outputs[0]).extents;
+  const int64_t window_width = w[1] * w[2], filters = w[3];
+  return window_width >= 96 && filters >= 48 && dy.elements() >= 64 * filters ? &dy : nullptr;
 }
 
 }  // namespace weft::kernels::cpu

@@ -44,11 +44,18 @@ class Stager {
     call_.kernel = convolution;
   }
 
-  // The sums of a pooling's gradient are a reduction of their own.
+  // The sums of a pooling's gradient are a reduction of their own. If no window reaches outside dx,
+  // all of dy ends up there, and the smaller dy has the same sums.
   void split_off_sums(Pool pool) {
-    const View& dx = call_.outputs[0];
-    const int64_t channels = dx.extents[3], pixels = dx.extents[0] * dx.extents[1] * dx.extents[2];
-    const View by_channel{dx.buffer, dx.type, dx.offset, {channels, pixels}, {1, channels}};
+    const View &dy = call_.inputs[0], &dx = call_.outputs[0];
+    const auto stays_inside = [&](const Sweep& sweep, int d) {
+      return sweep.padding <= 0 &&
+             (dy.extents[d] - 1) * sweep.stride - sweep.padding + sweep.size <= dx.extents[d];
+    };
+    const View& summed = stays_inside(pool.rows, 1) && stays_inside(pool.cols, 2) ? dy : dx;
+    const Extents& e = summed.extents;
+    const View by_channel{
+        summed.buffer, summed.type, summed.offset, {e[3], e[0] * e[1] * e[2]}, {1, e[3]}};
     after_.push_back(
         {Reduce{identity_expr(), Reduction::sum, 1}, {by_channel}, {call_.outputs.back()}});
     call_.outputs.pop_back();

@@ -97,6 +97,15 @@ bool rectifies(const Call& call) {
   return condition.fn == Fn::less && is_zero(condition.args[0]) && is_zero(result.args[2]);
 }
 
+// The share of a call's result that is taken not to be zero.
+double density_of(const Call& call) {
+  const auto* pool = std::get_if<kernels::Pool>(&call.kernel);
+  if (pool != nullptr && pool->pass == kernels::Pool::Pass::max_gradient) {
+    return 1.0 / (pool->rows.stride * pool->cols.stride);
+  }
+  return rectifies(call) ? 0.5 : 1;
+}
+
 // A GPU loads and computes at once.
 double gpu_seconds(const Call& call, const Hardware& hardware, bool tf32, double bandwidth) {
   double seconds = 0;
@@ -111,14 +120,15 @@ double gpu_seconds(const Call& call, const Hardware& hardware, bool tf32, double
   return seconds;
 }
 
-// A CPU core packs and multiplies in turns. `rectified` has a flag for each buffer.
+// A CPU core packs and multiplies in turns. `densities` has an entry for each buffer.
 double cpu_seconds(const Call& call, const Hardware& hardware, double bandwidth,
-                   const std::vector<bool>& rectified) {
+                   const std::vector<double>& densities) {
   const DeviceRates& device = hardware.device;
   kernels::Work work = kernels::work_of(call);
-  if (std::holds_alternative<kernels::Gemm>(call.kernel) && rectified[call.inputs[0].buffer] &&
-      kernels::cpu::may_skip_zeros(call)) {
-    work.flops /= device.sparse_gain;
+  if (const kernels::View* operand = kernels::cpu::skippable_operand(call)) {
+    // The gain is for half zeros. Fixed costs make it grow only as about the root of the sparsity.
+    const double density = densities[operand->buffer];
+    if (density <= 0.5) work.flops *= std::sqrt(2 * density) / device.sparse_gain;
   }
   const double products = work.flops > 0 ? work.flops / product_rate(call, hardware, false) : 0;
   return device.launch_seconds + products +
@@ -198,7 +208,7 @@ Forecast forecast(const Program& program, const Hardware& hardware) {
   const DeviceRates& device = hardware.device;
   const double bandwidth =
       touched <= device.cache_bytes ? device.cache_bandwidth : device.memory_bandwidth;
-  std::vector<bool> rectified(program.buffers.size());
+  std::vector<double> densities(program.buffers.size(), 1);
   Forecast result;
   double& now = result.seconds;
   std::vector<double> ends = {0};  // When the first 0, 1, 2 ... collectives have ended.
@@ -206,9 +216,11 @@ Forecast forecast(const Program& program, const Hardware& hardware) {
     double seconds = 0;
     if (const auto* call = std::get_if<Call>(&instruction.work)) {
       seconds = hardware.backend == kernels::Backend::cpu
-                    ? cpu_seconds(*call, hardware, bandwidth, rectified)
+                    ? cpu_seconds(*call, hardware, bandwidth, densities)
                     : gpu_seconds(*call, hardware, program.tf32, bandwidth);
-      rectified[call->outputs.back().buffer] = rectifies(*call);
+      // A pooling's gradient may be followed by its sums, and a reduction by what it summed.
+      const bool pools = std::holds_alternative<kernels::Pool>(call->kernel);
+      densities[(pools ? call->outputs.front() : call->outputs.back()).buffer] = density_of(*call);
       result.compute_seconds += seconds;
       now += seconds + kInterference * std::clamp(ends.back() - now, 0.0, seconds);
     } else if (const auto* collective = std::get_if<Collective>(&instruction.work)) {

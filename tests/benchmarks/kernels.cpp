@@ -43,6 +43,7 @@ void add_lenet(Cases& cases, int64_t batch) {
     const Extents w{5, 5, x[3], filters}, y{batch, side, side, filters};
     const Extents pooled{batch, side / 2, side / 2, filters};
     const std::string name = "lenet/convolution/" + label(x);
+    const Fill after_pooling{.zeros = 0.75};
     using enum Convolution::Pass;
     Builder(cases, name + "/forward", Convolution{forward, {5}, {5}, true})
         .in(f32, x)
@@ -51,11 +52,11 @@ void add_lenet(Cases& cases, int64_t batch) {
         .out(f32, y);
     Builder(cases, name + "/weight", Convolution{filter_gradient, {5}, {5}})
         .in(f32, x)
-        .in(f32, y)
+        .in(f32, y, after_pooling)
         .out(f32, w);
     if (x[3] > 1) {
       Builder(cases, name + "/input", Convolution{input_gradient, {5}, {5}})
-          .in(f32, y)
+          .in(f32, y, after_pooling)
           .in(f32, w)
           .out(f32, x);
     }

@@ -3,5 +3,5 @@ target_link_libraries(weft_kernel_cases PUBLIC weft_kernels)
 # The tables only describe calls; optimizing them would triple the time to build them.
 set_source_files_properties(cases.cpp formula_cases.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-weft_test(kernels SOURCES cpu_test.cpp cpu_device_test.cpp
+weft_test(kernels SOURCES cpu_test.cpp cpu_device_test.cpp sparse_test.cpp
           LIBRARIES weft_kernel_cases weft_cpu_kernels weft_device)

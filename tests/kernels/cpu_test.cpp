@@ -2,13 +2,12 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <cstdlib>
 #include <sstream>
 
-#include "kernels/cpu/processor.h"
 #include "kernels/random.h"
 #include "runtime/device/cpu/cpu_device.h"
 #include "tests/kernels/builder.h"
+#include "tests/kernels/on_cpu.h"
 #include "tests/kernels/reference.h"
 #include "tests/support/support.h"
 
@@ -18,26 +17,6 @@ namespace {
 using namespace kernels;
 using enum DType;
 using testing::HasSubstr;
-
-void on_each_set(const std::function<void()>& action) {
-  for (const std::string& set : cpu::instruction_sets()) {
-    SCOPED_TRACE(set);
-    setenv("WEFT_CPU_ISA", set.c_str(), 1);
-    action();
-  }
-  unsetenv("WEFT_CPU_ISA");
-}
-
-void check_everywhere(const Cases& cases, const std::vector<int>& thread_counts) {
-  ASSERT_FALSE(cases.empty());
-  Cluster cluster;
-  on_each_set([&] {
-    for (int threads : thread_counts) {
-      const auto device = make_cpu_device(cluster, threads);
-      for (const KernelCase& test : cases) EXPECT_EQ(check(*device, test), "") << threads;
-    }
-  });
-}
 
 class CpuKernels : public testing::TestWithParam<std::string> {};
 
@@ -77,46 +56,6 @@ TEST(CpuThreads, ShareOutLargeCalls) {
       .in(f32, {81})
       .out(f32, {3, 7, 7, 81});
   check_everywhere(cases, {4});
-}
-
-// The sizes give panels of many widths, several blocks of rows and of columns, and ragged edges.
-TEST(CpuGemm, SkipsZeros) {
-  const std::vector<Extents> sizes{{1, 32, 64, 128},  {2, 45, 130, 203}, {1, 270, 65, 131},
-                                   {1, 33, 70, 2101}, {1, 64, 191, 150}, {3, 37, 127, 185}};
-  Cases cases;
-  int turn = 0;
-  for (const Extents& s : sizes) {
-    for (int flips = 0; flips < 4; ++flips, ++turn) {
-      const int a = flips % 2, b = flips / 2;
-      const Gemm gemm{turn % 3 == 0, turn % 5 < 2, turn % 7 < 3};
-      const Extents result{s[0], s[1], s[3]};
-      Builder call(cases, fmt::format("{}/{}", label(s), flips), gemm);
-      call.in(f32, {s[0], s[1], s[2]}, {{0, 1 + a, 2 - a}, 3, 1}, {.zeros = 0.7 + turn % 7 * 0.05})
-          .in(f32, {s[0], s[2], s[3]}, {{0, 1 + b, 2 - b}, 5, 2}, {});
-      if (gemm.bias) call.in(f32, {s[3]});
-      if (gemm.addend) call.in(f32, result);
-      const bool in_place = gemm.addend && a == 0;
-      in_place ? call.out_in_place(gemm.bias ? 3 : 2) : call.out(f32, result);
-    }
-  }
-  check_everywhere(cases, {1, 3});
-}
-
-TEST(CpuGemm, HandsOnWhatIsNotFiniteEvenTimesZero) {
-  Cases cases;
-  for (const double bad : {NAN, INFINITY}) {
-    std::vector<double> few(9001, 0.5);
-    few[4100] = bad;
-    Builder(cases, "in b", Gemm{})
-        .in(f32, {1, 40, 100}, {.zeros = 0.7})
-        .in(f32, {1, 100, 300}, {.cycle = few})
-        .out(f32, {1, 40, 300});
-    Builder(cases, "in a", Gemm{})
-        .in(f32, {1, 400, 100}, {.cycle = few, .zeros = 0.7})
-        .in(f32, {1, 100, 130})
-        .out(f32, {1, 400, 130});
-  }
-  check_everywhere(cases, {1});
 }
 
 Call unary(Fn fn, int64_t first, int64_t count) {

@@ -5,7 +5,9 @@
 namespace weft::kernels::cpu::WEFT_ISA {
 namespace {
 
-constexpr int kVectors = kLanes == 16 ? 6 : 12;  // 24 kB of b at most.
+// Two FMA units with a latency of 4 need 8 independent sums. Either panel of b takes 24 kB.
+constexpr int kVectors = kLanes == 16 ? 8 : 12;
+constexpr int64_t kSteps = kLanes == 16 ? 48 : 64;
 
 void find_nonzero(uint64_t* to, const float* from, int64_t rows, int64_t depth) {
   const uint64_t used = ~uint64_t{0} >> (kSparseDepth - depth);
@@ -20,48 +22,60 @@ void find_nonzero(uint64_t* to, const float* from, int64_t rows, int64_t depth) 
 }
 
 template <int kWidth>
-void sparse_tile(const Tile& whole, const uint64_t* nonzero, int64_t rows) {
-  constexpr int64_t kRowsAhead = 4;
-  Tile t = whole;  // A store to c might change `whole`, for all that the compiler knows.
-  const int64_t last = t.columns - (kWidth - 1) * kLanes;
-  const auto read = [&](const float* from, int v) {
-    return v + 1 < kWidth ? load(from + v * kLanes) : load(from + v * kLanes, last);
+WEFT_INLINE void finish_row(Floats (&sums)[kWidth], const SparseOutput& out, int64_t at) {
+  const int64_t last = out.columns - (kWidth - 1) * kLanes;
+  const auto add = [&](const float* from) __attribute__((always_inline)) {
+    WEFT_UNROLL for (int v = 0; v + 1 < kWidth; ++v) sums[v] += load(from + v * kLanes);
+    sums[kWidth - 1] += load(from + (kWidth - 1) * kLanes, last);
   };
-  const int64_t fetches_per_row = (t.fetches + rows - 1) / rows;
-  for (int64_t row = 0; row < rows; ++row, t.a += kSparseDepth) {
-    const int64_t at = row * t.c_stride;
-    WEFT_UNROLL for (int i = 0; i < kWidth * kLanes + kLine - 1; i += kLine) {
-      __builtin_prefetch(t.c + at + kRowsAhead * t.c_stride + i);
-    }
-    WEFT_UNROLL for (int i = 0; i < kSparseDepth; i += kLine) {
-      __builtin_prefetch(t.a + kRowsAhead * kSparseDepth + i);
-    }
+  if (out.bias != nullptr) add(out.bias);
+  if (out.addend != nullptr) add(out.addend + at);
+  if (out.relu) {
+    WEFT_UNROLL for (int v = 0; v < kWidth; ++v) sums[v] = at_least(sums[v], Floats{});
+  }
+  WEFT_UNROLL for (int v = 0; v + 1 < kWidth; ++v) store(out.c + at + v * kLanes, sums[v]);
+  store(out.c + at + (kWidth - 1) * kLanes, sums[kWidth - 1], last);
+}
+
+// Takes copies: a store might change the originals, for all that the compiler knows.
+template <int kWidth, bool kLast>
+void multiply_rows(SparseTile t, const SparseOutput out) {
+  constexpr int64_t kRowsAhead = 3, kFloats = kWidth * kLanes;
+  const int64_t fetches_per_row = (t.fetches + t.rows - 1) / t.rows;
+  for (int64_t row = 0; row < t.rows; ++row, t.a += kSparseDepth, t.sums += kFloats) {
     for (int64_t n = lesser(fetches_per_row, t.fetches); n > 0; --n, --t.fetches) {
       __builtin_prefetch(*t.fetch++, 0, 2);
+    }
+    if (kLast && row + kRowsAhead < t.rows) {
+      const float* ahead = out.c + out.rows[row + kRowsAhead];
+      WEFT_UNROLL for (int i = 0; i < kFloats; i += kLine) __builtin_prefetch(ahead + i);
     }
 
     Floats sums[kWidth];
     WEFT_UNROLL for (int v = 0; v < kWidth; ++v) {
-      sums[v] = t.bias != nullptr ? read(t.bias, v) : Floats{};
+      sums[v] = t.first ? Floats{} : load(t.sums + v * kLanes);
     }
-    for (uint64_t left = nonzero[row]; left != 0; left &= left - 1) {
+    for (uint64_t left = t.nonzero[row]; left != 0; left &= left - 1) {
       const int64_t k = __builtin_ctzll(left);
       const Floats factor = splat(t.a[k]);
-      const float* b = t.b + k * kWidth * kLanes;
+      const float* b = t.b + k * kFloats;
       asm("" : "+r"(b));  // Or each load has two registers in its address.
       WEFT_UNROLL for (int v = 0; v < kWidth; ++v) {
         sums[v] = fma(factor, load(b + v * kLanes), sums[v]);
       }
     }
-    if (t.addend != nullptr) {
-      WEFT_UNROLL for (int v = 0; v < kWidth; ++v) sums[v] += read(t.addend + at, v);
+    if constexpr (kLast) {
+      finish_row(sums, out, out.rows[row]);
+    } else {
+      WEFT_UNROLL for (int v = 0; v < kWidth; ++v) store(t.sums + v * kLanes, sums[v]);
     }
-    if (t.relu) {
-      WEFT_UNROLL for (int v = 0; v < kWidth; ++v) sums[v] = at_least(sums[v], Floats{});
-    }
-    WEFT_UNROLL for (int v = 0; v + 1 < kWidth; ++v) store(t.c + at + v * kLanes, sums[v]);
-    store(t.c + at + (kWidth - 1) * kLanes, sums[kWidth - 1], last);
   }
+}
+
+template <int kWidth>
+void sparse_tile(const SparseTile& t) {
+  t.output != nullptr ? multiply_rows<kWidth, true>(t, *t.output)
+                      : multiply_rows<kWidth, false>(t, {});
 }
 
 template <int kWidth>
@@ -76,8 +90,8 @@ void add_sparse_tiles(Loops& loops) {
   add_from<1>(loops);
   loops.find_nonzero = find_nonzero;
   loops.sparse_vectors = kVectors;
-  // The dense tile is as fast at about 52% with AVX-512, and 37% with AVX2.
-  loops.least_zeros = kLanes == 16 ? 0.6 : 0.4;
+  loops.sparse_steps = kSteps;
+  loops.least_zeros = 0.4;  // The dense tile is as fast at about 35%.
 }
 
 }  // namespace weft::kernels::cpu::WEFT_ISA
