@@ -30,6 +30,12 @@ View dense_view(int buffer, DType type, Extents extents, int64_t offset) {
   return {buffer, type, offset, std::move(extents), std::move(strides)};
 }
 
+View transposed(View matrices) {
+  std::swap(matrices.extents[1], matrices.extents[2]);
+  std::swap(matrices.strides[1], matrices.strides[2]);
+  return matrices;
+}
+
 int collapse(const std::vector<View*>& views, int boundary) {
   const Extents extents = views.front()->extents;
   int kept = 0;

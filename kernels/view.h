@@ -34,6 +34,9 @@ struct View {
 
 View dense_view(int buffer, DType type, Extents extents, int64_t offset = 0);
 
+// Of [batch, rows, cols]: the same memory as [batch, cols, rows].
+View transposed(View matrices);
+
 // Rewrites views of equal extents in the fewest dimensions that visit the same elements in the same
 // order. Dimensions before `boundary` are not merged with those from it on. Returns the new
 // boundary.

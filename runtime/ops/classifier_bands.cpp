@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/ops/formula.h"
-
 namespace weft {
 namespace {
 
@@ -26,12 +24,6 @@ int64_t count_bands(int64_t rows, int64_t row_bytes, Backend backend) {
 int64_t padded_classes(int64_t classes, int64_t multiply_adds, Backend backend) {
   const bool pads = backend == Backend::cuda && classes % 8 != 0 && multiply_adds >= 1 << 27;
   return pads ? ceil_div(classes, 64) * 64 : classes;
-}
-
-View transposed(View matrices) {
-  std::swap(matrices.extents[1], matrices.extents[2]);
-  std::swap(matrices.strides[1], matrices.strides[2]);
-  return matrices;
 }
 
 // The one matrix of [1, rows, cols].
@@ -218,10 +210,9 @@ class Bands {
 
   // Overwrites the logits with their gradient.
   void differentiate(const View& logits, const View& normalizer) const {
-    compute(
-        {logits, beside(normalizer, logits), beside(band_of(labels_), logits),
-         class_numbers(logits), beside(band_of(row_weights_), logits)},
-        [](const Scalars& v) { return (exp(v[0] - v[1]) - equals(v[2], v[3])) * v[4]; }, logits);
+    compute({logits, beside(normalizer, logits), beside(band_of(labels_), logits),
+             class_numbers(logits), beside(band_of(row_weights_), logits)},
+            logit_gradient, logits);
   }
 
   // From the gradient of the band's logits. The parameters' gradients add up over the bands.

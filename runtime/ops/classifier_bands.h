@@ -4,6 +4,7 @@
 #include <array>
 
 #include "runtime/graph/lowering.h"
+#include "runtime/ops/formula.h"
 
 namespace weft {
 
@@ -19,5 +20,11 @@ struct Classifying {
 };
 
 void lower_in_bands(Lowering& lowering, const Classifying& how);
+
+// Softmax minus one-hot, times the loss's gradient. The operands are a logit, its row's
+// log_sum_exp, the label, the logit's class and that gradient.
+inline Scalar logit_gradient(const Scalars& v) {
+  return (exp(v[0] - v[1]) - equals(v[2], v[3])) * v[4];
+}
 
 }  // namespace weft

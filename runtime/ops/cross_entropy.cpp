@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "runtime/ops/classifier.h"
-#include "runtime/ops/formula.h"
+#include "runtime/ops/classifier_bands.h"
 #include "runtime/ops/view.h"
 
 namespace weft {
@@ -29,7 +29,7 @@ class CrossEntropyOp final : public ViewOp {
     if (!head_ || is_read_elsewhere(graph, *head_) || graph.depends_on(backward.gradient(), loss)) {
       return {{},
               map("cross_entropy_gradient", {in[1], in[2], in[3], in[4], backward.gradient()},
-                  [](const Scalars& v) { return (exp(v[0] - v[1]) - equals(v[2], v[3])) * v[4]; })};
+                  logit_gradient)};
     }
     std::vector<std::optional<DType>> types;
     for (int i = kPlainOperands; i < std::ssize(in); ++i) {

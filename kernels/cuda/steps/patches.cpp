@@ -11,12 +11,6 @@ View matrix(const View& view, int64_t first, int64_t lines, int64_t length, int6
   return {view.buffer, view.type, view.offset + first * pitch, {1, lines, length}, {0, pitch, 1}};
 }
 
-View transposed(View view) {
-  std::swap(view.extents[1], view.extents[2]);
-  std::swap(view.strides[1], view.strides[2]);
-  return view;
-}
-
 class Patches {
  public:
   Patches(Steps& steps, const Call& call)
