@@ -13,8 +13,9 @@ constexpr int64_t kRows = SparseProduct::kRows, kDepth = SparseProduct::kDepth;
 std::vector<Range> panels_of(const Geometry& g, const Loops& loops) {
   std::vector<Range> all;
   for (int64_t tap = 0; tap < g.taps; tap += g.window_width) {
-    for (Range panel : SparseProduct::panels(loops, {tap, tap + g.window_width}))
-      all.push_back(panel);
+    const Range row{tap, tap + g.window_width};
+    for (int64_t i = 0; i < SparseProduct::panels(loops, row); ++i)
+      all.push_back(SparseProduct::panel(loops, row, i));
   }
   return all;
 }

@@ -24,11 +24,10 @@ class SparseMultiplier {
     const auto [batches, rows, cols] = mine;
     const int64_t height = even_piece(rows.size(), SparseProduct::kRows);
     const int64_t depth = even_piece(m_.k, SparseProduct::kDepth, loops_.sparse_steps);
-    const std::vector<Range> panels = SparseProduct::panels(loops_, cols);
     for (int64_t batch = batches.begin; batch < batches.end; ++batch) {
       for (int64_t row = rows.begin; row < rows.end; row += height) {
         for (int64_t step = 0; step < m_.k; step += depth) {
-          multiply_block(batch, piece(row, height, rows.end), piece(step, depth, m_.k), panels,
+          multiply_block(batch, piece(row, height, rows.end), piece(step, depth, m_.k), cols,
                          worker.space);
         }
       }
@@ -36,13 +35,13 @@ class SparseMultiplier {
   }
 
  private:
-  void multiply_block(int64_t batch, Range rows, Range steps, const std::vector<Range>& panels,
-                      float* space) const {
+  void multiply_block(int64_t batch, Range rows, Range steps, Range cols, float* space) const {
     const SparseProduct product(loops_, space, m_.a.at(batch, rows.begin, steps.begin),
                                 m_.a.row_stride, m_.a.col_stride, rows.size(), steps.size());
     auto** const fetch = reinterpret_cast<const float**>(space + product_space_);
-    for (size_t i = 0; i < panels.size(); ++i) {
-      const Range panel = panels[i];
+    const int64_t panels = SparseProduct::panels(loops_, cols);
+    for (int64_t i = 0; i < panels; ++i) {
+      const Range panel = SparseProduct::panel(loops_, cols, i);
       const auto pack = [&](Range slab, float* to, int64_t stride) {
         const float* from = m_.b.at(batch, steps.begin + slab.begin, panel.begin);
         m_.b.transposed()
@@ -50,7 +49,8 @@ class SparseMultiplier {
             : loops_.copy(to, stride, from, m_.b.row_stride, slab.size(), panel.size());
 
         const bool last = slab.end == steps.size();
-        const Range next_panel = last ? panels[(i + 1) % panels.size()] : panel;
+        const Range next_panel =
+            last ? SparseProduct::panel(loops_, cols, (i + 1) % panels) : panel;
         const Range next_slab = piece(last ? 0 : slab.end, product.slab(), steps.size());
         const float** end = fetch;
         b_lines_.list(loops_, m_.b.at(batch, steps.begin + next_slab.begin, next_panel.begin),

@@ -43,14 +43,9 @@ int64_t SparseProduct::space(const Loops& loops, int64_t rows, int64_t depth) {
          rows * kWord;
 }
 
-std::vector<Range> SparseProduct::panels(const Loops& loops, Range columns) {
-  const int64_t count = divide_up(columns.size(), widest_panel(loops));
-  std::vector<Range> panels;
-  for (int64_t i = 0; i < count; ++i) {
-    const Range part = share(columns.size(), i, count, kLine);
-    panels.push_back({columns.begin + part.begin, columns.begin + part.end});
-  }
-  return panels;
+Range SparseProduct::panel(const Loops& loops, Range columns, int64_t index) {
+  const Range part = share(columns.size(), index, panels(loops, columns), kLine);
+  return {columns.begin + part.begin, columns.begin + part.end};
 }
 
 SparseProduct::SparseProduct(const Loops& loops, float* space, const float* a, int64_t row_stride,
@@ -76,28 +71,23 @@ SparseProduct::SparseProduct(const Loops& loops, float* space, const float* a, i
   }
 }
 
-void SparseProduct::multiply(const SparseOutput& output, const PackPanel& pack) const {
-  const int64_t width = round_up(output.columns, loops_.lanes);
-  // What lies past the columns is summed with them below, so it must be finite.
-  if (width != output.columns) loops_.fill(b_, 0, slab_ * width);
-  for (int64_t step = 0, first_row = 0; step < depth_; step += slab_, first_row += rows_) {
-    const Range steps = piece(step, slab_, depth_);
-    const Fetches fetches = pack(steps, b_, width);
-    // Zero times an infinity or a NaN is a NaN, and must not be skipped.
-    const bool finite =
-        std::isfinite(loops_.fold[static_cast<int>(Reduction::sum)](b_, steps.size() * width));
-    if (!finite) std::fill_n(everything_, rows_, ~uint64_t{0} >> (kSparseDepth - steps.size()));
-    loops_.sparse_tile[width / loops_.lanes - 1](
-        {.a = a_ + first_row * kSparseDepth,
-         .nonzero = finite ? nonzero_ + first_row : everything_,
-         .rows = rows_,
-         .b = b_,
-         .sums = sums_,
-         .first = step == 0,
-         .output = steps.end == depth_ ? &output : nullptr,
-         .fetch = fetches.data(),
-         .fetches = std::ssize(fetches)});
-  }
+void SparseProduct::multiply_slab(const SparseOutput& output, Range steps, int64_t width,
+                                  Fetches fetches) const {
+  const int64_t first_row = steps.begin / slab_ * rows_;
+  // Zero times an infinity or a NaN is a NaN, and must not be skipped.
+  const bool finite =
+      std::isfinite(loops_.fold[static_cast<int>(Reduction::sum)](b_, steps.size() * width));
+  if (!finite) std::fill_n(everything_, rows_, ~uint64_t{0} >> (kSparseDepth - steps.size()));
+  loops_.sparse_tile[width / loops_.lanes - 1](
+      {.a = a_ + first_row * kSparseDepth,
+       .nonzero = finite ? nonzero_ + first_row : everything_,
+       .rows = rows_,
+       .b = b_,
+       .sums = sums_,
+       .first = steps.begin == 0,
+       .output = steps.end == depth_ ? &output : nullptr,
+       .fetch = fetches.data(),
+       .fetches = std::ssize(fetches)});
 }
 
 }  // namespace weft::kernels::cpu

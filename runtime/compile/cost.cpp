@@ -126,7 +126,7 @@ double cpu_seconds(const Call& call, const Hardware& hardware, double bandwidth,
   const DeviceRates& device = hardware.device;
   kernels::Work work = kernels::work_of(call);
   if (const kernels::View* operand = kernels::cpu::skippable_operand(call)) {
-    // The gain is for half zeros. Fixed costs make it grow only as about the root of the sparsity.
+    // The gain is for half zeros. With fixed costs, time falls as about the root of the density.
     const double density = densities[operand->buffer];
     if (density <= 0.5) work.flops *= std::sqrt(2 * density) / device.sparse_gain;
   }
@@ -218,7 +218,7 @@ Forecast forecast(const Program& program, const Hardware& hardware) {
       seconds = hardware.backend == kernels::Backend::cpu
                     ? cpu_seconds(*call, hardware, bandwidth, densities)
                     : gpu_seconds(*call, hardware, program.tf32, bandwidth);
-      // A pooling's gradient may be followed by its sums, and a reduction by what it summed.
+      // The large output is a pooling's first, and any other call's last.
       const bool pools = std::holds_alternative<kernels::Pool>(call->kernel);
       densities[(pools ? call->outputs.front() : call->outputs.back()).buffer] = density_of(*call);
       result.compute_seconds += seconds;

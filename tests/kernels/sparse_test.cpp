@@ -97,7 +97,7 @@ TEST(SparseKernels, LeaveOperandsWithFewZerosToTheDenseOnes) {
 TEST(SparseGemm, MatchesTheReference) {
   const std::vector<Extents> sizes{{1, 32, 64, 128},  {2, 45, 130, 203}, {1, 270, 65, 131},
                                    {1, 33, 70, 2101}, {1, 64, 191, 150}, {3, 37, 127, 185},
-                                   {1, 32, 1100, 129}};
+                                   {1, 32, 1200, 129}};
   Cases cases;
   int turn = 0;
   for (const Extents& s : sizes) {
@@ -118,7 +118,19 @@ TEST(SparseGemm, MatchesTheReference) {
   check_everywhere(cases, {1, 3});
 }
 
-TEST(SparseGemm, HandsOnWhatIsNotFiniteEvenTimesZero) {
+TEST(SparseConvolution, MatchesTheReference) {
+  const Fill sparse{.zeros = 0.75};
+  Cases cases;
+  add_gradients(cases, {5, 12, 11, 20}, 50, {5}, sparse);        // A block ends inside an image.
+  add_gradients(cases, {3, 11, 10, 45}, 67, {3, 2, 1}, sparse);  // Two panels to a window's row.
+  add_gradients(cases, {2, 36, 33, 97}, 48, {1}, sparse);        // More pixels than a block.
+  add_gradients(cases, {1, 9, 8, 96}, 1170, {1}, sparse);        // More filters than a block.
+  add_gradients(cases, {4, 13, 13, 50}, 49, {2, 3}, sparse);     // Pixels that no window covers.
+  expect_skipping(cases);
+  check_everywhere(cases, {1, 3});
+}
+
+TEST(SparseKernels, HandOnWhatIsNotFiniteEvenTimesZero) {
   Cases cases;
   for (const double bad : {NAN, INFINITY}) {
     std::vector<double> few(9001, 0.5);
@@ -131,28 +143,6 @@ TEST(SparseGemm, HandsOnWhatIsNotFiniteEvenTimesZero) {
         .in(f32, {1, 400, 100}, {.cycle = few, .zeros = 0.7})
         .in(f32, {1, 100, 130})
         .out(f32, {1, 400, 130});
-  }
-  expect_skipping(cases);
-  check_everywhere(cases, {1});
-}
-
-TEST(SparseConvolution, MatchesTheReference) {
-  const Fill sparse{.zeros = 0.75};
-  Cases cases;
-  add_gradients(cases, {5, 12, 11, 20}, 50, {5}, sparse);        // A block ends inside an image.
-  add_gradients(cases, {3, 11, 10, 45}, 67, {3, 2, 1}, sparse);  // Two panels to a window's row.
-  add_gradients(cases, {2, 36, 33, 97}, 48, {1}, sparse);        // More pixels than a block.
-  add_gradients(cases, {1, 9, 8, 96}, 1070, {1}, sparse);        // More filters than a block.
-  add_gradients(cases, {4, 13, 13, 50}, 49, {2, 3}, sparse);     // Pixels that no window covers.
-  expect_skipping(cases);
-  check_everywhere(cases, {1, 3});
-}
-
-TEST(SparseConvolution, HandsOnWhatIsNotFiniteEvenTimesZero) {
-  Cases cases;
-  for (const double bad : {NAN, INFINITY}) {
-    std::vector<double> few(9001, 0.5);
-    few[4100] = bad;
     add_gradients(cases, {2, 12, 12, 20}, 50, {5}, {.zeros = 0.75}, {.cycle = few});
     add_gradients(cases, {2, 12, 12, 20}, 50, {5}, {.cycle = few, .zeros = 0.75});
   }

@@ -5,7 +5,7 @@
 namespace weft::kernels::cpu::WEFT_ISA {
 namespace {
 
-// Two FMA units with a latency of 4 need 8 independent sums. Either panel of b takes 24 kB.
+// Two FMA units with a latency of 4 need 8 independent sums. A panel of b takes 24 kB at most.
 constexpr int kVectors = kLanes == 16 ? 8 : 12;
 constexpr int64_t kSteps = kLanes == 16 ? 48 : 64;
 
