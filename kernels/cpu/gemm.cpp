@@ -3,6 +3,7 @@
 // fetches and packs the next block and the next strip piece by piece, so it never waits for memory.
 #include <utility>
 
+#include "kernels/cpu/portable_gemm.h"
 #include "kernels/cpu/sparse_gemm.h"
 #include "kernels/cpu/sparse_product.h"
 #include "kernels/cpu/sparsity.h"
@@ -182,12 +183,17 @@ class Multiplier {
   Lines a_lines_, b_lines_, c_lines_;
 };
 
+Task dense_gemm(const Processor& processor, const Matrices& matrices) {
+  if (processor.loops.is_portable) return portable_gemm(matrices);
+  const Multiplier multiplier(processor, matrices);
+  return {matrices.workers(), multiplier.space(), multiplier};
+}
+
 }  // namespace
 
 Tasks tasks_of(const Gemm& gemm, const Call& call, const Site& site) {
   const Matrices matrices(gemm, call, site);
-  const Multiplier multiplier(site.processor, matrices);
-  const Task dense{matrices.workers(), multiplier.space(), multiplier};
+  const Task dense = dense_gemm(site.processor, matrices);
   const View* operand = skippable_operand(call);
   if (operand == nullptr) return {dense};
   return {skipping_zeros(site, *operand, sparse_gemm(site.processor.loops, matrices), dense)};

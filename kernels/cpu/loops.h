@@ -1,5 +1,5 @@
 // The innermost loops of the CPU kernels. simd/ writes them once over a vector type, and is
-// compiled once for each instruction set; everything else in this folder is plain x86-64 that calls
+// compiled once for each instruction set; everything else in this folder is plain C++ that calls
 // them.
 //
 // simd/ includes this file, so it holds data and declarations only: the linker would keep any one
@@ -107,6 +107,7 @@ struct Scores {
 struct Loops {
   const char* name;
   int64_t lanes;
+  bool is_portable;
 
   // Indexed by Fn. `to` may be one of the operands. Meanwhile it fetches n floats from each of the
   // `runs` addresses in `fetch`.
@@ -153,7 +154,7 @@ struct Loops {
   void (*softmax_gradient)(const Scores&, float* slopes, const float* shifts);
 };
 
-namespace sse2 {
+namespace portable {
 Loops make_loops();
 }
 namespace avx2 {

@@ -15,7 +15,7 @@ struct Processor {
   int64_t l1_bytes, l2_bytes;
 };
 
-// Those of "sse2", "avx2" and "avx512" that this processor runs, in that order.
+// Those of "portable", "avx2" and "avx512" that this processor runs, in that order.
 std::vector<std::string> instruction_sets();
 
 // Uses the last of instruction_sets(), or the one that the variable WEFT_CPU_ISA names.

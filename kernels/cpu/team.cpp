@@ -1,6 +1,8 @@
 #include "kernels/cpu/team.h"
 
+#if defined(__x86_64__)
 #include <xmmintrin.h>
+#endif
 
 #include <chrono>
 #include <system_error>
@@ -8,13 +10,32 @@
 #include "layouts/text.h"
 
 namespace weft::kernels::cpu {
+namespace {
 
-FlushDenormals::FlushDenormals() : saved_(_mm_getcsr()) {
-  constexpr unsigned kResultsAndOperands = 0x8040;
-  _mm_setcsr(saved_ | kResultsAndOperands);
+// The thread's floating-point mode, and the bits in it that flush denormal results and operands.
+#if defined(__x86_64__)
+constexpr uint64_t kFlushBits = 0x8040;
+uint64_t float_mode() { return _mm_getcsr(); }
+void set_float_mode(uint64_t mode) { _mm_setcsr(mode); }
+void spin_once() { _mm_pause(); }
+#elif defined(__aarch64__)
+constexpr uint64_t kFlushBits = 1 << 24;
+uint64_t float_mode() {
+  uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
 }
+void set_float_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+void spin_once() { asm volatile("isb"); }  // Arm's `yield` takes no time on a core without SMT.
+#else
+#error "weft runs on x86-64 and on 64-bit Arm"
+#endif
 
-FlushDenormals::~FlushDenormals() { _mm_setcsr(saved_); }
+}  // namespace
+
+FlushDenormals::FlushDenormals() : saved_(float_mode()) { set_float_mode(saved_ | kFlushBits); }
+
+FlushDenormals::~FlushDenormals() { set_float_mode(saved_); }
 
 void Team::Signal::raise() {
   count.fetch_add(1);
@@ -28,7 +49,7 @@ uint32_t Team::Signal::await_change(uint32_t seen) const {
   do {
     for (int spin = 0; spin < kSpinsPerYield; ++spin) {
       if (const uint32_t now = count.load(std::memory_order_acquire); now != seen) return now;
-      _mm_pause();
+      spin_once();
     }
     // With more threads than cores, the one that is waited for may need this core.
     std::this_thread::yield();

@@ -18,7 +18,7 @@ class FlushDenormals {
   FlushDenormals& operator=(const FlushDenormals&) = delete;
 
  private:
-  unsigned saved_;
+  uint64_t saved_;
 };
 
 // The calling thread is worker 0. The others spin between tasks, and sleep after a longer pause.

@@ -1,4 +1,5 @@
 // Reads a box of a stored tensor through a small window, so that a rank holds only its own part.
+#include <Eigen/Core>
 #include <bit>
 
 #include "layouts/text.h"
@@ -13,14 +14,7 @@ float from_f32(float value) { return value; }
 float from_f64(double value) { return static_cast<float>(value); }
 float from_bf16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
-float from_f16(uint16_t bits) {
-  const uint32_t magnitude = bits & 0x7FFFU;
-  // The product moves the exponent's bias from 15 to 127.
-  const float value = magnitude >= 0x7C00U  ? std::bit_cast<float>(magnitude << 13 | 0x7F800000U)
-                      : magnitude >= 0x400U ? std::bit_cast<float>(magnitude << 13) * 0x1p112F
-                                            : static_cast<float>(magnitude) * 0x1p-24F;
-  return (bits & 0x8000U) != 0 ? -value : value;
-}
+float from_f16(uint16_t bits) { return Eigen::numext::bit_cast<Eigen::half>(bits); }
 
 // A box as count() contiguous stretches of length() elements.
 class Runs {

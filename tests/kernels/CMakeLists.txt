@@ -1,5 +1,5 @@
 add_library(weft_kernel_cases STATIC cases.cpp formula_cases.cpp harness.cpp reference.cpp)
-target_link_libraries(weft_kernel_cases PUBLIC weft_kernels)
+target_link_libraries(weft_kernel_cases PUBLIC weft_kernels PRIVATE Eigen3::Eigen)
 # The tables only describe calls; optimizing them would triple the time to build them.
 set_source_files_properties(cases.cpp formula_cases.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

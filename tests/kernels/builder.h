@@ -1,7 +1,7 @@
 // What the tables of cases are written with.
 #pragma once
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "tests/kernels/cases.h"
 

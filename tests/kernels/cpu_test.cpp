@@ -123,7 +123,7 @@ TEST(CpuFunctions, FlushDenormalsOnlyDuringARun) {
 TEST(CpuLoops, ExportNothingOutsideTheirNamespace) {
   for (const std::string set : {"avx2", "avx512"}) {
     const auto folder = build_path("kernels/CMakeFiles/weft_loops_" + set + ".dir/cpu/simd");
-    if (!std::filesystem::exists(folder)) GTEST_SKIP() << "There is no " << folder;
+    if (!std::filesystem::exists(folder)) GTEST_SKIP() << "this build has no objects for AVX";
     const Outcome symbols = run("nm -gC --defined-only " + quote(folder) + "/*.o | grep ' [TW] '");
     ASSERT_THAT(symbols.out, HasSubstr("make_loops")) << symbols.err;
     std::istringstream lines(symbols.out);

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
@@ -46,7 +46,9 @@ std::vector<Values> initial_values(const KernelCase& test) {
       double value = fill.low + (fill.high - fill.low) * random_uniform(buffers.size(), i);
       if (fill.whole || type == DType::i32) value = std::floor(value);
       values[i] = rounded(fill.cycle.empty() ? value : fill.cycle[i % fill.cycle.size()], type);
-      if (fill.zeros > 0 && random_uniform(~buffers.size(), i) < fill.zeros) values[i] = 0;
+      if (fill.zeros > 0 && std::isfinite(values[i]) &&
+          random_uniform(~buffers.size(), i) < fill.zeros)
+        values[i] = 0;
     }
   }
   const auto* attention = std::get_if<Attention>(&test.call.kernel);

@@ -1,5 +1,6 @@
 #include "tests/kernels/reference.h"
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -104,6 +105,12 @@ void sweep(const Extents& x, const Extents& y, Sweep rows, Sweep cols, Visit vis
   }
 }
 
+// Matrix number `index` of those that lie one after another in `values`.
+auto matrix_at(Values& values, int64_t index, int64_t rows, int64_t cols) {
+  using ByRows = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+  return Eigen::Map<ByRows>(values.data() + index * rows * cols, rows, cols);
+}
+
 // Works on dense copies of the views. The outputs start as zeros.
 struct Reference {
   const Call& call;
@@ -143,11 +150,13 @@ struct Reference {
 
   void operator()(const Gemm& gemm) {
     const int64_t m = of_input(0)[1], k = of_input(0)[2], n = of_input(1)[2];
+    for (int64_t batch = 0; batch < of_output(0)[0]; ++batch) {
+      matrix_at(out[0], batch, m, n).noalias() =
+          matrix_at(in[0], batch, m, k) * matrix_at(in[1], batch, k, n);
+    }
     for (int64_t at = 0; at < out[0].size(); ++at) {
-      double sum = (gemm.bias ? in[2][at % n] : 0) + (gemm.addend ? in.back()[at] : 0);
-      const int64_t a = at / n * k, b = at / n / m * k * n + at % n;
-      for (int64_t i = 0; i < k; ++i) sum += in[0][a + i] * in[1][b + i * n];
-      out[0][at] = gemm.relu ? greater(sum, 0) : sum;
+      out[0][at] += (gemm.bias ? in[2][at % n] : 0) + (gemm.addend ? in.back()[at] : 0);
+      if (gemm.relu) out[0][at] = greater(out[0][at], 0);
     }
   }
 
@@ -157,18 +166,15 @@ struct Reference {
     const Extents& x = to_input ? of_output(0) : of_input(0);
     const Extents& y = forward ? of_output(0) : of_input(to_input ? 0 : 1);
     sweep(x, y, conv.rows, conv.cols, [&](int64_t y_pixel, int64_t x_pixel, int64_t tap) {
-      for (int64_t c = 0; c < x[3]; ++c) {
-        for (int64_t f = 0; f < y[3]; ++f) {
-          const int64_t xi = x_pixel * x[3] + c, yi = y_pixel * y[3] + f;
-          const int64_t wi = (tap * x[3] + c) * y[3] + f;
-          if (forward) {
-            out[0][yi] += in[0][xi] * in[1][wi];
-          } else if (to_input) {
-            out[0][xi] += in[0][yi] * in[1][wi];
-          } else {
-            out[0][wi] += in[0][xi] * in[1][yi];
-          }
-        }
+      const auto pixel_of_x = [&](Values& all) { return matrix_at(all, x_pixel, 1, x[3]); };
+      const auto pixel_of_y = [&](Values& all) { return matrix_at(all, y_pixel, 1, y[3]); };
+      const auto filters = [&](Values& all) { return matrix_at(all, tap, x[3], y[3]); };
+      if (forward) {
+        pixel_of_y(out[0]) += pixel_of_x(in[0]).lazyProduct(filters(in[1]));
+      } else if (to_input) {
+        pixel_of_x(out[0]) += pixel_of_y(in[0]).lazyProduct(filters(in[1]).transpose());
+      } else {
+        filters(out[0]) += pixel_of_x(in[0]).transpose().lazyProduct(pixel_of_y(in[1]));
       }
     });
     for (size_t at = 0; conv.bias && at < out[0].size(); ++at) out[0][at] += in[2][at % y[3]];

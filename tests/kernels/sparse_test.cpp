@@ -88,7 +88,8 @@ TEST(SparseKernels, LeaveOperandsWithFewZerosToTheDenseOnes) {
   add_gradients(cases, {2, 12, 12, 20}, 50, {5}, {.zeros = 0.2});
   for (const KernelCase& test : cases) {
     const Tally tally = tally_of(test);
-    EXPECT_GT(tally.dense_tiles, 0) << test.name;
+    const bool by_eigen = cpu::this_processor().loops.is_portable && test.name == "gemm";
+    EXPECT_EQ(tally.dense_tiles > 0, !by_eigen) << test.name;
     EXPECT_EQ(tally.rows, 0) << test.name;
   }
 }

@@ -196,7 +196,7 @@ void add_elementwise(Loops& loops) {
 }
 
 Loops make_loops() {
-  Loops loops{kLanes == 16 ? "AVX-512" : kLanes == 8 ? "AVX2" : "SSE2", kLanes};
+  Loops loops{kLanes == 16 ? "AVX-512" : kLanes == 8 ? "AVX2" : "portable", kLanes, kLanes == 4};
   add_elementwise(loops);
   add_moves(loops);
   add_tiles(loops);

@@ -41,7 +41,7 @@ WEFT_INLINE Floats split_exp(Floats x, Floats& n) {
 
 // x 2^n, for a whole n of at most 250 in size.
 WEFT_INLINE Floats scale_by(Floats x, Floats n) {
-#if defined(__AVX512F__)
+#if WEFT_LANES == 16
   return _mm512_scalef_ps(x, n);
 #else
   const Ints whole = __builtin_convertvector(n, Ints), half = whole >> 1;

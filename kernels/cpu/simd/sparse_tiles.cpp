@@ -9,14 +9,21 @@ namespace {
 constexpr int kVectors = kLanes == 16 ? 8 : 12;
 constexpr int64_t kSteps = kLanes == 16 ? 48 : 64;
 
+// Bit i is set if from[i] is not zero.
+WEFT_INLINE uint64_t nonzero_of_four(const float* from) {
+#if WEFT_LANES > 4
+  return _mm_movemask_ps(_mm_cmpneq_ps(_mm_loadu_ps(from), __m128{}));
+#else
+  const Ints set = (load(from) != 0) & Ints{1, 2, 4, 8};
+  return (set[0] | set[1]) | (set[2] | set[3]);
+#endif
+}
+
 void find_nonzero(uint64_t* to, const float* from, int64_t rows, int64_t depth) {
   const uint64_t used = ~uint64_t{0} >> (kSparseDepth - depth);
   for (int64_t row = 0; row < rows; ++row, from += kSparseDepth) {
     uint64_t bits = 0;
-    WEFT_UNROLL for (int i = 0; i < kSparseDepth; i += 4) {
-      const __m128 set = _mm_cmpneq_ps(_mm_loadu_ps(from + i), __m128{});
-      bits |= static_cast<uint64_t>(_mm_movemask_ps(set)) << i;
-    }
+    WEFT_UNROLL for (int i = 0; i < kSparseDepth; i += 4) bits |= nonzero_of_four(from + i) << i;
     to[row] = bits & used;
   }
 }

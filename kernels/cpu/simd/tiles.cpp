@@ -14,11 +14,13 @@ constexpr int rows_for(int vectors) {
 
 // Left to itself, the compiler reorders these and then copies or spills registers.
 WEFT_INLINE void add_product(Floats& sum, Floats a, Floats b) {
-#if defined(__FMA__)
+#if WEFT_LANES > 4
   asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-#else
+#elif defined(__x86_64__)
   sum += a * b;
   asm volatile("" : "+x"(sum));
+#else
+  sum = fma(a, b, sum);
 #endif
 }
 

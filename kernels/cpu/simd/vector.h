@@ -4,6 +4,7 @@
 // template from outside it; see loops.h. Products and sums are fused only where fma() says so.
 #pragma once
 
+#if WEFT_LANES > 4
 // GCC 12 takes the intrinsics' deliberately undefined vectors for mistakes (its bug 105593).
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wuninitialized"
@@ -12,6 +13,9 @@
 #endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
 
 #include "kernels/cpu/loops.h"
 
@@ -20,13 +24,8 @@
 
 namespace weft::kernels::cpu::WEFT_ISA {
 
-#if defined(__AVX512F__)
-constexpr int64_t kLanes = 16;
-#elif defined(__AVX2__)
-constexpr int64_t kLanes = 8;
-#else
-constexpr int64_t kLanes = 4;
-#endif
+// 16 with AVX-512, 8 with AVX2, and 4 in the portable set, which becomes SSE2 or NEON.
+constexpr int64_t kLanes = WEFT_LANES;
 
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
@@ -53,7 +52,7 @@ WEFT_INLINE Ints lane_numbers() {
 
 // The overloads of load and store with `n` touch only the first n floats, from 1 to kLanes, and
 // load zeros after them. at_least and at_most hand on a NaN in `x`.
-#if defined(__AVX512F__)
+#if WEFT_LANES == 16
 
 WEFT_INLINE __mmask16 first_lanes(int64_t n) { return _bzhi_u32(0xFFFF, n); }
 WEFT_INLINE Floats load(const float* from, int64_t n) {
@@ -81,15 +80,13 @@ WEFT_INLINE void transpose_square(Floats* rows) {
   }
 }
 
-#else
+#elif WEFT_LANES == 8
 
 WEFT_INLINE void store_quarter(float* to, __m128 value, int64_t n) {
   if (n == 4) return _mm_storeu_ps(to, value);
   if (n >= 2) _mm_storel_pi(reinterpret_cast<__m64*>(to), value);
   if (n % 2 != 0) to[n - 1] = n == 1 ? value[0] : value[2];
 }
-
-#if defined(__AVX2__)
 
 WEFT_INLINE Floats load(const float* from, int64_t n) {
   return _mm256_maskload_ps(from, reinterpret_cast<__m256i>(lane_numbers() < static_cast<int>(n)));
@@ -132,17 +129,31 @@ WEFT_INLINE void transpose_square(Floats* rows) {
 WEFT_INLINE Floats load(const float* from, int64_t n) {
   return n == 4 ? load(from) : Floats{from[0], n > 1 ? from[1] : 0, n > 2 ? from[2] : 0, 0};
 }
-WEFT_INLINE void store(float* to, Floats value, int64_t n) { store_quarter(to, value, n); }
-WEFT_INLINE Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
-WEFT_INLINE Floats sqrt(Floats x) { return _mm_sqrt_ps(x); }
-WEFT_INLINE Floats at_least(Floats x, Floats bound) { return _mm_max_ps(bound, x); }
-WEFT_INLINE Floats at_most(Floats x, Floats bound) { return _mm_min_ps(bound, x); }
+WEFT_INLINE void store(float* to, Floats value, int64_t n) {
+  if (n == 4) return store(to, value);
+  to[0] = value[0];
+  if (n > 1) to[1] = value[1];
+  if (n > 2) to[2] = value[2];
+}
+WEFT_INLINE Floats fma(Floats a, Floats b, Floats c) {
+#if defined(__aarch64__)
+  return vfmaq_f32(c, a, b);
+#else
+  return a * b + c;
+#endif
+}
+WEFT_INLINE Floats sqrt(Floats x) {
+  WEFT_UNROLL for (int i = 0; i < 4; ++i) x[i] = __builtin_sqrtf(x[i]);
+  return x;
+}
+WEFT_INLINE Floats at_least(Floats x, Floats bound) { return bound > x ? bound : x; }
+WEFT_INLINE Floats at_most(Floats x, Floats bound) { return bound < x ? bound : x; }
 WEFT_INLINE float sum_of(Floats x) { return (x[0] + x[2]) + (x[1] + x[3]); }
 WEFT_INLINE void transpose_square(Floats* rows) {
-  _MM_TRANSPOSE4_PS(rows[0], rows[1], rows[2], rows[3]);
+  const Floats a = rows[0], b = rows[1], c = rows[2], d = rows[3];
+  WEFT_UNROLL for (int i = 0; i < 4; ++i) rows[i] = Floats{a[i], b[i], c[i], d[i]};
 }
 
-#endif
 #endif
 
 // Calls visit(i, count) for each vector of n floats. The count is a constant for all but the last.

@@ -1,6 +1,6 @@
 // Separates ink from paper.
+#include <Eigen/Cholesky>
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "runtime/data/images/figure.h"
@@ -12,7 +12,7 @@ constexpr int kTerms = 6;
 constexpr float kFaintestInk = 0.04F;
 constexpr float kStroke = 0.3F;  // Of the strongest ink.
 
-using Terms = std::array<double, kTerms>;
+using Terms = Eigen::Matrix<double, kTerms, 1>;
 
 float median(std::vector<float> values) {
   std::nth_element(values.begin(), values.begin() + std::ssize(values) / 2, values.end());
@@ -26,19 +26,6 @@ Terms terms_at(const ImageShape& shape, int64_t pixel) {
   return {1, x, y, x * x, x * y, y * y};
 }
 
-// Gauss-Jordan elimination. The matrix is positive definite, so it needs no pivoting.
-Terms solve(std::array<Terms, kTerms> matrix, Terms right) {
-  for (int i = 0; i < kTerms; ++i) {
-    for (int j = 0; j < kTerms; ++j) {
-      const double factor = j == i ? 0 : matrix[j][i] / matrix[i][i];
-      for (int k = 0; k < kTerms; ++k) matrix[j][k] -= factor * matrix[i][k];
-      right[j] -= factor * right[i];
-    }
-  }
-  for (int i = 0; i < kTerms; ++i) right[i] /= matrix[i][i];
-  return right;
-}
-
 // Subtracts the paper. That starts as the grey of the edge, and is then bent, as a quadratic
 // surface, towards the pixels near it.
 void subtract_paper(Picture& picture) {
@@ -47,22 +34,18 @@ void subtract_paper(Picture& picture) {
   for (float& value : values) value -= edge;
   const bool flat = std::count(values.begin(), values.end(), 0.0F) * 4 > std::ssize(values);
   for (int round = 0; round < 6 && !flat; ++round) {
-    std::array<Terms, kTerms> matrix{};
-    Terms right{};
-    for (int i = 0; i < kTerms; ++i) matrix[i][i] = 1e-2;
+    // Least squares, with a little damping for pictures that show hardly any paper.
+    Eigen::Matrix<double, kTerms, kTerms> matrix = Terms::Constant(1e-2).asDiagonal();
+    Terms right = Terms::Zero();
     for (int64_t pixel = 0; pixel < picture.pixels(); ++pixel) {
       if (std::abs(values[pixel]) > 0.08F) continue;
       const Terms terms = terms_at(picture.shape, pixel);
-      for (int i = 0; i < kTerms; ++i) {
-        for (int j = 0; j < kTerms; ++j) matrix[i][j] += terms[i] * terms[j];
-        right[i] += terms[i] * values[pixel];
-      }
+      matrix += terms * terms.transpose();
+      right += terms * values[pixel];
     }
-    const Terms bend = solve(matrix, right);
-    for (int64_t pixel = 0; pixel < picture.pixels(); ++pixel) {
-      const Terms terms = terms_at(picture.shape, pixel);
-      for (int i = 0; i < kTerms; ++i) values[pixel] -= static_cast<float>(bend[i] * terms[i]);
-    }
+    const Terms bend = matrix.ldlt().solve(right);
+    for (int64_t pixel = 0; pixel < picture.pixels(); ++pixel)
+      values[pixel] -= static_cast<float>(bend.dot(terms_at(picture.shape, pixel)));
   }
 }
 
