@@ -11,7 +11,7 @@
 namespace weft {
 namespace {
 
-Json to_json(const RankReport& report) {
+Json to_json(const RankFindings& report) {
   Json checks = Json::array();
   for (const Finding& finding : report.findings) {
     Json check = {{"check", finding.check}, {"ok", finding.ok}, {"detail", finding.detail}};
@@ -26,7 +26,7 @@ Json to_json(const RankReport& report) {
           {"versions", report.versions}, {"checks", checks}};
 }
 
-void show(const RankReport& report) {
+void show(const RankFindings& report) {
   fmt::print("rank {} on {}: {}; {} free; {}\n", report.rank, report.host, report.device,
              format_bytes(report.free_bytes), join(report.versions));
   for (const Finding& finding : report.findings) {
@@ -35,7 +35,7 @@ void show(const RankReport& report) {
   }
 }
 
-int run(Cluster& cluster, const Invocation& invocation) {
+int run_doctor(Cluster& cluster, const Invocation& invocation) {
   const Settings settings = make_settings(invocation.options);
   const bool json = invocation.has("--json"), speaks = cluster.rank() == 0;
   target_of(settings, cluster.size(), cluster.rank(), kernels::Backend::cpu);  // Checks the mesh.
@@ -49,14 +49,14 @@ int run(Cluster& cluster, const Invocation& invocation) {
     if (json && speaks) print_json({{"ok", false}, {"error", error.what()}});
     throw;
   }
-  const std::vector<RankReport> reports = examine(cluster, *opened.device);
-  const auto failed = std::ranges::count_if(reports, [](const RankReport& report) {
+  const std::vector<RankFindings> reports = examine(cluster, *opened.device);
+  const auto failed = std::ranges::count_if(reports, [](const RankFindings& report) {
     return !std::ranges::all_of(report.findings, &Finding::ok);
   });
 
   if (speaks && json) {
     Json ranks = Json::array();
-    for (const RankReport& report : reports) ranks.push_back(to_json(report));
+    for (const RankFindings& report : reports) ranks.push_back(to_json(report));
     print_json({{"ok", failed == 0},
                 {"version", WEFT_VERSION},
                 {"device", name_of(opened.device->backend())},
@@ -65,7 +65,7 @@ int run(Cluster& cluster, const Invocation& invocation) {
   } else if (speaks) {
     fmt::print("weft {}\n", WEFT_VERSION);
     if (!opened.why_cpu.empty()) fmt::print("Using the CPU: {}\n", opened.why_cpu);
-    for (const RankReport& report : reports) show(report);
+    for (const RankFindings& report : reports) show(report);
     if (failed == 0) fmt::print("All checks passed.\n");
   }
   if (failed > 0) fail("checks failed on {} of {} ranks", failed, reports.size());
@@ -91,7 +91,7 @@ Command doctor_command() {
           .arguments = {{"--json", "", "Print one JSON object"},
                         {"--measure", "FILE", "Also time the cluster, and write it for --cluster"}},
           .on_mesh = true,
-          .run = run};
+          .run = run_doctor};
 }
 
 }  // namespace weft

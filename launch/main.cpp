@@ -7,6 +7,7 @@
 #include "launch/command.h"
 #include "layouts/text.h"
 #include "models/builtin.h"
+#include "runtime/cluster/launcher.h"
 #include "runtime/cluster/relaunch.h"
 #include "runtime/device/discovery.h"
 #include "runtime/train/settings.h"
@@ -14,13 +15,27 @@
 namespace weft {
 namespace {
 
-// Outside a launcher, starts a rank for each place of the mesh, or else for each GPU.
+// How many ranks to start when no launcher has: one for each place of the mesh, or else for each
+// GPU.
+int ranks_to_start(const Settings& settings) {
+  if (settings.mesh) return settings.mesh->size();
+  const int gpus = settings.device == DeviceChoice::cpu ? 0 : count_gpus();
+  // Whoever says `mpirun -np 1` means one rank. Under `srun --pty` the one task is the shell.
+  const Launcher launcher = find_launcher();
+  const bool counted =
+      launcher.kind == Launcher::Kind::open_mpi || launcher.kind == Launcher::Kind::hydra;
+  if (!counted || gpus <= 1) return gpus;
+  fmt::print(stderr,
+             "weft: note: {} started one rank, which takes one of the {} GPUs. To use them all, "
+             "add --mesh all:{} or run weft without it.\n",
+             launcher.name, gpus, gpus);
+  return 1;
+}
+
 void start_ranks_if_needed(const Settings& settings, int argc, char** argv) {
   constexpr int kMostLocalRanks = 256;
   if (Cluster::launched()) return;
-  const int ranks = settings.mesh                          ? settings.mesh->size()
-                    : settings.device == DeviceChoice::cpu ? 1
-                                                           : count_gpus();
+  const int ranks = ranks_to_start(settings);
   if (ranks > kMostLocalRanks) {
     refuse(
         "the mesh has {} devices, and weft starts at most {} ranks on one host. Use mpirun or "
@@ -30,30 +45,50 @@ void start_ranks_if_needed(const Settings& settings, int argc, char** argv) {
   if (ranks > 1) relaunch(ranks, {argv, argv + argc});
 }
 
-int run_on(Cluster& cluster, int argc, char** argv, std::vector<Model> models) {
-  const std::string own_model = models.empty() ? "" : models.front().name;
-  for (Model& model : builtin_models()) models.push_back(std::move(model));
-  const std::vector<Command> commands = {
+// The command line is read before the ranks join, so that --timeout covers the joining. A mistake
+// in it is reported afterwards, when the ranks can agree on one message.
+class Request {
+ public:
+  Request(int argc, char** argv, std::vector<Model> models)
+      : argc_(argc), argv_(argv), models_(std::move(models)) {
+    if (!models_.empty()) own_model_ = models_.front().name;
+    for (Model& model : builtin_models()) models_.push_back(std::move(model));
+    try {
+      parsed_ = parse_command_line(argc, argv, commands_, models_, find_launcher().rank == 0);
+      if (const auto* invocation = std::get_if<Invocation>(&parsed_))
+        settings_ = make_settings(invocation->options);
+    } catch (const std::exception&) {
+      mistake_ = std::current_exception();
+    }
+  }
+
+  double timeout() const { return settings_.timeout; }
+
+  int run_on(Cluster& cluster) {
+    cluster.together([&] {
+      if (mistake_) std::rethrow_exception(mistake_);
+    });
+    auto* invocation = std::get_if<Invocation>(&parsed_);
+    cluster.require_same("commands", invocation != nullptr ? invocation->command->name : "--help");
+    if (invocation == nullptr) return std::get<int>(parsed_);
+    if (!own_model_.empty() && !invocation->has("--from"))
+      invocation->options.values.emplace("model", own_model_);
+    if (invocation->command->on_mesh) start_ranks_if_needed(settings_, argc_, argv_);
+    return invocation->command->run(cluster, *invocation);
+  }
+
+ private:
+  int argc_;
+  char** argv_;
+  std::vector<Model> models_;
+  std::string own_model_;
+  const std::vector<Command> commands_ = {
       train_command(), eval_command(),  predict_command(), generate_command(), export_command(),
       plan_command(),  bench_command(), doctor_command(),  fetch_command(),    tokenize_command()};
-
-  std::variant<Invocation, int> parsed;
-  Settings settings;
-  cluster.together([&] {
-    parsed = parse_command_line(argc, argv, commands, models, cluster.rank() == 0);
-    if (const auto* invocation = std::get_if<Invocation>(&parsed))
-      settings = make_settings(invocation->options);
-  });
-  cluster.require_same("commands",
-                       parsed.index() == 0 ? std::get<Invocation>(parsed).command->name : "--help");
-  if (const int* status = std::get_if<int>(&parsed)) return *status;
-  auto& invocation = std::get<Invocation>(parsed);
-  if (!own_model.empty() && !invocation.has("--from"))
-    invocation.options.values.emplace("model", own_model);
-  cluster.set_timeout(settings.timeout);
-  if (invocation.command->on_mesh) start_ranks_if_needed(settings, argc, argv);
-  return invocation.command->run(cluster, invocation);
-}
+  std::variant<Invocation, int> parsed_;
+  Settings settings_ = make_settings({});
+  std::exception_ptr mistake_;
+};
 
 }  // namespace
 
@@ -63,9 +98,10 @@ int run_command(int argc, char** argv, std::vector<Model> models) {
   // longer.
   mallopt(M_MXFAST, 0);
   try {
-    Cluster cluster;
+    Request request(argc, argv, std::move(models));
+    Cluster cluster(request.timeout());
     try {
-      return run_on(cluster, argc, argv, std::move(models));
+      return request.run_on(cluster);
     } catch (const std::exception& error) {
       return cluster.report(error);
     }

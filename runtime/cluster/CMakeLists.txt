@@ -1,1 +1,1 @@
-weft_library(cluster PUBLIC weft_layouts Threads::Threads PRIVATE MPI::MPI_C)
+weft_library(cluster PUBLIC weft_layouts Threads::Threads PRIVATE MPI::MPI_C ${CMAKE_DL_LIBS})

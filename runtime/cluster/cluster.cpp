@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <optional>
 #include <sstream>
 
 #include "layouts/text.h"
+#include "runtime/cluster/deadline.h"
+#include "runtime/cluster/launcher.h"
 #include "runtime/cluster/network.h"
 #include "runtime/cluster/resources.h"
 #include "runtime/cluster/watchdog.h"
@@ -15,9 +18,8 @@
 namespace weft {
 namespace {
 
-bool has_pmix() {
-  return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMIX_RANK") != nullptr;
-}
+// Starting MPI takes a healthy job some seconds on a busy host.
+constexpr double kShortestJoin = 5;
 
 // Here, because the environment may change only before threads start.
 void choose_nccl_defaults() {
@@ -56,19 +58,20 @@ class Waiting {
 
 }  // namespace
 
-bool Cluster::launched() {
-  return has_pmix() || number_from_environment("SLURM_STEP_NUM_TASKS", 1) > 1;
-}
+bool Cluster::launched() { return find_launcher().started_several(); }
 
-Cluster::Cluster() {
-  if (launched()) {
-    if (!has_pmix()) {
-      refuse("srun started several tasks that cannot find each other. Use srun --mpi=pmix.");
-    }
+Cluster::Cluster(double timeout) {
+  set_timeout(timeout);
+  std::optional<Deadline> deadline;
+  if (const Launcher launcher = find_launcher(); launcher.started_several()) {
+    require_joinable(launcher);
     choose_nccl_defaults();
-    const Deadline deadline(timeout_, "not all ranks joined the job");
+    deadline.emplace(std::max(timeout_, kShortestJoin), launcher.rank,
+                     "not all ranks joined the job");
     network_ = std::make_unique<Network>();
     rank_ = network_->rank();
+    if (network_->size() == 1) deadline.reset();
+    require_joined(launcher, network_->size());
   }
   find_nodes();
 
@@ -94,7 +97,7 @@ Cluster::~Cluster() {
   }
   watchdog_.reset();
   try {
-    const Deadline deadline(std::max(timeout_, 30.0), "not all ranks left the job");
+    const Deadline deadline(std::max(timeout_, 30.0), rank_, "not all ranks left the job");
     network_->leave();
   } catch (const std::exception& error) {
     report(error);

@@ -29,11 +29,12 @@ constexpr double kDefaultTimeoutSeconds = 300;
 // calls report(). Collective calls come from one thread, in the same order on every rank.
 class Cluster : public Peers {
  public:
-  // Whether mpirun, srun or another PMIx launcher started this process.
+  // Whether a launcher, such as mpirun or srun, started this process as one of several.
   static bool launched();
 
-  // Outside a launcher this is one rank, and MPI is never started. Throws if it cannot join.
-  Cluster();
+  // Outside a launcher this is one rank, and MPI is never started. Throws if it cannot join, and
+  // ends the job if the ranks have not all joined within `timeout` seconds.
+  explicit Cluster(double timeout = kDefaultTimeoutSeconds);
   ~Cluster() override;
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;

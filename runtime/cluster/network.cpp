@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
-#include <cstring>
 #include <list>
 
 #include "layouts/text.h"
+#include "runtime/cluster/linked_mpi.h"
 #include "runtime/cluster/resources.h"
 #include "runtime/cluster/wait.h"
 
@@ -32,14 +32,26 @@ bool on_one_host() {
   return number_from_environment("SLURM_STEP_NUM_NODES", 0) == 1;
 }
 
-struct Posted {
-  std::string text;
-  MPI_Request request = MPI_REQUEST_NULL;
-};
+void choose_open_mpi_defaults() {
+  const auto prefer = [](const char* name, const char* value) { setenv(name, value, 0); };
+  const bool fifth = linked_mpi().open_mpi_major >= 5;
+  // Looking for fast fabrics takes 0.2 s, and one host has no use for them.
+  if (on_one_host()) prefer("OMPI_MCA_pml", "ob1");
+  // Nor for TCP, of which Open MPI 5 complains where the host's address is on no network.
+  if (on_one_host() && fifth) prefer("OMPI_MCA_btl", "self,sm");
+  // Containers forbid reading another process's memory, and Open MPI complains at every message.
+  fifth ? prefer("OMPI_MCA_smsc", "^cma")
+        : prefer("OMPI_MCA_btl_vader_single_copy_mechanism", "none");
+}
 
 }  // namespace
 
 struct Network::State {
+  struct Posted {
+    std::string text;
+    MPI_Request request = MPI_REQUEST_NULL;
+  };
+
   MPI_Comm world = MPI_COMM_NULL;
   MPI_Comm notes = MPI_COMM_NULL;
   std::vector<MPI_Request> requests;
@@ -50,18 +62,8 @@ struct Network::State {
   MPI_Request* next_request() { return &requests.emplace_back(MPI_REQUEST_NULL); }
 };
 
-std::string Network::version() {
-  char text[MPI_MAX_LIBRARY_VERSION_STRING] = "";
-  int length = 0;
-  check(MPI_Get_library_version(text, &length), "MPI_Get_library_version");
-  return {text, std::strcspn(text, ",\n")};
-}
-
 Network::Network() : state_(std::make_unique<State>()) {
-  // Looking for fast fabrics takes 0.2 s, and one host has no use for them.
-  if (on_one_host()) setenv("OMPI_MCA_pml", "ob1", /*overwrite=*/0);
-  // Containers forbid reading another process's memory, and Open MPI complains at every message.
-  setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", /*overwrite=*/0);
+  choose_open_mpi_defaults();
   int threading = 0;
   check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &threading), "MPI_Init_thread");
   if (threading != MPI_THREAD_MULTIPLE) fail("this MPI was built without MPI_THREAD_MULTIPLE");
@@ -90,8 +92,17 @@ void Network::leave() {
   while (poll()) {
   }
   // MPI may not end with requests that are neither complete nor freed.
-  for (Posted& note : state_->posted) check(MPI_Request_free(&note.request), "MPI_Request_free");
+  for (State::Posted& note : state_->posted)
+    check(MPI_Request_free(&note.request), "MPI_Request_free");
   check(MPI_Finalize(), "MPI_Finalize");
+}
+
+void Network::abort(int status) {
+#ifndef OPEN_MPI
+  // After a plain exit, MPICH's launcher kills the other ranks and reports that signal.
+  MPI_Abort(MPI_COMM_WORLD, status);
+#endif
+  std::_Exit(status);
 }
 
 std::vector<std::string> Network::all_gather(std::string_view mine) {
@@ -174,11 +185,11 @@ void Network::finish() {
 
 // A note to or from a rank that has gone fails. That is no news, so it is dropped.
 void Network::post(int to, std::string text) {
-  state_->posted.remove_if([](Posted& note) {
+  state_->posted.remove_if([](State::Posted& note) {
     int done = 0;
     return MPI_Test(&note.request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done != 0;
   });
-  Posted& note = state_->posted.emplace_back(Posted{std::move(text)});
+  State::Posted& note = state_->posted.emplace_back(State::Posted{std::move(text)});
   if (MPI_Isend(note.text.data(), static_cast<int>(note.text.size()), MPI_BYTE, to, 0,
                 state_->notes, &note.request) != MPI_SUCCESS) {
     state_->posted.pop_back();
@@ -198,8 +209,9 @@ std::optional<Network::Note> Network::poll() {
       continue;
     }
     check(MPI_Get_count(&status, MPI_BYTE, &length), "MPI_Get_count");
-    Posted& note =
-        state_->arriving.emplace_back(status.MPI_SOURCE, Posted{std::string(length, '\0')}).second;
+    State::Posted& note =
+        state_->arriving.emplace_back(status.MPI_SOURCE, State::Posted{std::string(length, '\0')})
+            .second;
     check(MPI_Imrecv(note.text.data(), length, MPI_BYTE, &message, &note.request), "MPI_Imrecv");
   }
   for (auto it = state_->arriving.begin(); it != state_->arriving.end();) {

@@ -13,9 +13,6 @@ namespace weft {
 
 class Network {
  public:
-  // "Open MPI v4.1.4". It needs no running MPI.
-  static std::string version();
-
   // Starts MPI, which a process can do only once.
   Network();
   ~Network();
@@ -47,6 +44,8 @@ class Network {
 
   // Ends MPI. Collective. A process that ends without it counts as failed.
   void leave();
+  // Exits without the other ranks, in such a way that the launcher's status is `status`.
+  [[noreturn]] void abort(int status);
 
  private:
   struct State;

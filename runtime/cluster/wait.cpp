@@ -23,6 +23,8 @@ constexpr auto kLongestSleep = 2ms;
 void relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
 #endif
 }
 

@@ -11,6 +11,7 @@
 #include "layouts/text.h"
 #include "runtime/cluster/cluster.h"
 #include "runtime/cluster/descriptor.h"
+#include "runtime/cluster/linked_mpi.h"
 #include "runtime/cluster/network.h"
 #include "runtime/cluster/stop_requests.h"
 
@@ -44,7 +45,7 @@ constexpr size_t kLongestText = 16 << 10;
     network.poll();
     std::this_thread::sleep_for(Seconds(kTick / 10));
   }
-  std::_Exit(status);
+  network.abort(status);
 }
 
 }  // namespace
@@ -54,22 +55,11 @@ void print_error(std::string_view message) {
   std::fputs(fmt::format("weft: error: {}\n", message).c_str(), stderr);
 }
 
-Deadline::Deadline(double seconds, const std::string& problem)
-    : thread_([this, seconds, problem] {
-        if (met_.wait_for(1, seconds)) return;
-        print_error(fmt::format("{} within {:.0f} s", problem, seconds));
-        std::_Exit(1);
-      }) {}
-
-Deadline::~Deadline() {
-  met_.set(1);
-  thread_.join();
-}
-
 Watchdog::Watchdog(Cluster& cluster)
     : cluster_(cluster),
       lifelines_(cluster.share(cluster.local_size() * sizeof(pthread_mutex_t))),
-      timeout_(cluster.timeout()) {
+      timeout_(cluster.timeout()),
+      names_neighbour_(cluster.node() != 0 && linked_mpi().open_mpi_major >= 5) {
   mine_.rank = cluster.rank();
   mine_.text.reserve(1024);
   for (int r = 0; r < cluster.size(); ++r) records_.push_back({cluster.name_of(r), {.rank = r}});
@@ -200,6 +190,7 @@ void Watchdog::check_neighbour() {
   if (state == 0 || state == EOWNERDEAD) pthread_mutex_unlock(lifeline(local));
   if (state != EOWNERDEAD) return;
   records_[rank].last.condition = Condition::dead;
+  if (names_neighbour_) end_job(1, describe_death(rank));
   if (rank != 0 && cluster_.rank() != 0) cluster_.network().post(0, records_[rank].last.encode());
 }
 

@@ -16,7 +16,6 @@
 
 #include "runtime/cluster/liveness.h"
 #include "runtime/cluster/shared_memory.h"
-#include "runtime/cluster/wait.h"
 
 namespace weft {
 
@@ -24,19 +23,6 @@ class Cluster;
 
 // Writes "weft: error: MESSAGE" as one line to stderr.
 void print_error(std::string_view message);
-
-// Ends the process unless it is destroyed in time. For calls into MPI that cannot be polled.
-class Deadline {
- public:
-  Deadline(double seconds, const std::string& problem);
-  ~Deadline();
-  Deadline(const Deadline&) = delete;
-  Deadline& operator=(const Deadline&) = delete;
-
- private:
-  SharedCounter met_;
-  std::thread thread_;
-};
 
 class Watchdog {
  public:
@@ -76,6 +62,8 @@ class Watchdog {
   bool stopping_ = false;
 
   // Only the thread touches these.
+  // Open MPI 5 aborts a rank whose socket to another host closes, so rank 0 may not live to speak.
+  bool names_neighbour_;
   std::vector<Record> records_;
   double failure_seconds_ = 0;  // Since the first news of a failure or a death.
   bool named_silent_ = false;

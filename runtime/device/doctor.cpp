@@ -10,7 +10,7 @@
 
 #include "layouts/box.h"
 #include "layouts/text.h"
-#include "runtime/cluster/network.h"
+#include "runtime/cluster/linked_mpi.h"
 
 namespace weft {
 namespace {
@@ -181,7 +181,7 @@ Finding attempt(const char* name, Finding (*check)(Device&), Device& device) {
   }
 }
 
-std::string encode(const RankReport& report) {
+std::string encode(const RankFindings& report) {
   std::ostringstream text;
   text << std::quoted(report.device) << report.free_bytes << ' ' << report.versions.size();
   for (const std::string& version : report.versions) text << std::quoted(version);
@@ -192,7 +192,7 @@ std::string encode(const RankReport& report) {
   return text.str();
 }
 
-void decode(const std::string& bytes, RankReport& report) {
+void decode(const std::string& bytes, RankFindings& report) {
   std::istringstream text(bytes);
   size_t versions = 0;
   text >> std::quoted(report.device) >> report.free_bytes >> versions;
@@ -206,11 +206,11 @@ void decode(const std::string& bytes, RankReport& report) {
 
 }  // namespace
 
-std::vector<RankReport> examine(Cluster& cluster, Device& device) {
-  RankReport mine{.device = device.description(),
-                  .free_bytes = device.free_bytes(),
-                  .versions = device.versions()};
-  mine.versions.push_back(Network::version());
+std::vector<RankFindings> examine(Cluster& cluster, Device& device) {
+  RankFindings mine{.device = device.description(),
+                    .free_bytes = device.free_bytes(),
+                    .versions = device.versions()};
+  mine.versions.push_back(linked_mpi().version);
   mine.findings = {attempt("vector_add", check_vector_add, device),
                    attempt("gemm", check_gemm, device)};
   if (device.backend() == kernels::Backend::cuda && cluster.local_size() > 1) {
@@ -231,7 +231,7 @@ std::vector<RankReport> examine(Cluster& cluster, Device& device) {
     }
   }
 
-  std::vector<RankReport> reports;
+  std::vector<RankFindings> reports;
   for (const std::string& bytes : cluster.all_gather(encode(mine))) {
     const int rank = static_cast<int>(reports.size());
     reports.push_back({rank, cluster.nodes()[cluster.node_of(rank)].host});

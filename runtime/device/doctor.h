@@ -18,7 +18,7 @@ struct Finding {
   double rate = 0;     // FLOP/s for gemm, and bus bytes per second for all_reduce.
 };
 
-struct RankReport {
+struct RankFindings {
   int rank = 0;
   std::string host;
   std::string device;
@@ -28,6 +28,6 @@ struct RankReport {
 };
 
 // One report for each rank, the same on all. It takes over the device's memory. Collective.
-std::vector<RankReport> examine(Cluster& cluster, Device& device);
+std::vector<RankFindings> examine(Cluster& cluster, Device& device);
 
 }  // namespace weft

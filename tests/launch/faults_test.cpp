@@ -74,6 +74,17 @@ TEST(Faults, AHostBehindACutLinkIsNamed) {
                     ContainsRegex(kStepAndWait)));
 }
 
+// The shell of one rank stops itself before it starts weft.
+TEST(Faults, ARankFrozenBeforeItJoinsEndsTheJobWithOneMessage) {
+  const SmallRun run;
+  for (int frozen : {0, 2}) {
+    const std::string freeze =
+        fmt::format("sh -c '[ {} != {} ] || kill -STOP $$; exec \"$@\"' - ", kRankInShell, frozen);
+    EXPECT_THAT(only_error(run.train("--steps 2 --timeout 2", on_ranks(3) + freeze)),
+                HasSubstr("not all ranks joined the job within 5 s"));
+  }
+}
+
 TEST(Faults, RanksThatDisagreeAreRefused) {
   const SmallRun run, other;
   const auto beside = [&](const std::string& options) {
@@ -125,12 +136,23 @@ TEST(Doctor, GivesEachRankItsOwnEmulatedGpu) {
   EXPECT_THAT(outcome.out, AllOf(HasSubstr(R"("device":"cuda")"), HasSubstr("NCCL")));
   EXPECT_EQ(count_of(outcome.out, R"("check":"all_reduce","ok":true)"), 2) << outcome.err;
 
-  const std::string own = "sh -c 'CUDA_VISIBLE_DEVICES=$OMPI_COMM_WORLD_RANK exec \"$@\"' - ";
+  const std::string own =
+      fmt::format("sh -c 'CUDA_VISIBLE_DEVICES={} exec \"$@\"' - ", kRankInShell);
   EXPECT_EQ(
       count_of(run(on_ranks(2) + own + on_emulated_gpus(2) + doctor("")).out, "ok     all_reduce"),
       2);
   EXPECT_THAT(run("CUDA_VISIBLE_DEVICES= " + on_emulated_gpus(2) + doctor("")).out,
               HasSubstr("Using the CPU"));
+}
+
+TEST(Doctor, UsesEveryGpuFromAShellOfSrunAndSaysHowToUnderMpirun) {
+  SKIP_WITHOUT_CUDA();
+  const std::string command = on_emulated_gpus(2) + doctor("");
+  EXPECT_EQ(count_of(run("SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0 " + command).out, "ok     gemm"), 2);
+  const Outcome one = run(on_ranks(1) + command);
+  EXPECT_EQ(count_of(one.out, "ok     gemm"), 1);
+  EXPECT_THAT(one.err, HasSubstr("add --mesh all:2"));
+  EXPECT_EQ(count_of(run(on_ranks(1) + command + "--mesh all:2").out, "ok     gemm"), 2);
 }
 
 TEST(Doctor, RefusesTooFewGpus) {

@@ -50,7 +50,7 @@ inline std::string gpu_scenario(const std::string& name) {
 
 #define SKIP_WITHOUT_EMULATOR()                         \
   if (!std::filesystem::exists(weft::test::emulator())) \
-  GTEST_SKIP() << "this build has no GPU emulator"
+  GTEST_SKIP() << "built without the CUDA toolkit"
 
 #define SKIP_WITHOUT_CUDA()                                                             \
   if (weft::test::real_gpus() == 0 && !std::filesystem::exists(weft::test::emulator())) \

@@ -7,17 +7,15 @@
 
 namespace weft::test {
 
-inline std::string on_ranks(int ranks) { return "mpirun -q -np " + std::to_string(ranks) + " "; }
+// By the mpirun of the MPI that weft is linked with.
+std::string on_ranks(int ranks);
 
 // The hosts are node0, node1 and so on.
-inline std::string on_hosts(int hosts, int ranks_each) {
-  return quote(source_path("tests/on-nodes")) + " " + std::to_string(hosts) + " " +
-         std::to_string(ranks_each) + " -q ";
-}
+std::string on_hosts(int hosts, int ranks_each);
+bool can_make_hosts();
 
-inline bool can_make_hosts() {
-  return run("unshare --net --mount --uts ip link add probe type veth").status == 0;
-}
+// A rank's number, as its shell reads it under any launcher.
+constexpr const char* kRankInShell = "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}";
 
 inline int count_of(const std::string& text, const std::string& word) {
   int count = 0;
@@ -27,5 +25,6 @@ inline int count_of(const std::string& text, const std::string& word) {
 
 }  // namespace weft::test
 
-#define SKIP_WITHOUT_HOSTS() \
-  if (!weft::test::can_make_hosts()) GTEST_SKIP() << "making hosts needs root and namespaces"
+#define SKIP_WITHOUT_HOSTS()         \
+  if (!weft::test::can_make_hosts()) \
+  GTEST_SKIP() << "making hosts needs root, namespaces and Open MPI"

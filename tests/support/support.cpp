@@ -1,6 +1,6 @@
 #include "tests/support/support.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include <cstdlib>
@@ -58,8 +58,10 @@ Outcome run(const std::string& command, int seconds) {
       "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 HWLOC_HIDE_ERRORS=2 "
       "OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none "
       "OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_odls_base_sigkill_timeout=0 "
-      "timeout -k 5 {} bash -c {} </dev/null >{} 2>{}",
-      seconds, quote(command), quote(folder / "out"), quote(folder / "err"));
+      "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe "
+      "PRTE_MCA_hwloc_default_binding_policy=none "
+      "SCRATCH={} timeout -k 5 {} bash -c {} </dev/null >{} 2>{}",
+      quote(folder.path()), seconds, quote(command), quote(folder / "out"), quote(folder / "err"));
   const int status = std::system(line.c_str());
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(folder / "out"),
           read_file(folder / "err")};

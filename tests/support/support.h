@@ -36,7 +36,8 @@ struct Outcome {
   std::string out;
   std::string err;
 };
-// Runs a bash command line. mpirun may run as root there, with more ranks than cores.
+// Runs a bash command line. mpirun may run as root there, with more ranks than cores, and
+// $SCRATCH is a folder for the command's own files.
 Outcome run(const std::string& command, int seconds = 300);
 
 // `text` as one word of a command line.

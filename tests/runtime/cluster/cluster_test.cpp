@@ -2,7 +2,8 @@
 #include <gmock/gmock.h>
 
 #include "layouts/text.h"
-#include "tests/support/ranks.h"
+#include "runtime/cluster/linked_mpi.h"
+#include "tests/runtime/cluster/scenarios.h"
 
 namespace weft::test {
 namespace {
@@ -11,18 +12,6 @@ using ::testing::HasSubstr;
 using ::testing::MatchesRegex;
 
 std::string collectives() { return quote(build_path("tests/bin/collectives_ranks")); }
-std::string scenario(const std::string& words) {
-  return quote(build_path("tests/bin/scenario_ranks")) + " " + words;
-}
-
-// Runs a job that must fail with one message, and gives its stderr.
-std::string failure(const std::string& command, int status) {
-  // Open MPI's own default, which leaves the survivors of a killed rank a second to speak.
-  const Outcome outcome = run("OMPI_MCA_odls_base_sigkill_timeout=1 " + command, 60);
-  EXPECT_EQ(outcome.status, status) << outcome.err;
-  EXPECT_EQ(count_of(outcome.err, "weft: error:"), 1) << outcome.err;
-  return outcome.err;
-}
 
 TEST(Collectives, MatchPlainLoopsOnOneHost) {
   for (const std::string& launcher : {std::string(), on_ranks(2), on_ranks(5)}) {
@@ -41,10 +30,6 @@ TEST(Cluster, NumbersRanksHostByHostHoweverTheyWereDealt) {
   SKIP_WITHOUT_HOSTS();
   EXPECT_EQ(run(on_hosts(2, 2) + "--map-by node " + scenario("describe")).out,
             "rank 0 on node0/2/3, rank 1 on node0/2/3, rank 2 on node1/2/3, rank 3 on node1/2/3\n");
-}
-
-TEST(Cluster, TellsSrunToUsePmix) {
-  EXPECT_THAT(run("SLURM_STEP_NUM_TASKS=2 " + scenario("describe")).err, HasSubstr("--mpi=pmix"));
 }
 
 TEST(SharedMemory, IsNotLimitedByDevShm) {
@@ -79,6 +64,7 @@ TEST(Errors, ShowHowRanksDiffer) {
 }
 
 TEST(Liveness, NamesAKilledRank) {
+  if (!linked_mpi().is_open_mpi()) GTEST_SKIP() << kHydraKillsAtOnce;
   EXPECT_THAT(failure(on_ranks(3) + scenario("kill 0"), 137),
               MatchesRegex(".*rank 0 on .* has died.*At step 3, rank 1 .* waits for a barrier.*"));
 }
@@ -102,25 +88,6 @@ TEST(StopRequests, StopAllRanksAtOneStep) {
   const Outcome outcome = run(on_ranks(3) + scenario("term 1"));
   EXPECT_EQ(outcome.status, 75);
   EXPECT_EQ(count_of(outcome.out, "stopped at 3\n"), 3);
-}
-
-TEST(Relaunch, KeepsArgumentsAndStatus) {
-  const Outcome outcome = run("RELAUNCH=1 " + scenario(quote("say it's $HOME") + " -1 : --mca"));
-  EXPECT_EQ(outcome.out, "say it's $HOME\n");
-  EXPECT_EQ(outcome.err, "");
-  EXPECT_EQ(outcome.status, 0);
-  EXPECT_EQ(failure("RELAUNCH=1 " + scenario("refuse"), 2), "weft: error: bad input\n");
-}
-
-TEST(Relaunch, LeavesTheRanksTimeToSave) {
-  const ScratchFolder folder;
-  const Outcome outcome = run(
-      fmt::format("set -m; RELAUNCH=1 {0} 2>{1} & until grep -qs ready {1}; do sleep .02; done; "
-                  "kill -INT -- -$!; wait $!",
-                  scenario("idle"), quote(folder / "log")));
-  EXPECT_EQ(outcome.status, 75);
-  EXPECT_EQ(outcome.out, "saved\n");
-  EXPECT_EQ(read_file(folder / "log"), "ready\n");
 }
 
 }  // namespace

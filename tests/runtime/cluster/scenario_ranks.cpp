@@ -45,9 +45,11 @@ int play(Cluster& cluster, const std::string& name, int culprit) {
   if (name == "together") cluster.together([&] { misbehave(guilty ? "refuse" : ""); });
 
   StopRequests stop(cluster);
-  if (name == "idle") {
+  if (name == "idle" || name == "deaf") {
+    cluster.barrier();
     if (cluster.rank() == 0) fmt::print(stderr, "ready\n");
-    while (!stop.agreed()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    while (!stop.agreed() || name == "deaf")
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
     // Longer than mpirun would leave after a SIGTERM of its own.
     std::this_thread::sleep_for(std::chrono::milliseconds(1200));
     if (cluster.rank() == 0) fmt::print("saved\n");

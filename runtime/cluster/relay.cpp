@@ -1,0 +1,65 @@
+#include "runtime/cluster/relay.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <filesystem>
+
+#include "layouts/text.h"
+
+namespace weft {
+namespace {
+
+// Drops what cannot be written, so that the writers are never stuck behind a full disk.
+void write_all(int destination, const char* bytes, ssize_t count) {
+  while (count > 0) {
+    pollfd ready{destination, POLLOUT};
+    poll(&ready, 1, -1);
+    const ssize_t written = write(destination, bytes, count);
+    if (written < 0 && errno != EINTR && errno != EAGAIN) return;
+    if (written < 0) continue;
+    bytes += written;
+    count -= written;
+  }
+}
+
+}  // namespace
+
+Relay::Relay(int destination) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) fail("Cannot make a pipe: {}.", describe_errno());
+  outlet_ = Descriptor(ends[0]);
+  inlet_ = Descriptor(ends[1]);
+  thread_ = std::thread(&Relay::copy_to, this, destination);
+}
+
+std::string Relay::path() const {
+  return std::filesystem::canonical("/proc/self") / "fd" / std::to_string(inlet_.get());
+}
+
+bool Relay::finish() {
+  finishing_ = true;
+  inlet_ = Descriptor();
+  if (thread_.joinable()) thread_.join();
+  return used_;
+}
+
+// The pipe ends when its last writer closes it. A frozen one never does, hence `finishing_`.
+void Relay::copy_to(int destination) {
+  constexpr int kPatienceMs = 200;
+  char bytes[1 << 16];
+  for (;;) {
+    const bool last_look = finishing_;
+    pollfd ready{outlet_.get(), POLLIN};
+    if (poll(&ready, 1, kPatienceMs) <= 0) {
+      if (last_look) return;
+      continue;
+    }
+    const ssize_t count = read(outlet_.get(), bytes, sizeof bytes);
+    if (count <= 0) return;
+    used_ = true;
+    write_all(destination, bytes, count);
+  }
+}
+
+}  // namespace weft
