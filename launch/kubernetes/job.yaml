@@ -21,6 +21,8 @@ spec:
       terminationGracePeriodSeconds: 120
       securityContext:
         runAsNonRoot: true
+        fsGroup: 10001 # Lets the image's user write to the volume. OpenShift sets its own.
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: weft

@@ -7,6 +7,7 @@ metadata:
 spec:
   slotsPerWorker: 8
   sshAuthMountPath: /home/weft/.ssh
+  launcherCreationPolicy: WaitForWorkersReady
   runPolicy:
     cleanPodPolicy: Running
     backoffLimit: 10
@@ -16,13 +17,28 @@ spec:
       restartPolicy: OnFailure
       template:
         spec:
+          terminationGracePeriodSeconds: 120
           securityContext:
             runAsNonRoot: true
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: launcher
               image: registry.example.com/weft:0.1.0
-              command: [mpirun, -np, "16", --bind-to, none, weft]
+              # Status 75 means that a worker is leaving and the run is saved. The operator would
+              # count that as a failure, so this waits for the next worker and goes on.
+              command:
+                - sh
+                - -c
+                - |
+                  ranks() { mpirun -np 16 --bind-to none -x LD_LIBRARY_PATH "$@"; }
+                  while :; do
+                    ranks weft "$@"
+                    status=$?
+                    [ $status = 75 ] || exit $status
+                    until [ -e /tmp/stopping ] || { sleep 10 && ranks true; }; do :; done
+                    [ ! -e /tmp/stopping ] || exit $status
+                  done
+                - launcher
               args:
                 - train
                 - --model=gpt2
@@ -33,6 +49,13 @@ spec:
                 - --out=/runs/gpt2
                 - --checkpoint-every=500
                 - --resume
+              lifecycle:
+                preStop: # As when the job is suspended. On SIGTERM, mpirun would kill the ranks.
+                  exec:
+                    command:
+                      - sh
+                      - -c
+                      - touch /tmp/stopping; while pkill -USR1 -x 'mpirun|prterun'; do sleep 1; done
               securityContext:
                 allowPrivilegeEscalation: false
                 capabilities: {drop: [ALL]}
@@ -45,11 +68,15 @@ spec:
           terminationGracePeriodSeconds: 120
           securityContext:
             runAsNonRoot: true
+            fsGroup: 10001 # Lets the image's user write to the volume. OpenShift sets its own.
+            fsGroupChangePolicy: OnRootMismatch
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: worker
               image: registry.example.com/weft:0.1.0
               command: [/usr/sbin/sshd, -D, -e, -f, /etc/ssh/weft_sshd_config]
+              readinessProbe:
+                tcpSocket: {port: 2222}
               lifecycle:
                 preStop: # SIGTERM would reach only sshd. Ask the ranks to save, and wait for them.
                   exec:

@@ -5,12 +5,15 @@
 #
 # The run's folder is runs/JOB_ID unless --out is given. WEFT names the program if it is not on the
 # PATH. GPUs are asked for by node, since ranks that cannot see each other's lose peer-to-peer.
+# The job takes all of its nodes' memory, and is requeued at its time limit until it is done.
 #
 #SBATCH --job-name=weft
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=8
 #SBATCH --gpus-per-node=8
 #SBATCH --cpus-per-task=4
+#SBATCH --mem=0
+#SBATCH --time=4:00:00
 #SBATCH --requeue
 #SBATCH --signal=USR1@120
 #SBATCH --open-mode=append
@@ -21,9 +24,10 @@ options=("$@")
 
 # Slurm signals this script too. It must outlive the ranks, which are saving.
 trap : TERM USR1
-# --wait ends a frozen rank once the others have left.
-srun --mpi=pmix --gpu-bind=none --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" --wait=20 \
-  "${WEFT:-weft}" train --resume "${options[@]}"
+# A site's KillOnBadExit would kill the job when the first rank leaves with status 75. --wait ends a
+# frozen rank once the others have left. For a weft built with MPICH, set WEFT_SLURM_MPI=pmi2.
+srun --mpi="${WEFT_SLURM_MPI:-pmix}" --gpu-bind=none --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
+  --kill-on-bad-exit=0 --wait=20 "${WEFT:-weft}" train --resume "${options[@]}"
 status=$?
 
 # A job that is no longer running was cancelled, or has been requeued by Slurm itself.

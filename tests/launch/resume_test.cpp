@@ -24,9 +24,18 @@ void succeed(const SmallRun& run, const std::string& options, const std::string&
   ASSERT_EQ(outcome.status, 0) << options << "\n" << outcome.err;
 }
 
+// A run that started afresh would end with the same bits, so its own word is needed.
+void resume_after(int step, const SmallRun& run, const std::string& options,
+                  const std::string& launcher = "") {
+  const Outcome outcome = run.train(options + " --resume", launcher);
+  ASSERT_EQ(outcome.status, 0) << options << "\n" << outcome.err;
+  EXPECT_THAT(outcome.out, HasSubstr(fmt::format("resuming after step {}\n", step))) << options;
+}
+
 void expect_same_bits(const SmallRun& run, const std::string& options) {
   const SmallRun alone;
   succeed(alone, options);
+  ASSERT_FALSE(alone.losses().empty());
   EXPECT_EQ(run.losses(), alone.losses());
   EXPECT_TRUE(run.state() == alone.state());
 }
@@ -34,6 +43,7 @@ void expect_same_bits(const SmallRun& run, const std::string& options) {
 void expect_same_losses(const SmallRun& run, int steps) {
   const SmallRun alone;
   succeed(alone, fmt::format("--device cpu --steps {}", steps));
+  ASSERT_EQ(alone.losses().size(), steps);
   EXPECT_THAT(run.losses(), Pointwise(DoubleNear(1e-5), alone.losses()));
 }
 
@@ -47,7 +57,8 @@ bool was_saving(const SmallRun& run) {
 
 TEST(Resume, InTheMiddleOfAnEpochKeepsEveryBit) {
   const SmallRun run;
-  for (int steps : {5, 10, 10}) succeed(run, fmt::format("--resume --steps {}", steps));
+  succeed(run, "--resume --steps 5");
+  for (int saved : {5, 10}) resume_after(saved, run, "--steps 10");
   expect_same_bits(run, "--steps 10");
 }
 
@@ -62,17 +73,32 @@ TEST(Resume, LeavesAFinishedRunItsMeasurements) {
 TEST(Resume, WithoutACheckpointForgetsTheOldSettings) {
   const SmallRun run;
   ASSERT_EQ(run.train("--steps 5 --weight-decay 1e30").status, 1);
+  ASSERT_TRUE(fs::exists(run.out() / "settings.txtpb"));
   succeed(run, "--steps 5 --resume");
   expect_same_bits(run, "--steps 5");
 }
 
+// The second host sees the folder through bindfs, which like NFS remembers a name that was missing.
+// It looks for an earlier run before the first host makes the folder.
+TEST(Resume, StartsWhereAHostRemembersThatTheFolderWasMissing) {
+  SKIP_WITHOUT_HOSTS();
+  if (test::run("command -v bindfs && test -w /dev/fuse").status != 0)
+    GTEST_SKIP() << "a file system that caches names needs bindfs and FUSE";
+  const SmallRun run;
+  const std::string setup = fmt::format(
+      "if [ $NODE = 1 ]; then setpriv --pdeathsig TERM bindfs -f -o negative_timeout=6,nonempty "
+      "{0} {0} & until findmnt {0} >/dev/null; do sleep .05; done; fi",
+      quote(run.folder.path()));
+  succeed(run, "--steps 3 --resume", "NODE_SETUP=" + quote(setup) + " " + on_hosts(2, 1));
+  EXPECT_EQ(run.losses().size(), 3);
+}
+
 TEST(Resume, OnOtherMeshesKeepsTheLosses) {
   const SmallRun run;
-  const std::string resume = "--resume --device cpu ";
-  succeed(run, resume + "--steps 4 --mesh a:2,b:2 --layout batch:a,hidden1:b");
-  succeed(run, resume + "--steps 8 --mesh a:6 --layout batch:a,optimizer/hidden1:a");
-  succeed(run, resume + "--steps 12 --mesh a:3 --layout hidden2:a,rows:a");
-  succeed(run, resume + "--steps 16");
+  succeed(run, "--steps 4 --mesh a:2,b:2 --layout batch:a,hidden1:b");
+  resume_after(4, run, "--steps 8 --mesh a:6 --layout batch:a,optimizer/hidden1:a");
+  resume_after(8, run, "--steps 12 --mesh a:3 --layout hidden2:a,rows:a");
+  resume_after(12, run, "--steps 16");
   expect_same_losses(run, 16);
 }
 
@@ -80,8 +106,8 @@ TEST(Resume, BetweenCpusAndEmulatedGpusKeepsTheLosses) {
   SKIP_WITHOUT_CUDA();
   const SmallRun run;
   succeed(run, "--steps 3 --device cpu --mesh a:4 --layout hidden1:a");
-  succeed(run, "--steps 6 --resume --device cuda --layout hidden2:all", on_emulated_gpus(3));
-  succeed(run, "--steps 9 --resume --device cpu");
+  resume_after(3, run, "--steps 6 --device cuda --layout hidden2:all", on_emulated_gpus(3));
+  resume_after(6, run, "--steps 9 --device cpu");
   expect_same_losses(run, 9);
 }
 
@@ -125,6 +151,7 @@ TEST(Preemption, SavesAtOneStepAndExitsWith75) {
     const Outcome outcome = run.finish();
     EXPECT_EQ(outcome.status, 75);
     EXPECT_EQ(outcome.err, "");
+    EXPECT_EQ(count_of(outcome.out, fmt::format("resuming after step {}\n", steps)), steps > 0);
     steps = static_cast<int>(run.losses().size());
     EXPECT_EQ(list_checkpoints(run.out()).back().filename(), checkpoint_name(steps));
   }
@@ -157,7 +184,9 @@ TEST(Kills, AtRandomMomentsChangeNoBit) {
     steps = count_of(read_file(run.out() / "metrics.jsonl"), "\n");
   }
   fmt::print("{} kills in {} steps, {} of them during a save\n", kills, steps, in_saves);
-  succeed(run, options + std::to_string(steps + 5) + " --resume");
+  const Outcome last = run.train(options + std::to_string(steps + 5) + " --resume");
+  EXPECT_EQ(last.status, 0) << last.err;
+  EXPECT_THAT(last.out, HasSubstr("resuming after step"));
   expect_same_bits(run, options + std::to_string(steps + 5));
 }
 

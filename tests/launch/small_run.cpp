@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "layouts/text.h"
+#include "runtime/cluster/linked_mpi.h"
 #include "runtime/train/checkpoint/checkpoint.h"
 #include "tests/runtime/data/samples.h"
 
@@ -67,15 +68,16 @@ bool SmallRun::wait_for_step(int step) const {
 Outcome SmallRun::finish() { return job_.get(); }
 
 std::map<int, int> SmallRun::processes() const {
-  constexpr std::string_view kRank = "OMPI_COMM_WORLD_RANK=";
+  const std::string_view marker =
+      linked_mpi().is_open_mpi() ? "OMPI_COMM_WORLD_RANK=" : "PMI_RANK=";
   std::map<int, int> found;
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
     const int pid = std::atoi(entry.path().filename().c_str());
     if (pid == 0 || content_of(entry.path() / "comm") != "weft\n") continue;
     if (content_of(entry.path() / "cmdline").find(out()) == std::string::npos) continue;
     const std::string environment = content_of(entry.path() / "environ");
-    const size_t at = environment.find(kRank);
-    found[at == std::string::npos ? -1 : std::atoi(&environment[at + kRank.size()])] = pid;
+    const size_t at = environment.find(marker);
+    found[at == std::string::npos ? -1 : std::atoi(&environment[at + marker.size()])] = pid;
   }
   return found;
 }

@@ -1,6 +1,6 @@
 #include "runtime/train/checkpoint/checkpoint.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>

@@ -4,12 +4,12 @@
 #include <sys/file.h>
 
 #include <chrono>
-#include <random>
 #include <thread>
 
 #include "layouts/text.h"
 #include "runtime/data/files.h"
 #include "runtime/train/checkpoint/checkpoint.h"
+#include "runtime/train/checkpoint/shared_folder.h"
 #include "runtime/train/results/metrics.h"
 
 namespace weft {
@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-// The ranks of a killed job take a moment to go, and a network file system to show a new file.
+// The ranks of a killed job take a moment to go.
 template <class Predicate>
 bool soon(Predicate holds) {
   const auto deadline = std::chrono::steady_clock::now() + 3s;
@@ -61,25 +61,6 @@ bool holds_a_run(const fs::path& run) {
   const auto metrics = fs::file_size(run / kMetricsName, missing);
   return (!missing && metrics > 0) || fs::exists(run / "summary.json", missing) ||
          !list_checkpoints(run).empty();
-}
-
-void require_shared(Cluster& cluster, const fs::path& run) {
-  const fs::path probe =
-      run / cluster.broadcast(fmt::format(".probe-{:08x}", std::random_device()()));
-  cluster.together([&] {
-    if (cluster.rank() == 0) AtomicFile(probe).commit();
-  });
-  std::error_code ignored;
-  const bool seen = soon([&] { return fs::exists(probe, ignored); });
-  cluster.barrier();
-  if (cluster.rank() == 0) fs::remove(probe, ignored);
-  cluster.together([&] {
-    if (seen) return;
-    refuse(
-        "This rank does not see the folder {} of {}, so its shards of a checkpoint would be lost. "
-        "Put --out on a shared file system.",
-        run.string(), cluster.name_of(0));
-  });
 }
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "runtime/cluster/descriptor.h"
 #include "runtime/data/safetensors.h"
 #include "runtime/train/checkpoint/checkpoint.h"
+#include "runtime/train/checkpoint/shared_folder.h"
 #include "runtime/train/results/metrics.h"
 
 namespace weft {
@@ -175,6 +176,7 @@ void CheckpointWriter::write_shard() {
     data_bytes += std::ssize(bytes);
   }
 
+  forget_missing_names(partial_folder());
   std::error_code error;
   fs::create_directory(partial_folder(), error);
   if (error) fail("Cannot make {}: {}.", partial_folder().string(), error.message());
