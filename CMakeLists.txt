@@ -1,11 +1,14 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(weft VERSION 0.1.0 LANGUAGES C CXX)
 
 option(WEFT_TESTS "Build the tests, the GPU emulator and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_CUDA "Build the CUDA back end where there is a CUDA toolkit" ON)
+option(WEFT_WERROR "Make the compiler's warnings errors" OFF)
+option(WEFT_UNITY "Compile each folder as one file, which is quicker but for small edits" ON)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/cuda.cmake)
 include(cmake/targets.cmake)
 
 # Each folder depends only on those above it.

@@ -2,6 +2,8 @@
 
 include(CMakePackageConfigHelpers)
 
+# Libraries from conda or a module are found where they were at the build.
+set_target_properties(weft_command weft PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS weft_command RUNTIME DESTINATION bin)
 install(TARGETS weft EXPORT weft LIBRARY DESTINATION lib)
 if(TARGET weft_cuda)

@@ -42,7 +42,7 @@ class SyntheticData {
   std::map<int64_t, std::vector<std::byte>> by_offset_;
 };
 
-int run(Cluster& cluster, const Invocation& invocation) {
+int run_bench(Cluster& cluster, const Invocation& invocation) {
   constexpr int64_t kWarmUp = 3;
   const bool json = invocation.has("--json");
   std::FILE* log = json ? stderr : stdout;
@@ -113,7 +113,7 @@ Command bench_command() {
           .takes = OptionKind::step,
           .arguments = {{"--json", "", "Print one JSON object"}},
           .on_mesh = true,
-          .run = run};
+          .run = run_bench};
 }
 
 }  // namespace weft

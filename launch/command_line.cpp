@@ -8,6 +8,24 @@
 namespace weft {
 namespace {
 
+// Puts a footer under the help as it is written. CLI11's own are reflowed since its version 2.5.
+class WithFooter : public CLI::Formatter {
+ public:
+  explicit WithFooter(std::string footer) : footer_(std::move(footer)) {}
+
+  std::string make_help(const CLI::App* app, std::string name,
+                        CLI::AppFormatMode mode) const override {
+    return CLI::Formatter::make_help(app, std::move(name), mode) + "\n" + footer_ + "\n";
+  }
+
+ private:
+  std::string footer_;
+};
+
+void set_footer(CLI::App& app, std::string footer) {
+  app.formatter(std::make_shared<WithFooter>(std::move(footer)));
+}
+
 std::string describe_models(const std::vector<Model>& models) {
   std::string text = "\nModels, their keys for --set, and their own defaults:\n";
   for (const Model& model : models) {
@@ -54,7 +72,7 @@ void describe_command(CLI::App& app, const Command& command, const std::string& 
   std::string footer = "Examples:\n";
   for (const std::string& example : command.examples)
     footer += fmt::format("  {} {}\n", program, example);
-  app.footer(command.takes >= OptionKind::step ? footer + describe_models(models) : footer);
+  set_footer(app, command.takes >= OptionKind::step ? footer + describe_models(models) : footer);
 }
 
 void refuse_extras(const CLI::App& app) {
@@ -112,8 +130,8 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv,
   const std::string program = std::filesystem::path(argv[0]).filename();
   CLI::App app("Trains one model on a mesh of CPUs or GPUs.", program);
   app.allow_extras()->require_subcommand(0, 1)->set_version_flag("--version", "weft " WEFT_VERSION);
-  app.footer(fmt::format("Example:\n  {} {}\n\nEach command has its own --help.", program,
-                         commands[0].examples[0]));
+  set_footer(app, fmt::format("Example:\n  {} {}\n\nEach command has its own --help.", program,
+                              commands[0].examples[0]));
   std::map<const CLI::App*, const Command*> by_app;
   std::map<std::string, CLI::App*> families;
   for (const Command& command : commands) {
@@ -123,7 +141,7 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv,
       CLI::App*& family = families[command.name.substr(0, space)];
       if (family == nullptr) {
         family = app.add_subcommand(command.name.substr(0, space), "Gets data ready");
-        family->footer(fmt::format("Example:\n  {} {}", program, command.examples[0]));
+        set_footer(*family, fmt::format("Example:\n  {} {}", program, command.examples[0]));
       }
       parent = family;
     }

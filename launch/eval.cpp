@@ -7,7 +7,7 @@
 namespace weft {
 namespace {
 
-int run(Cluster& cluster, const Invocation& invocation) {
+int run_eval(Cluster& cluster, const Invocation& invocation) {
   const Job job = job_from_weights(cluster, invocation);
   const Settings& settings = job.settings();
   DataRequest request = job.data_request();
@@ -56,7 +56,7 @@ Command eval_command() {
           .arguments = {{"--from", "RUN", "A run's folder or a Hugging Face model folder", true},
                         {"--json", "", "Print one JSON object"}},
           .on_mesh = true,
-          .run = run};
+          .run = run_eval};
 }
 
 }  // namespace weft

@@ -5,7 +5,7 @@
 namespace weft {
 namespace {
 
-int run(Cluster& cluster, const Invocation& invocation) {
+int run_export(Cluster& cluster, const Invocation& invocation) {
   const Job job = job_from_weights(cluster, invocation);
   const Names files = export_weights(cluster, job, invocation.get("--to"));
   if (cluster.rank() == 0) fmt::print("wrote {} in {}\n", join(files), invocation.get("--to"));
@@ -21,7 +21,7 @@ Command export_command() {
           .also_takes = {"model"},
           .arguments = {{"--from", "RUN", "A run's folder or a Hugging Face model folder", true},
                         {"--to", "DIR", "Where to write model.safetensors", true}},
-          .run = run};
+          .run = run_export};
 }
 
 }  // namespace weft

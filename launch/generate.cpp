@@ -45,7 +45,7 @@ class Codec {
   std::optional<Tokenizer> tokenizer_;
 };
 
-int run(Cluster& cluster, const Invocation& invocation) {
+int run_generate(Cluster& cluster, const Invocation& invocation) {
   const Job job = job_from_weights(cluster, invocation);
   if (job.model().objective != Objective::next_token) {
     refuse("{} does not predict the next token, so it cannot continue a text", job.model().name);
@@ -98,7 +98,7 @@ Command generate_command() {
                      "Sample at this temperature (default 0: the likeliest token)"},
                     {"--top-k", "N", "Sample among the N likeliest tokens"}},
       .on_mesh = true,
-      .run = run};
+      .run = run_generate};
 }
 
 }  // namespace weft

@@ -1,7 +1,7 @@
 // Prints what a command gives for --json.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

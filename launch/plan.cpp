@@ -90,7 +90,7 @@ Json to_json(const Account& account, const Job& job, const std::vector<Choice>& 
   return json;
 }
 
-int run(Cluster& cluster, const Invocation& invocation) {
+int run_plan(Cluster& cluster, const Invocation& invocation) {
   Job job = Job::for_training(*invocation.models, invocation.options);
   const Settings& settings = job.settings();
   const bool prints_stage = invocation.has("--graph") || invocation.has("--program");
@@ -149,7 +149,7 @@ Command plan_command() {
           .arguments = {{"--json", "", "Print one JSON object"},
                         {"--graph", "", "Print the graph of a step instead"},
                         {"--program", "RANK", "Print that rank's program instead"}},
-          .run = run};
+          .run = run_plan};
 }
 
 }  // namespace weft

@@ -26,7 +26,7 @@ void print_prediction(const std::string& file, std::span<const float> probabilit
   }
 }
 
-int run(Cluster& cluster, const Invocation& invocation) {
+int run_predict(Cluster& cluster, const Invocation& invocation) {
   const Names& files = invocation.arguments.at("IMAGE");
   Job job = job_from_weights(cluster, invocation);
   if (job.reads_text())
@@ -83,7 +83,7 @@ Command predict_command() {
                         {"IMAGE", "FILE", "PNG or JPEG pictures of any size", true, true},
                         {"--json", "", "Print one JSON object for each picture"}},
           .on_mesh = true,
-          .run = run};
+          .run = run_predict};
 }
 
 }  // namespace weft

@@ -20,7 +20,7 @@ std::string new_run_folder(const std::string& model) {
   return fmt::format("runs/{}-{}-{}", model, stamp.data(), getpid());
 }
 
-int run(Cluster& cluster, const Invocation& invocation) {
+int run_train(Cluster& cluster, const Invocation& invocation) {
   Job job = agree_on_job(cluster, [&] {
     Job made = Job::for_training(*invocation.models, invocation.options);
     made.data_request();
@@ -59,7 +59,7 @@ Command train_command() {
                        "100 --resume"},
           .takes = OptionKind::training,
           .on_mesh = true,
-          .run = run};
+          .run = run_train};
 }
 
 }  // namespace weft

@@ -1,7 +1,7 @@
 // Helpers for messages, which every folder uses.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <string>

@@ -36,7 +36,7 @@ struct Bert : Transformer {
   }
 };
 
-Prediction predict(const Scope& root, Tensor tokens, const Sizes& sizes) {
+Prediction predict_bert(const Scope& root, Tensor tokens, const Sizes& sizes) {
   const Bert bert(sizes);
   const Dim segments = sizes.dim("segments");
   const Scope tables = root / "bert" / "embeddings";
@@ -80,7 +80,7 @@ Model bert(const std::string& name, const std::string& summary, double layers, d
                       {"lr", "0.0001"},
                       {"weight-decay", "0.01"},
                       {"clip-norm", "1"}},
-          .predict = predict,
+          .predict = predict_bert,
           .hugging_face = HuggingFaceForm{
               .model_type = "bert",
               .architecture = "BertForMaskedLM",

@@ -40,7 +40,7 @@ struct Gpt : Transformer {
   }
 };
 
-Prediction predict(const Scope& root, Tensor tokens, const Sizes& sizes) {
+Prediction predict_gpt(const Scope& root, Tensor tokens, const Sizes& sizes) {
   const Gpt gpt(sizes);
   const Dim experts{"experts", sizes.count("experts", 0)};
   const Scope scope = root / "transformer";
@@ -95,7 +95,7 @@ Model gpt(const std::string& name, const std::string& summary, double layers, do
                       {"lr", "0.0003"},
                       {"weight-decay", "0.1"},
                       {"clip-norm", "1"}},
-          .predict = predict,
+          .predict = predict_gpt,
           .hugging_face =
               HuggingFaceForm{.model_type = "gpt2",
                               .architecture = "GPT2LMHeadModel",

@@ -5,7 +5,7 @@
 namespace weft {
 namespace {
 
-Prediction predict(const Scope& scope, Tensor image, const Sizes& sizes) {
+Prediction predict_lenet(const Scope& scope, Tensor image, const Sizes& sizes) {
   const Dim filters2 = sizes.dim("filters2");
   const Dim hidden = sizes.dim("hidden");
   Tensor x = max_pool(conv2d(scope / "conv1", image, {sizes.dim("filters1"), 5}));
@@ -24,7 +24,7 @@ Model lenet() {
           .summary = "Caffe's LeNet, for small images",
           .sizes = {{"filters1", 20}, {"filters2", 50}, {"hidden", 500}},
           .options = {{"batch", "64"}, {"lr", "0.05"}, {"epochs", "3"}},
-          .predict = predict};
+          .predict = predict_lenet};
 }
 
 }  // namespace weft

@@ -5,7 +5,7 @@
 namespace weft {
 namespace {
 
-Prediction predict(const Scope& scope, Tensor image, const Sizes& sizes) {
+Prediction predict_mlp(const Scope& scope, Tensor image, const Sizes& sizes) {
   const Dim hidden1{"hidden1", sizes.count("hidden")};
   const Dim hidden2{"hidden2", sizes.count("hidden")};
   Tensor x = relu(linear(scope / "fc1", image,
@@ -23,7 +23,7 @@ Model mlp() {
           .summary = "three dense layers, for small images",
           .sizes = {{"hidden", 2048}},
           .options = {{"batch", "256"}, {"lr", "0.05"}, {"epochs", "3"}},
-          .predict = predict};
+          .predict = predict_mlp};
 }
 
 }  // namespace weft

@@ -3,14 +3,12 @@
 #pragma once
 
 #include "kernels/cuda/plan.h"
+#include "kernels/cuda/steps/attention.h"
 
 namespace weft::kernels::cuda {
 
 // Takes every step, and computes in fp32.
 void plan_plain_attention(Plan& plan, const Step& step);
-
-// The depth to which the tensor-core kernels pad this call's, or 0 if they cannot take it.
-int tensor_attention_depth(const Call& call);
 
 void plan_tensor_attention(Plan& plan, const Step& step);
 

@@ -10,7 +10,7 @@
 namespace weft::kernels::cuda {
 namespace {
 
-void check(cublasStatus_t status, const char* doing) {
+void check_cublas(cublasStatus_t status, const char* doing) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   fail("cuBLASLt failed while {}: {}", doing, cublasLtGetStatusString(status));
 }
@@ -18,7 +18,7 @@ void check(cublasStatus_t status, const char* doing) {
 template <class Handle, class Attribute, class T>
 void set(cublasStatus_t (*setter)(Handle*, Attribute, const void*, size_t), Handle* handle,
          Attribute attribute, T value) {
-  check(setter(handle, attribute, &value, sizeof(T)), "describing a product");
+  check_cublas(setter(handle, attribute, &value, sizeof(T)), "describing a product");
 }
 
 // Matrices [batch, rows, cols] as they lie in memory.
@@ -45,7 +45,8 @@ struct Matrices {
 
     cublasLtMatrixLayout_t made = nullptr;
     const cudaDataType type = view.type == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F;
-    check(cublasLtMatrixLayoutCreate(&made, type, length, lines, pitch), "describing a matrix");
+    check_cublas(cublasLtMatrixLayoutCreate(&made, type, length, lines, pitch),
+                 "describing a matrix");
     layout.reset(made);
     if (view.extents[0] == 1) return;
     set(cublasLtMatrixLayoutSetAttribute, made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
@@ -75,9 +76,9 @@ struct Cublas::Matmul {
         beta(product.addend ? 1.0F : 0.0F) {
     const bool tf32 = plan.tf32 && product.a.type == DType::f32;
     cublasLtMatmulDesc_t made = nullptr;
-    check(cublasLtMatmulDescCreate(&made, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-                                   CUDA_R_32F),
-          "describing a product");
+    check_cublas(cublasLtMatmulDescCreate(
+                     &made, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F),
+                 "describing a product");
     description.reset(made);
     const auto setter = cublasLtMatmulDescSetAttribute;
     set(setter, made, CUBLASLT_MATMUL_DESC_TRANSA, first.operation);
@@ -100,7 +101,7 @@ struct Cublas::Matmul {
   cublasStatus_t suggest(cublasLtHandle_t handle,
                          std::vector<cublasLtMatmulHeuristicResult_t>& found) const {
     cublasLtMatmulPreference_t wishes = nullptr;
-    check(cublasLtMatmulPreferenceCreate(&wishes), "describing a product");
+    check_cublas(cublasLtMatmulPreferenceCreate(&wishes), "describing a product");
     const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owner(wishes);
     const auto setter = cublasLtMatmulPreferenceSetAttribute;
     set(setter, wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
@@ -140,7 +141,7 @@ struct Cublas::Matmul {
 
 Cublas::Cublas() {
   cublasLtHandle_t handle = nullptr;
-  check(cublasLtCreate(&handle), "starting");
+  check_cublas(cublasLtCreate(&handle), "starting");
   handle_.reset(handle);
 }
 
@@ -151,7 +152,7 @@ std::optional<cublasLtMatmulAlgo_t> Cublas::find_algorithm(const Plan& plan, con
   std::vector<cublasLtMatmulHeuristicResult_t> candidates(4);
   cublasStatus_t status = matmul.suggest(handle_.get(), candidates);
   if (status != CUBLAS_STATUS_NOT_SUPPORTED && status != CUBLAS_STATUS_INVALID_VALUE)
-    check(status, "choosing an algorithm");
+    check_cublas(status, "choosing an algorithm");
   Trial trial(plan.libraries);
   const int64_t lead = matmul.output.alignment % 256;  // Keeps the output's alignment.
   std::byte* room = trial.try_to_allocate(lead + matmul.output.bytes);
@@ -177,10 +178,11 @@ bool Cublas::try_plan(Plan& plan, const Product& product, const View& workspace)
     known = algorithms_.emplace(matmul->facts, find_algorithm(plan, *matmul)).first;
   const std::optional<cublasLtMatmulAlgo_t>& found = known->second;
   if (!found) return false;
-  plan.launches.emplace_back([matmul, algorithm = *found,
-                              handle = handle_.get()](cudaStream_t stream) {
-    check(matmul->launch(handle, algorithm, matmul->output.address, stream), "launching a product");
-  });
+  plan.launches.emplace_back(
+      [matmul, algorithm = *found, handle = handle_.get()](cudaStream_t stream) {
+        check_cublas(matmul->launch(handle, algorithm, matmul->output.address, stream),
+                     "launching a product");
+      });
   return true;
 }
 

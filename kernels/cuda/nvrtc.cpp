@@ -12,7 +12,7 @@
 namespace weft::kernels::cuda {
 namespace {
 
-void check(nvrtcResult status, const char* doing) {
+void check_nvrtc(nvrtcResult status, const char* doing) {
   if (status != NVRTC_SUCCESS)
     fail("NVRTC failed while {}: {}", doing, nvrtcGetErrorString(status));
 }
@@ -22,18 +22,18 @@ void destroy(nvrtcProgram program) { nvrtcDestroyProgram(&program); }
 template <class Size, class Get>
 std::string fetch(nvrtcProgram program, Size size_of, Get get) {
   size_t size = 0;
-  check(size_of(program, &size), "sizing its output");
+  check_nvrtc(size_of(program, &size), "sizing its output");
   std::string text(size, '\0');
-  check(get(program, text.data()), "handing over its output");
+  check_nvrtc(get(program, text.data()), "handing over its output");
   return text;
 }
 
 // The newest architecture that NVRTC knows and a GPU of `architecture` can run.
 int nearest_known(int architecture) {
   int count = 0;
-  check(nvrtcGetNumSupportedArchs(&count), "counting architectures");
+  check_nvrtc(nvrtcGetNumSupportedArchs(&count), "counting architectures");
   std::vector<int> known(count);
-  check(nvrtcGetSupportedArchs(known.data()), "listing architectures");
+  check_nvrtc(nvrtcGetSupportedArchs(known.data()), "listing architectures");
   std::erase_if(known, [&](int other) { return other > architecture; });
   if (known.empty()) fail("{} cannot compile for sm_{}", nvrtc_version(), architecture);
   return *std::max_element(known.begin(), known.end());
@@ -43,8 +43,8 @@ int nearest_known(int architecture) {
 
 std::string compile(const std::string& source, int architecture) {
   nvrtcProgram program = nullptr;
-  check(nvrtcCreateProgram(&program, source.c_str(), "generated.cu", 0, nullptr, nullptr),
-        "reading a kernel");
+  check_nvrtc(nvrtcCreateProgram(&program, source.c_str(), "generated.cu", 0, nullptr, nullptr),
+              "reading a kernel");
   const Owned<nvrtcProgram, destroy> owner(program);
   const int target = nearest_known(architecture);
   const bool exact = target == architecture;
@@ -64,7 +64,7 @@ std::string compile(const std::string& source, int architecture) {
 std::string nvrtc_version() {
   int major = 0;
   int minor = 0;
-  check(nvrtcVersion(&major, &minor), "giving its version");
+  check_nvrtc(nvrtcVersion(&major, &minor), "giving its version");
   return fmt::format("NVRTC {}.{}", major, minor);
 }
 

@@ -1,6 +1,6 @@
 #include "kernels/cuda/source.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "kernels/cuda/device_headers.h"
 #include "kernels/cuda/steps/nests.h"

@@ -5,11 +5,13 @@
 namespace weft {
 namespace {
 
-using Pass = kernels::Pool::Pass;
+using PoolPass = kernels::Pool::Pass;
 
-bool is_gradient(Pass pass) { return pass == Pass::max_gradient || pass == Pass::mean_gradient; }
+bool is_gradient(PoolPass pass) {
+  return pass == PoolPass::max_gradient || pass == PoolPass::mean_gradient;
+}
 
-Sharding sharding_of(const ImageWindow& window, Pass pass) {
+Sharding sharding_of(const ImageWindow& window, PoolPass pass) {
   if (!is_gradient(pass)) return {window.result(), window.halos(0, false)};
   Sharding sharding{window.image(), window.halos(0, true)};
   for (const Windowed& halo : window.halos(1, true)) sharding.windows.push_back(halo);
@@ -18,13 +20,13 @@ Sharding sharding_of(const ImageWindow& window, Pass pass) {
 
 class PoolOp final : public Op {
  public:
-  PoolOp(std::string op_name, const ImageWindow& window, Pass pass)
+  PoolOp(std::string op_name, const ImageWindow& window, PoolPass pass)
       : Op(std::move(op_name), sharding_of(window, pass)), window_(window), pass_(pass) {}
 
   Tensors gradient(const Backward& backward) const override {
     Tensors operands = {transpose(backward.gradient(), window_.result().names())};
-    if (pass_ == Pass::max) operands.push_back(backward.outputs[1]);
-    const Pass pass = pass_ == Pass::max ? Pass::max_gradient : Pass::mean_gradient;
+    if (pass_ == PoolPass::max) operands.push_back(backward.outputs[1]);
+    const PoolPass pass = pass_ == PoolPass::max ? PoolPass::max_gradient : PoolPass::mean_gradient;
     return {add_op(std::make_shared<PoolOp>(name + "_gradient", window_, pass), operands,
                    {window_.image(), backward.type(0)}, {name})};
   }
@@ -43,16 +45,16 @@ class PoolOp final : public Op {
 
  private:
   ImageWindow window_;
-  Pass pass_;
+  PoolPass pass_;
 };
 
-Tensor pool(Tensor image, Pooling pooling, Pass pass, const Check& check) {
+Tensor pool(Tensor image, Pooling pooling, PoolPass pass, const Check& check) {
   const kernels::Sweep sweep{pooling.size, pooling.stride == 0 ? pooling.size : pooling.stride,
                              pooling.padding};
   const ImageWindow window(image.shape(), sweep, sweep, check);
   if (image.type() == DType::i32) image = cast(image, DType::f32);
   std::vector<TensorType> outputs = {{window.result(), image.type()}};
-  if (pass == Pass::max) outputs.push_back({window.result(), DType::i32});
+  if (pass == PoolPass::max) outputs.push_back({window.result(), DType::i32});
   return image.graph().add(std::make_shared<PoolOp>(std::string(check.op), window, pass), {image},
                            std::move(outputs), check)[0];
 }
@@ -60,11 +62,11 @@ Tensor pool(Tensor image, Pooling pooling, Pass pass, const Check& check) {
 }  // namespace
 
 Tensor max_pool(Tensor image, Pooling pooling, Where where) {
-  return pool(image, pooling, Pass::max, {"max_pool", where});
+  return pool(image, pooling, PoolPass::max, {"max_pool", where});
 }
 
 Tensor average_pool(Tensor image, Pooling pooling, Where where) {
-  return pool(image, pooling, Pass::mean, {"average_pool", where});
+  return pool(image, pooling, PoolPass::mean, {"average_pool", where});
 }
 
 }  // namespace weft

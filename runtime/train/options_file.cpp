@@ -48,7 +48,9 @@ Options parse_options(std::string_view text, std::string_view name) {
     } else {
       google::protobuf::TextFormat::PrintFieldValueToString(file, &field, -1, &value);
     }
-    on_line(line_of(field.name(), -1), [&] { make_settings({{{std::string(spec.name), value}}}); });
+    on_line(line_of(std::string(field.name()), -1), [&] {
+      make_settings({{{std::string(spec.name), value}}});
+    });
   }
   for (int i = 0; i < file.set_size(); ++i) {
     on_line(line_of("set", 0) == 0 ? 1 : std::max(line_of("set", i), line_of("set", 0)),

@@ -14,10 +14,14 @@ namespace {
 namespace pb = google::protobuf;
 
 struct FirstError final : pb::io::ErrorCollector {
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordError(int at_line, int /*column*/, absl::string_view text) override {
+#else
   void AddError(int at_line, int /*column*/, const std::string& text) override {
+#endif
     if (!message.empty()) return;
     line = at_line + 1;
-    message = text;
+    message = std::string(text);
   }
   int line = 0;
   std::string message;
@@ -25,7 +29,7 @@ struct FirstError final : pb::io::ErrorCollector {
 
 void collect_fields(const pb::Descriptor& type, Names& names) {
   for (int i = 0; i < type.field_count(); ++i) {
-    names.push_back(type.field(i)->name());
+    names.emplace_back(type.field(i)->name());
     if (type.field(i)->message_type() != nullptr)
       collect_fields(*type.field(i)->message_type(), names);
   }
@@ -64,7 +68,11 @@ LineOf parse_text_format(std::string_view text, std::string_view name, pb::Messa
     refuse("{}, line {}: {}\n  {}", name, error.line, error.message, line_at(text, error.line));
   }
   return [places, type = message.GetDescriptor()](const std::string& field, int index) {
+// The newest Protobuf prefers a function that no earlier one has.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
     return places->GetLocation(type->FindFieldByName(field), index).line + 1;
+#pragma GCC diagnostic pop
   };
 }
 

@@ -1,6 +1,6 @@
 #include "kernels/cuda/cudnn/rehearsal.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <cstring>

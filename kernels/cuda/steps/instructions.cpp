@@ -11,7 +11,7 @@ namespace {
 constexpr double kAccess = 1;  // A 16-byte load or store with its address and its conversions.
 constexpr double kDropout = 16;
 
-double instructions_of(Fn fn) {
+double cost_of_function(Fn fn) {
   switch (fn) {
     case Fn::input:
     case Fn::constant: return 0;
@@ -39,7 +39,7 @@ double instructions_of(Fn fn) {
 double of_formula(const Expr& expr, const Call& call, const std::vector<View>& walked,
                   int segments) {
   double each = kAccess * static_cast<double>(call.inputs.size() + call.outputs.size()) / segments;
-  for (const Term& term : expr.terms) each += instructions_of(term.fn);
+  for (const Term& term : expr.terms) each += cost_of_function(term.fn);
   double elements = 0;
   for (size_t i = 0; i < walked.size(); i += walked.size() / segments)
     elements += static_cast<double>(walked[i].elements());

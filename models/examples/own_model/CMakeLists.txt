@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(own_model LANGUAGES CXX)
 
 set(WEFT_GIT_URL "" CACHE STRING "A repository to fetch weft from, instead of an installed weft")

@@ -10,7 +10,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMaxDepth = 4;
+constexpr int kDeepestClassFolder = 4;
 constexpr int64_t kHashedPictures = 256;
 
 bool is_other_picture(const fs::path& path) {
@@ -76,7 +76,8 @@ class FolderTable : public ImageTable {
         paths_.append(path).push_back('\0');
       } else if (entry.is_directory(unreadable)) {
         // A link may lead back to a folder that has been read.
-        if (depth < kMaxDepth && !entry.is_symlink(unreadable)) add_pictures(path, depth + 1);
+        if (depth < kDeepestClassFolder && !entry.is_symlink(unreadable))
+          add_pictures(path, depth + 1);
       } else if (is_other_picture(entry.path())) {
         ++skipped_;
       }

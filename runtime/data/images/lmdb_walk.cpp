@@ -12,7 +12,7 @@ namespace weft {
 namespace {
 
 constexpr uint32_t kMagic = 0xBEEFC0DE;
-constexpr int kMaxDepth = 32;
+constexpr int kDeepestTree = 32;
 
 enum PageFlags : uint16_t { kBranch = 1, kLeaf = 2 };
 enum NodeFlags : uint16_t { kOverflow = 1 };
@@ -104,7 +104,8 @@ class Walk {
     std::string page;
     const int64_t offset = read(number, 0, page_bytes_, page);
     const auto header = load<PageHeader>(page, 0);
-    check(header.number == number && (header.flags & (kBranch | kLeaf)) != 0 && depth <= kMaxDepth);
+    check(header.number == number && (header.flags & (kBranch | kLeaf)) != 0 &&
+          depth <= kDeepestTree);
     for (size_t slot = sizeof header; slot < header.free_begin; slot += 2) {
       const size_t at = load<uint16_t>(page, slot);
       const auto node = load<Node>(page, at);

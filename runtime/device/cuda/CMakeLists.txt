@@ -1,30 +1,20 @@
 # The CUDA back end, lib/libweft_cuda.so. Without a toolkit and NCCL, weft builds without it.
 
-if(NOT WEFT_CUDA)
-  return()
-endif()
-# 12.8 brought cudaLibraryLoadData, which loads generated kernels without linking the driver.
-find_package(CUDAToolkit 12.8 QUIET GLOBAL)
-if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cublasLt OR NOT TARGET CUDA::nvrtc)
-  message(STATUS "weft: no GPU support, since there is no CUDA toolkit of version 12.8 or later")
-  return()
-endif()
-find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${NCCL_ROOT} ENV NCCL_ROOT ${CUDAToolkit_INCLUDE_DIRS}
-          PATH_SUFFIXES include)
-find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${NCCL_ROOT} ENV NCCL_ROOT
-             ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
-if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
-  message(STATUS "weft: no GPU support, since NCCL was not found; set NCCL_ROOT to its folder")
+if(WEFT_WITHOUT_CUDA)
   return()
 endif()
 
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
+# nvcc is to use the same C++ library as the rest. It may not take a Clang, which uses GCC's anyway.
+if(NOT CMAKE_CUDA_HOST_COMPILER AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+endif()
 # Machine code for Ampere, Ada and Hopper, and PTX for whatever is newer.
 set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "The GPUs to compile kernels for")
 enable_language(CUDA)
-# CMake 3.25 does not know that nvcc speaks C++20.
+# CMake before 3.25.2 does not know that nvcc speaks C++20.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA_STANDARD 20)
@@ -53,14 +43,22 @@ file(CONFIGURE OUTPUT ${generated}/kernels/cuda/device_headers.h @ONLY
 # What the back end is compiled against, and its host code. The emulator takes both as they are.
 add_library(weft_cuda_headers INTERFACE)
 target_include_directories(weft_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS}
-                                                              ${NCCL_INCLUDE_DIR} ${generated})
+                                                              ${generated})
+# NCCL's and cuDNN's headers may be in /usr/include, the rest of which a compiler from conda or a
+# module must not see. So they are linked into a folder of weft's own.
+function(link_headers)
+  file(GLOB headers ${ARGN})
+  foreach(header ${headers})
+    cmake_path(GET header FILENAME name)
+    file(CREATE_LINK ${header} ${generated}/${name} SYMBOLIC)
+  endforeach()
+endfunction()
+link_headers(${NCCL_INCLUDE_DIR}/nccl.h)
 target_link_libraries(weft_cuda_headers INTERFACE weft_kernels Threads::Threads ${CMAKE_DL_LIBS})
 file(GLOB host_sources CONFIGURE_DEPENDS *.cpp ${kernels}/*.cpp)
 
 # Only cuDNN's headers are needed here: the module loads the library at run time.
 option(WEFT_CUDNN "Use cuDNN where it is installed" ON)
-find_path(CUDNN_INCLUDE_DIR cudnn_version.h HINTS ${CUDNN_ROOT} ENV CUDNN_ROOT
-          ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
 set(cudnn_version "")
 if(WEFT_CUDNN AND CUDNN_INCLUDE_DIR)
   file(STRINGS ${CUDNN_INCLUDE_DIR}/cudnn_version.h cudnn_version REGEX "define CUDNN_M(AJ|IN)OR ")
@@ -68,9 +66,8 @@ if(WEFT_CUDNN AND CUDNN_INCLUDE_DIR)
   list(JOIN cudnn_version . cudnn_version)
 endif()
 if(cudnn_version MATCHES "^9\\.[1-9][0-9]")
-  add_library(weft_cudnn_headers INTERFACE)
-  target_include_directories(weft_cudnn_headers SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR})
-  target_link_libraries(weft_cuda_headers INTERFACE weft_cudnn_headers)
+  link_headers(${CUDNN_INCLUDE_DIR}/cudnn*.h)
+  set(WEFT_HAS_CUDNN ON PARENT_SCOPE)
   file(GLOB cudnn_sources CONFIGURE_DEPENDS ${kernels}/cudnn/*.cpp)
   list(REMOVE_ITEM cudnn_sources ${kernels}/cudnn/absent.cpp)
 else()
@@ -81,6 +78,8 @@ endif()
 
 add_library(weft_cuda_host OBJECT ${host_sources} ${cudnn_sources})
 target_link_libraries(weft_cuda_host PUBLIC weft_cuda_headers)
+weft_compile_together(weft_cuda_host host ${host_sources})
+weft_compile_together(weft_cuda_host cudnn ${cudnn_sources})
 
 file(GLOB device_sources CONFIGURE_DEPENDS ${kernels}/*.cu)
 add_library(weft_cuda MODULE ${device_sources})

@@ -12,7 +12,7 @@ namespace {
 constexpr double kLeastSecondsToConnect = 120;
 constexpr std::chrono::seconds kAbortLimit{5};
 
-void check(ncclResult_t status, std::string_view during) {
+void check_nccl(ncclResult_t status, std::string_view during) {
   if (status == ncclSuccess || status == ncclInProgress) return;
   fail("NCCL failed during {}: {}. {}", during, ncclGetErrorString(status),
        ncclGetLastError(nullptr));
@@ -20,14 +20,14 @@ void check(ncclResult_t status, std::string_view during) {
 
 int version_code() {
   int version = 0;
-  check(ncclGetVersion(&version), "its start");
+  check_nccl(ncclGetVersion(&version), "its start");
   return version;
 }
 
 ncclResult_t state_of(ncclComm_t communicator, std::string_view during) {
   ncclResult_t state = ncclSuccess;
-  check(ncclCommGetAsyncError(communicator, &state), during);
-  check(state, during);
+  check_nccl(ncclCommGetAsyncError(communicator, &state), during);
+  check_nccl(state, during);
   return state;
 }
 
@@ -45,27 +45,27 @@ void issue(const Piece& piece, CollectiveKind kind, ncclRedOp_t op, int members,
                               : element == DType::bf16 ? ncclBfloat16
                                                        : ncclInt32;
   const auto send = [&](const Message& message) {
-    check(ncclSend(piece.input + message.offset * size_of(element), message.count, type,
-                   message.member, communicator, stream),
-          what);
+    check_nccl(ncclSend(piece.input + message.offset * size_of(element), message.count, type,
+                        message.member, communicator, stream),
+               what);
   };
   const auto receive = [&](const Message& message) {
-    check(ncclRecv(piece.output + message.offset * size_of(element), message.count, type,
-                   message.member, communicator, stream),
-          what);
+    check_nccl(ncclRecv(piece.output + message.offset * size_of(element), message.count, type,
+                        message.member, communicator, stream),
+               what);
   };
   const int64_t count = piece.part.input.elements();
   switch (kind) {
     case CollectiveKind::all_reduce:
-      return check(ncclAllReduce(piece.input, piece.output, count, type, op, communicator, stream),
-                   what);
+      return check_nccl(
+          ncclAllReduce(piece.input, piece.output, count, type, op, communicator, stream), what);
     case CollectiveKind::all_gather:
-      return check(ncclAllGather(piece.input, piece.output, count, type, communicator, stream),
-                   what);
+      return check_nccl(ncclAllGather(piece.input, piece.output, count, type, communicator, stream),
+                        what);
     case CollectiveKind::reduce_scatter:
-      return check(ncclReduceScatter(piece.input, piece.output, count / members, type, op,
-                                     communicator, stream),
-                   what);
+      return check_nccl(ncclReduceScatter(piece.input, piece.output, count / members, type, op,
+                                          communicator, stream),
+                        what);
     case CollectiveKind::all_to_all:
       for (int member = 0; member < members; ++member) {
         const Message block{member, member * (count / members), count / members};
@@ -101,7 +101,7 @@ void Communicators::connect(const std::vector<Group>& groups) {
     const auto same = [&](const Group& other) { return other.ranks == groups[g].ranks; };
     if (groups[g].index == 0 && find(groups[g]) == nullptr &&
         std::none_of(groups.begin(), groups.begin() + g, same)) {
-      check(ncclGetUniqueId(&ids[g]), "its start");
+      check_nccl(ncclGetUniqueId(&ids[g]), "its start");
     }
   }
   const std::vector<std::string> all = peers_.all_gather(
@@ -138,7 +138,7 @@ kernels::cuda::Launch Communicators::plan(const kernels::cuda::Plan& plan,
   return [this, pieces, op, kind = collective.kind, members = static_cast<int>(group.ranks.size()),
           communicator = find(group), what = describe(collective, group)](cudaStream_t stream) {
     if (pieces.empty()) return;
-    check(ncclGroupStart(), what);
+    check_nccl(ncclGroupStart(), what);
     for (const Piece& piece : pieces) issue(piece, kind, op, members, communicator, stream, what);
     settle(communicator, ncclGroupEnd(), what);
   };
@@ -154,7 +154,7 @@ void Communicators::close() {
     ncclComm_t communicator = links_.front().communicator;
     settle(communicator, ncclCommFinalize(communicator), kWhat);
     links_.erase(links_.begin());
-    check(ncclCommDestroy(communicator), kWhat);
+    check_nccl(ncclCommDestroy(communicator), kWhat);
   }
 }
 
@@ -185,7 +185,7 @@ ncclComm_t Communicators::find(const Group& group) const {
 
 void Communicators::settle(ncclComm_t communicator, ncclResult_t status,
                            std::string_view what) const {
-  check(status, what);
+  check_nccl(status, what);
   const Patience patience(peers_, what, std::max(peers_.timeout(), kLeastSecondsToConnect));
   while (state_of(communicator, what) == ncclInProgress) patience.pause();
 }

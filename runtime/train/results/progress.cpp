@@ -1,6 +1,6 @@
 #include "runtime/train/results/progress.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 
