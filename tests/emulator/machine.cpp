@@ -1,6 +1,6 @@
 #include "tests/emulator/machine.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

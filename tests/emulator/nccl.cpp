@@ -1,7 +1,7 @@
 // The stand-in for NCCL's non-blocking communicators. As with the real ones, a call's work reaches
 // its stream only some polls later.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nccl.h>
 
 #include <algorithm>

@@ -2,7 +2,7 @@
 // under a lock, so that all ranks and all later runs share one compilation.
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nvrtc.h>
 #include <spawn.h>
 #include <sys/file.h>

@@ -1,6 +1,6 @@
 #include "tests/emulator/transfer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,4 +1,6 @@
 if(NOT TARGET weft_cuda)
+  file(GLOB sources *_test.cpp)
+  weft_unbuilt_tests(gpu "built without the CUDA toolkit" ${sources})
   return()
 endif()
 
@@ -20,10 +22,8 @@ weft_test(nvrtc SOURCES nvrtc_test.cpp machine_code.cpp ${kernels}/nvrtc.cpp ${k
                         ${kernels}/status.cpp
                 LIBRARIES weft_cuda_headers weft_models weft_train CUDA::nvrtc CUDA::cudart)
 add_dependencies(nvrtc_test weft_cuda)
-# CUDA::nvrtc brings the driver with it, which this machine may lack.
-target_link_options(nvrtc_test PRIVATE LINKER:--as-needed)
 
-if(TARGET weft_cudnn_headers)
+if(WEFT_HAS_CUDNN)
   target_sources(gpu_test PRIVATE cudnn_test.cpp)
   set(graphs api attention convolution engine graph)
   list(TRANSFORM graphs REPLACE ".+" "${kernels}/cudnn/\\0.cpp")
@@ -31,4 +31,6 @@ if(TARGET weft_cudnn_headers)
                         LIBRARIES weft_cuda_headers weft_kernel_cases)
   target_compile_definitions(cudnn_plans_test PRIVATE
                              WEFT_DRIVER_STUB="${CUDA_cuda_driver_LIBRARY}")
+else()
+  weft_unbuilt_tests(gpu "built without cuDNN" cudnn_test.cpp cudnn_plans_test.cpp)
 endif()

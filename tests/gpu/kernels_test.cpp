@@ -1,6 +1,8 @@
 // Every case of the shared table on a GPU, and the sizes at which this back end changes its ways.
 #include <gmock/gmock.h>
 
+#include "kernels/cuda/steps/attention.h"
+#include "kernels/cuda/steps/steps.h"
 #include "tests/gpu/run_cases.h"
 
 namespace weft::test {
@@ -80,6 +82,13 @@ TEST(GpuConvolution, WorksInBands) {
       .in(bf16, x)
       .in(bf16, y)
       .out(bf16, w);
+  for (const KernelCase& test : cases) {
+    const auto is_band = [](const cuda::Step& step) {
+      return step.routine == cuda::Routine::unfold || step.routine == cuda::Routine::fold;
+    };
+    EXPECT_GT(std::ranges::count_if(cuda::steps_of(test.call, false).list, is_band), 1)
+        << test.name;
+  }
   expect_right(cases);
 }
 
@@ -190,6 +199,8 @@ TEST(GpuAttention, RunsOnTensorCores) {
       gradient ? b.out(bf16, k).out(f32, k, interleaved) : b.out(f32, sums);
     }
   }
+  for (const KernelCase& test : cases)
+    EXPECT_GT(cuda::tensor_attention_depth(test.call), 0) << test.name;
   expect_right(cases);
 }
 

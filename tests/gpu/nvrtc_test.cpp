@@ -203,6 +203,7 @@ TEST(MachineCode, OfRowsOfAnyWidthSpillsNothing) {
 std::vector<KernelCode> hand_written_kernels() {
   std::vector<KernelCode> kernels =
       test::kernels_in(test::read_file(test::build_path("lib/libweft_cuda.so")));
+  EXPECT_FALSE(kernels.empty()) << "the module's machine code cannot be read";
   std::erase_if(kernels, [](const KernelCode& kernel) { return kernel.architecture != 90; });
   return kernels;
 }

@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "runtime/cluster/linked_mpi.h"
 #include "tests/support/gpus.h"
 
 namespace weft::test {
@@ -80,7 +81,7 @@ TEST_F(GpuTraining, FollowsTheCpuAndRepeatsItself) {
 }
 
 TEST_F(GpuTraining, FollowsFp32InLowerPrecision) {
-  const std::vector<double> exact = losses("", "--device cpu");
+  const std::vector<double> exact = losses(on_gpus(1) + on_ranks(1), "--device cuda");
   for (const std::string precision : {"tf32", "bf16"}) {
     const std::vector<double> found =
         losses(on_gpus(1) + on_ranks(1), "--device cuda --precision " + precision);
@@ -98,6 +99,7 @@ TEST_F(GpuTraining, MakesASteadyStepOneGraphLaunch) {
   EXPECT_EQ(numbers_of(more, "graph_launches")[0] - numbers_of(few, "graph_launches")[0], 3);
   EXPECT_GT(numbers_of(more, "collectives")[0], numbers_of(few, "collectives")[0]);
   for (const char* counter : {"launches", "allocations", "host_waits"}) {
+    ASSERT_EQ(numbers_of(few, counter).size(), 2) << counter;
     EXPECT_THAT(numbers_of(more, counter),
                 testing::UnorderedElementsAreArray(numbers_of(few, counter)))
         << counter;
@@ -133,9 +135,9 @@ TEST_F(GpuTraining, LeavesNcclRoomForItsPeers) {
   const std::string options = small_gpt(1) + "--set experts=4 --layout experts:all,batch:all ";
   const double planned =
       numbers_in(run(weft() + "plan --json --cluster h100:4 " + options).out, "memory_bytes").at(0);
-  for (const double peak :
-       numbers_of(count(on_emulated_gpus(4), options + "--steps 1"), "peak_bytes"))
-    EXPECT_NEAR(peak, planned, 0.01 * planned);
+  EXPECT_THAT(
+      numbers_of(count(on_emulated_gpus(4), options + "--steps 1"), "peak_bytes"),
+      testing::AllOf(testing::SizeIs(4), testing::Each(DoubleNear(planned, 0.01 * planned))));
   const Outcome outcome =
       run("WEFT_EMULATOR_MEMORY=1000000000 " + on_emulated_gpus(4) + weft() + "bench " + options);
   EXPECT_EQ(outcome.status, 2);
@@ -145,6 +147,7 @@ TEST_F(GpuTraining, LeavesNcclRoomForItsPeers) {
 // Two stages of the bundle, the first of which fails for want of PyTorch.
 TEST(GpuBundle, GoesOnAfterAFailureAndSaysWhatFailed) {
   SKIP_WITHOUT_EMULATOR();
+  if (!linked_mpi().is_open_mpi()) GTEST_SKIP() << "the bundle needs a build with Open MPI";
   const ScratchFolder logs;
   const Outcome outcome =
       run("env -u WEFT_TEST_DATA PYTHON=false WEFT_BUILD_DIR=" + quote(build_path("")) + " OUT=" +

@@ -1,5 +1,5 @@
 // weft plan: its counts, its forecasts and its choices.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 
@@ -174,6 +174,7 @@ TEST_F(Plan, IsWhatARunAllocatesAndIssues) {
       continue;
     for (const Json& tensor : event.at("args").at("tensors")) issued.push_back(tensor);
   }
+  ASSERT_FALSE(issued.empty());
   ASSERT_EQ(issued.size(), planned.at("collectives").size());
   for (size_t i = 0; i < issued.size(); ++i)
     EXPECT_EQ(issued[i], planned.at("collectives")[i].at("tensor"));

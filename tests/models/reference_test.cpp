@@ -6,20 +6,22 @@ namespace {
 
 class Reference : public Runs {
  protected:
-  void SetUp() override {
-    if (!data_path("reference")) GTEST_SKIP() << "WEFT_TEST_DATA has no reference/";
+  // A case of $WEFT_TEST_DATA, on real data, or else the project's own tiny one.
+  static std::filesystem::path find_case(const std::string& name) {
+    return data_path("reference/" + name).value_or(source_path("tests/reference/" + name));
   }
 
   // Unless `whole`, the test pass is cut short, and so only the steps are compared.
-  Trained expect_match(const std::string& name, const std::string& launcher,
+  Trained expect_match(const std::filesystem::path& folder, const std::string& launcher,
                        const std::string& options, bool whole = false) {
-    SCOPED_TRACE(launcher + options);
-    const std::filesystem::path folder = data_path("reference/" + name).value();
+    SCOPED_TRACE(folder.string() + ": " + launcher + options);
     const Json expected = Json::parse(read_file(folder / "case.json"));
     const auto field = [&](const char* key) { return expected.at(key).get<std::string>(); };
+    const std::filesystem::path data = field("data").starts_with("./")
+                                           ? folder / field("data")
+                                           : data_path("data/" + field("data")).value();
     Trained trained = train(launcher + weft() + "train " + field("arguments") + " --init " +
-                            quote(folder / field("init")) + " --data " +
-                            quote(data_path("data/" + field("data")).value()) +
+                            quote(folder / field("init")) + " --data " + quote(data) +
                             (whole ? " " : " --test-limit 6 ") + options);
     const double tolerance = expected.at("tolerance");
     EXPECT_THAT(trained.losses,
@@ -33,7 +35,7 @@ class Reference : public Runs {
     return trained;
   }
 
-  void expect_gpt_strategies(const std::string& launcher) {
+  void expect_gpt_strategies(const std::string& launcher, const std::string& device) {
     const char* everything =
         "--mesh data:2,model:2 --micro-batches 4 --recompute --layout "
         "batch:data,embed:data,heads:model,ff:model,vocab:model,position:model";
@@ -47,35 +49,45 @@ class Reference : public Runs {
              everything,
              "--mesh x:2,y:2 --layout embed:x,key_position:y,vocab:y,batch:x",
          }) {
-      expect_match("gpt", launcher, options);
+      expect_match(gpt, launcher, "--device " + device + " " + options);
     }
   }
 
-  static void expect_halves_loaded(const Trained& trained) {
+  void expect_halves_loaded(const Trained& trained) const {
+    const int examples = Json::parse(read_file(lenet / "case.json")).value("examples", 20 * 64);
     ASSERT_EQ(trained.summary.at("nodes").size(), 2);
     for (const Json& node : trained.summary.at("nodes"))
-      EXPECT_EQ(node.at("examples_loaded"), 20 * 64 / 2);
+      EXPECT_EQ(node.at("examples_loaded"), examples / 2);
   }
+
+  const std::filesystem::path lenet = find_case("lenet"), gpt = find_case("gpt");
 };
 
+TEST_F(Reference, TheProjectsOwnCases) {
+  for (const char* folder : {"tests/reference/lenet", "tests/reference/gpt"}) {
+    for (const char* options : {"--device cpu", "--device cpu --mesh all:2"})
+      expect_match(source_path(folder), "", options, true);
+  }
+}
+
 TEST_F(Reference, LenetOnOneToFourRanks) {
-  expect_match("lenet", "", "--device cpu", true);
-  expect_match("lenet", on_ranks(2), "--device cpu", true);
-  expect_match("lenet", on_ranks(3), "--device cpu --layout hidden:all,filters2:all");
-  expect_match("lenet", on_ranks(4),
+  expect_match(lenet, "", "--device cpu", true);
+  expect_match(lenet, on_ranks(2), "--device cpu", true);
+  expect_match(lenet, on_ranks(3), "--device cpu --layout hidden:all,filters2:all");
+  expect_match(lenet, on_ranks(4),
                "--device cpu --mesh x:2,y:2 --layout batch:x,filters1:y,classes:y");
 }
 
 TEST_F(Reference, LenetSplitInSpace) {
-  expect_match("lenet", on_ranks(4), "--device cpu --mesh x:2,y:2 --layout rows:x,cols:y");
+  expect_match(lenet, on_ranks(4), "--device cpu --mesh x:2,y:2 --layout rows:x,cols:y");
   // The second convolution's window of 5 rows spans three blocks of 2.
-  expect_match("lenet", on_ranks(6), "--device cpu --mesh x:6,y:1 --layout rows:x,cols:y");
+  expect_match(lenet, on_ranks(6), "--device cpu --mesh x:6,y:1 --layout rows:x,cols:y");
 }
 
 TEST_F(Reference, LenetOnTwoHostsOfEightRanks) {
   SKIP_WITHOUT_HOSTS();
   expect_halves_loaded(
-      expect_match("lenet", on_hosts(2, 8),
+      expect_match(lenet, on_hosts(2, 8),
                    "--device cpu --mesh data:2,model:8 --layout batch:data,hidden:model"));
 }
 
@@ -83,36 +95,37 @@ TEST_F(Reference, LenetOnTwoHostsOfEightEmulatedGpus) {
   SKIP_WITHOUT_HOSTS();
   SKIP_WITHOUT_CUDA();
   const Trained trained =
-      expect_match("lenet", on_hosts(2, 8) + on_emulated_gpus(8),
+      expect_match(lenet, on_hosts(2, 8) + on_emulated_gpus(8),
                    "--mesh data:2,model:8 --layout batch:data,hidden:model,batch:model");
   EXPECT_EQ(trained.summary.at("device"), "cuda");
   expect_halves_loaded(trained);
 }
 
 TEST_F(Reference, GptUnderEveryStrategy) {
-  expect_match("gpt", "", "--device cpu", true);
-  expect_gpt_strategies(kWithoutGpus);
+  expect_match(gpt, "", "--device cpu", true);
+  expect_gpt_strategies("", "cpu");
 }
 
 TEST_F(Reference, BothOnOneGpu) {
   SKIP_WITHOUT_CUDA();
   // Whole test passes would take the emulator minutes.
-  for (const char* name : {"lenet", "gpt"})
-    expect_match(name, on_gpus(1), "--device cuda --mesh all:1", real_gpus() > 0);
+  for (const auto& folder : {lenet, gpt})
+    expect_match(folder, on_gpus(1), "--device cuda --mesh all:1", real_gpus() > 0);
 }
 
 TEST_F(Reference, GptOnTwoGpus) {
   SKIP_WITHOUT_CUDA();
   for (const char* layout : {"fsdp", "tensor"})
-    expect_match("gpt", on_gpus(2) + on_ranks(2), std::string("--device cuda --layout ") + layout);
+    expect_match(gpt, on_gpus(2) + on_ranks(2), std::string("--device cuda --layout ") + layout);
 }
 
 TEST_F(Reference, GptUnderEveryStrategyOnGpus) {
   SKIP_WITHOUT_CUDA();
-  expect_gpt_strategies(on_gpus(4));
+  expect_gpt_strategies(on_gpus(4), "cuda");
 }
 
 TEST_F(Reference, LenetLearnsMnistInTwoHundredSteps) {
+  if (!data_path("data/mnist")) GTEST_SKIP() << "$WEFT_TEST_DATA has no data/mnist";
   const Trained trained =
       train(on_ranks(2) + weft() + "train --model lenet --device cpu --steps 200 --data " +
             quote(data_path("data/mnist").value()));

@@ -51,8 +51,9 @@ TEST_F(SameAnswer, WithExperts) {
       command, {"--mesh data:2 --layout experts:data,batch:data",
                 "--mesh x:2,y:2 --layout experts:x,batch:x,ff:y,position:y --micro-batches 2"});
   SKIP_WITHOUT_CUDA();
-  expect_same(train(on_gpus(2) + command + "--mesh data:2 --layout experts:data,batch:data"),
-              train(command + "--device cpu"));
+  expect_same(
+      train(on_gpus(2) + command + "--device cuda --mesh data:2 --layout experts:data,batch:data"),
+      train(command + "--device cpu"));
 }
 
 TEST_F(SameAnswer, WithBertAndAdafactor) {
@@ -61,7 +62,7 @@ TEST_F(SameAnswer, WithBertAndAdafactor) {
   expect_like_one_rank(
       command, {"--mesh x:2,y:2 --layout batch:x,embed:x,heads:y,ff:y,vocab:y --recompute"});
   SKIP_WITHOUT_CUDA();
-  expect_same(train(on_gpus(2) + command), train(command + "--device cpu"));
+  expect_same(train(on_gpus(2) + command + "--device cuda"), train(command + "--device cpu"));
 }
 
 // With `embed` split there is no classifier op, so that run stores all logits and is independent.
@@ -70,11 +71,22 @@ TEST_F(SameAnswer, WithTheClassifierInBands) {
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = i % 53 * (i % 53) * 7 % 4099;
   write_file(scratch / "tokens.bin",
              {reinterpret_cast<const char*>(tokens.data()), 2 * tokens.size()});
-  const std::string command =
-      weft() + "train --model gpt-mini --steps 2 --data " + quote(scratch / "tokens.bin") +
-      " --set layers=1 --set embed=16 --set heads=1 --set ff=16 --set context=32 "
-      "--batch 135 --set vocab=4099 --lr 0.01 --warmup 0 ";
+  const std::string model =
+      "--model gpt-mini --set layers=1 --set embed=16 --set heads=1 --set ff=16 --set context=32 "
+      "--batch 135 --set vocab=4099 ";
+  for (const char* device : {"--cluster cpu:1", "--cluster h100:1 --precision bf16"}) {
+    int products = 0;
+    const Json plan = Json::parse(output_of(weft() + "plan --json " + model + device));
+    for (const Json& launch : plan.at("launches")) {
+      if (launch.at("kind") == "product" && count_of(launch.at("origin"), "classifier") > 0)
+        products += launch.at("count").get<int>();
+    }
+    EXPECT_GE(products, 6) << "a band has three products; " << device;
+  }
+  const std::string command = weft() + "train " + model + "--steps 2 --lr 0.01 --warmup 0 --data " +
+                              quote(scratch / "tokens.bin") + " ";
   const Trained plain = train(command + "--device cpu --mesh all:2 --layout embed:all");
+  ASSERT_GT(plain.summary.at("test_accuracy"), 0);
   for (const char* options : {"", "--mesh all:2 --layout vocab:all"}) {
     const Trained banded = train(command + "--device cpu " + options);
     expect_same(banded, plain);
@@ -119,10 +131,10 @@ TEST_F(SameAnswer, AcrossReplicasOfWhichOneHasNoHeads) {
 
 TEST_F(SameAnswer, WithinTwoPercentInBf16) {
   const std::string command =
-      weft() + "train --model gpt-mini --batch 8 --steps 200 --device cpu --threads 1" + text;
+      weft() + "train --model gpt-mini --batch 8 --steps 200 --device cpu --threads 1" + text +
+      "--mesh all:2 --layout batch:all,embed:all ";
   const Trained exact = train(command);
-  const Trained rounded =
-      train(command + "--precision bf16 --mesh all:2 --layout batch:all,embed:all");
+  const Trained rounded = train(command + "--precision bf16");
   ASSERT_EQ(rounded.losses.size(), 200);
   EXPECT_NE(rounded.losses, exact.losses);
   for (size_t i = 0; i < exact.losses.size(); ++i)

@@ -2,7 +2,7 @@
 // line of its tokens, labels and weights.
 //
 //   print_masked TEXT TOKENIZER VOCAB CONTEXT
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "runtime/data/dataset.h"
 

@@ -114,15 +114,18 @@ TEST(Strategies, SpatialSplittingExchangesHalosAndGathersNothing) {
 TEST(Strategies, ASplitVocabularyNeverMovesTheLogits) {
   Options options = gpt("vocab:x");
   options.sizes["vocab"] = 5000;
-  for (const Collective& collective : collectives_of(compiled(options))) {
+  const auto collectives = collectives_of(compiled(options));
+  ASSERT_FALSE(collectives.empty());
+  for (const Collective& collective : collectives) {
     EXPECT_EQ(collective.kind, CollectiveKind::all_reduce);
-    EXPECT_LE(collective.parts[0].elements, 16 * 128 * 256);
+    for (const Part& part : collective.parts) EXPECT_LE(part.elements, 16 * 128 * 256);
   }
 }
 
 TEST(Schedule, MicroBatchesReduceGradientsOnce) {
   Options options = gpt("batch:x");
   const size_t plain = collectives_of(compiled(options)).size();
+  ASSERT_GT(plain, 0);
   options.values["micro-batches"] = "4";
   EXPECT_EQ(collectives_of(compiled(options)).size(), plain);
 }
@@ -130,8 +133,11 @@ TEST(Schedule, MicroBatchesReduceGradientsOnce) {
 TEST(Schedule, GradientsLeaveBeforeTheBackwardPassEnds) {
   const std::string text = to_string(compiled(gpt("batch:x"))[0].program);
   const size_t last_product = text.rfind("= gemm");
+  const size_t first_wait = text.find("wait for");
+  ASSERT_NE(last_product, std::string::npos);
+  ASSERT_NE(first_wait, std::string::npos);
   EXPECT_LT(text.find("= all_reduce 3 "), last_product);
-  EXPECT_GT(text.find("wait for"), last_product);
+  EXPECT_GT(first_wait, last_product);
 }
 
 TEST(Schedule, WeightsAreCastAndGatheredOneLayerEarly) {
@@ -239,6 +245,7 @@ TEST(Classifier, ServesAnyHeadWhoseLogitsNothingElseNeeds) {
   const std::string banded =
       program_of_head([](Tensor, Tensor losses) { return mean(losses, {"rows"}); });
   EXPECT_THAT(banded, HasSubstr("bf16[1,4096,30016] = gemm+bias"));
+  EXPECT_THAT(banded, HasSubstr("classifier"));
   EXPECT_THAT(banded, Not(HasSubstr("16384,300")));
   const std::string with_penalty = program_of_head([](Tensor logits, Tensor losses) {
     return mean(losses + square(log_sum_exp(logits, "classes")), {"rows"});

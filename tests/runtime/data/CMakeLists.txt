@@ -2,7 +2,8 @@ add_library(weft_test_samples STATIC samples.cpp mirror.cpp)
 target_compile_options(weft_test_samples PRIVATE -O1)
 target_link_libraries(weft_test_samples
   PUBLIC weft_data weft_test_support
-  PRIVATE ZLIB::ZLIB JPEG::JPEG PkgConfig::lmdb)
+  PRIVATE ZLIB::ZLIB JPEG::JPEG ${LMDB_LIBRARY})
+target_include_directories(weft_test_samples SYSTEM PRIVATE ${LMDB_INCLUDE_DIR})
 
 foreach(program loader_ranks convert_images)
   add_executable(${program} ${program}.cpp)

@@ -53,7 +53,7 @@ TEST_F(Fetch, ABadMirrorLeavesNothingAndTheNextIsTried) {
       {"HTTP/1.1 503 Busy\r\n\r\n", "503"},
       {Mirror::ok("<html>Sign in</html>"), "HTML"},
       {Mirror::ok(gzip("abd")), "checksum"},
-      {good.substr(0, good.size() - 4), "remaining"},
+      {good.substr(0, good.size() - 4), "bytes"},
       {Mirror::ok(std::string(1 << 20, 'x')), "larger"}};
   for (const auto& [response, cause] : faults) {
     const Mirror mirror({{"/bad/a.gz", response},
@@ -69,6 +69,7 @@ TEST_F(Fetch, ABadMirrorLeavesNothingAndTheNextIsTried) {
 TEST_F(Fetch, ASilentMirrorIsGivenUp) {
   const Mirror mirror({{"/toy/a.gz", ""}, {"/a.gz", good}});
   EXPECT_EQ(read_head(fetch({mirror.url()}) / "a.gz"), "abc");
+  EXPECT_EQ(mirror.files_served(), 2);
 }
 
 TEST_F(Fetch, ADamagedCacheIsMended) {

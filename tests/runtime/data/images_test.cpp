@@ -281,7 +281,7 @@ TEST_F(ImageData, PicturesOfOtherSizesAndKindsAreBroughtToOne) {
 
 TEST(Mnist, HasItsKnownContent) {
   const auto path = data_path("data/mnist");
-  if (!path) GTEST_SKIP() << "WEFT_TEST_DATA is not set";
+  if (!path) GTEST_SKIP() << "$WEFT_TEST_DATA has no data/mnist";
   const auto dataset = open_dataset({.path = *path});
   const DataInfo& info = dataset->info();
   EXPECT_EQ(std::tuple(info.train_examples, info.test_examples, info.classes),

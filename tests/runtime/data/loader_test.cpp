@@ -7,7 +7,7 @@
 #include "layouts/text.h"
 #include "runtime/data/permutation.h"
 #include "tests/runtime/data/samples.h"
-#include "tests/support/support.h"
+#include "tests/support/ranks.h"
 
 namespace weft::test {
 namespace {
@@ -34,6 +34,12 @@ TEST(Permutation, IsOneToOneAndEven) {
 }
 
 // Every training example has its own label.
+// GoogleMock 1.11 cannot match a span.
+template <class T>
+std::vector<T> copy_of(std::span<const T> values) {
+  return {values.begin(), values.end()};
+}
+
 class Loading : public testing::Test {
  protected:
   Loading() {
@@ -69,15 +75,15 @@ TEST_F(Loading, AShortBatchIsFilledWithNothing) {
   Loader loader(source, {.batch = 8, .steps = 40}, {{0, 2}, {1, 3}, {6, 8}});
   for (int epoch = 0; epoch < 20; ++epoch) {
     const Batch full = loader.next();
-    EXPECT_THAT(full.labels(Range{6, 8}), ElementsAre(6, 7));
+    EXPECT_THAT(copy_of(full.labels(Range{6, 8})), ElementsAre(6, 7));
     EXPECT_EQ(full.pixels(7)[5],
               static_cast<float>(static_cast<uint8_t>(images.pixels[7][5])) / 255);
     EXPECT_THAT(error_of([&] { full.labels(Range{2, 7}); }), HasSubstr("not loaded"));
     const Batch last = loader.next();
     EXPECT_EQ(last.real_examples, 1);
-    EXPECT_THAT(last.labels(Range{0, 3}), ElementsAre(8, 0, 0));
-    EXPECT_THAT(last.weights(Range{0, 3}), ElementsAre(1, 0, 0));
-    EXPECT_THAT(last.pixels(Range{6, 8}), Each(0));
+    EXPECT_THAT(copy_of(last.labels(Range{0, 3})), ElementsAre(8, 0, 0));
+    EXPECT_THAT(copy_of(last.weights(Range{0, 3})), ElementsAre(1, 0, 0));
+    EXPECT_THAT(copy_of(last.pixels(Range{6, 8})), Each(0));
   }
   EXPECT_EQ(loader.examples_loaded(), 20 * 6);
   EXPECT_THAT(error_of([&] { loader.next(); }), HasSubstr("one more"));
@@ -99,28 +105,28 @@ TEST_F(Loading, ABadRecordComesAtItsStep) {
   DataSource source(cluster, {.path = folder / "pictures"});
   write_file(folder / "pictures/train/5/000005-0.png", "");
   Loader loader(source, {.batch = 2, .steps = 100}, {{0, 2}});
-  EXPECT_THAT(loader.next().labels(Range{0, 2}), ElementsAre(0, 1));
-  EXPECT_THAT(loader.next().labels(Range{0, 2}), ElementsAre(2, 3));
+  EXPECT_THAT(copy_of(loader.next().labels(Range{0, 2})), ElementsAre(0, 1));
+  EXPECT_THAT(copy_of(loader.next().labels(Range{0, 2})), ElementsAre(2, 3));
   EXPECT_THROW(loader.next(), InputError);
 }
 
 TEST_F(Loading, RanksSeeTheExamplesOfOne) {
   const Outcome one = on("", "8 40");
-  const Outcome five = on("mpirun -np 5", "8 40");
+  const Outcome five = on(on_ranks(5), "8 40");
   EXPECT_EQ(steps_of(five), steps_of(one)) << five.err;
   EXPECT_THAT(five.out, EndsWith("loaded 180 180 180 180 180\n"));
 }
 
 TEST_F(Loading, ARankThatLeavesHoldsNobodyUp) {
-  EXPECT_EQ(on("mpirun -np 3", "6 40 1").status, 0);
-  const Outcome without_loader = on("mpirun -np 3", "6 40 0");
+  EXPECT_EQ(on(on_ranks(3), "6 40 1").status, 0);
+  const Outcome without_loader = on(on_ranks(3), "6 40 0");
   EXPECT_EQ(without_loader.status, 1);
   EXPECT_THAT(without_loader.err, HasSubstr("closed its loader"));
 }
 
 TEST_F(Loading, EachHostLoadsItsOwnRowsOfTheSameData) {
-  if (run("unshare --net --mount true").status != 0) GTEST_SKIP() << "needs namespaces";
-  const std::string hosts = quote(source_path("tests/on-nodes")) + " 2 2";
+  SKIP_WITHOUT_HOSTS();
+  const std::string hosts = on_hosts(2, 2);
   const Outcome two = on(hosts, "8 2");
   EXPECT_EQ(steps_of(two), steps_of(on("", "8 2"))) << two.err;
   EXPECT_THAT(two.out, EndsWith("loaded 5 5 4 4\n"));

@@ -64,6 +64,7 @@ TEST(Ops, MeanWhatTheySay) {
                 return sum(split(merge(x, "r", "c", "m"), "m", {"p", 3}, {"q", 2}), {"q"});
               }),
               ElementsAre(4, 5, 14));
+  EXPECT_THAT(result_of([](T x) { return greater_equal(x, 3); }), ElementsAre(1, 0, 1, 0, 1, 1));
   EXPECT_THAT(result_of([](T x) { return cumsum(x, "c"); }), ElementsAre(3, 4, 8, 1, 6, 15));
   EXPECT_THAT(result_of([](T x) { return argmax(minimum(x, 3), "c"); }), ElementsAre(0, 1));
   EXPECT_THAT(result_of([](T x) {

@@ -167,7 +167,7 @@ TEST_F(UsersData, ATokenFileTrainsLikeItsText) {
 TEST_F(UsersData, MnistIsFetchedOnceByName) {
   EXPECT_THAT(shell("weft data fetch mnst").err, HasSubstr("Did you mean 'mnist'"));
   const auto mnist = data_path("data/mnist");
-  if (!mnist) GTEST_SKIP() << "WEFT_TEST_DATA is not set";
+  if (!mnist) GTEST_SKIP() << "$WEFT_TEST_DATA has no data/mnist";
   std::map<std::string, std::string> files;
   for (const auto& entry : list_folder(*mnist))
     files["/" + entry.path().filename().string()] = Mirror::ok(read_file(entry));
@@ -182,7 +182,7 @@ TEST_F(UsersData, MnistIsFetchedOnceByName) {
 
 TEST_F(UsersData, TheCaffe2TutorialWorksAsWritten) {
   const auto path = data_path("data/mnist");
-  if (!path) GTEST_SKIP() << "WEFT_TEST_DATA is not set";
+  if (!path) GTEST_SKIP() << "$WEFT_TEST_DATA has no data/mnist";
   const auto mnist = open_dataset({.path = *path});
   test = images_of(*mnist, Split::test);
   write_lmdb(folder / "mnist/mnist-train-nchw-lmdb", images_of(*mnist, Split::train),

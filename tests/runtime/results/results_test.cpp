@@ -100,7 +100,9 @@ TEST(Report, ALongRunMakesASmallPage) {
   for (int step = 1; step <= 100'000; ++step)
     report.train_loss.push_back({static_cast<double>(step), 1.0 / step});
   write_report(report, folder / "report.html");
-  EXPECT_LT(read_file(folder / "report.html").size(), 20'000);
+  const std::string page = read_file(folder / "report.html");
+  EXPECT_THAT(page, testing::ContainsRegex("<polyline points=\"[0-9]"));
+  EXPECT_LT(page.size(), 20'000);
 }
 
 }  // namespace

@@ -82,6 +82,16 @@ TEST(Numerics, TheGradientNormCountsEachElementOnce) {
   EXPECT_THAT(norm, ElementsAre(5));
 }
 
+TEST(Numerics, NoGradientPassesStopGradient) {
+  const Floats norm = run("none", [](const Scope& s) {
+    const Tensor w = parameter(s, "w", {}, {Init::constant(3)});
+    Update update(s.graph());
+    update.add_gradients(w * stop_gradient(w), true);
+    return update.apply(constant(s, {}, 1), {.clip_norm = 1});
+  });
+  EXPECT_THAT(norm, ElementsAre(3));  // That of w * w would be 6.
+}
+
 TEST(Numerics, MicroBatchesCountTokensAndNotBatches) {
   // Of 10 counted tokens with the values 1 to 10, the parts have 1, none and 9.
   const Floats weight = run("position:x,position:y", [](const Scope& s) {
