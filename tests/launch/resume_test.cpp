@@ -79,17 +79,18 @@ TEST(Resume, WithoutACheckpointForgetsTheOldSettings) {
 }
 
 // The second host sees the folder through bindfs, which like NFS remembers a name that was missing.
-// It looks for an earlier run before the first host makes the folder.
+// It looks for the run's folder before the first host has made it.
 TEST(Resume, StartsWhereAHostRemembersThatTheFolderWasMissing) {
   SKIP_WITHOUT_HOSTS();
-  if (test::run("command -v bindfs && test -w /dev/fuse").status != 0)
-    GTEST_SKIP() << "a file system that caches names needs bindfs and FUSE";
   const SmallRun run;
-  const std::string setup = fmt::format(
-      "if [ $NODE = 1 ]; then setpriv --pdeathsig TERM bindfs -f -o negative_timeout=6,nonempty "
-      "{0} {0} & until findmnt {0} >/dev/null; do sleep .05; done; fi",
-      quote(run.folder.path()));
-  succeed(run, "--steps 3 --resume", "NODE_SETUP=" + quote(setup) + " " + on_hosts(2, 1));
+  const std::string probe = "unshare --mount sh -c 'bindfs -o nonempty $0 $0 && umount $0' ";
+  if (test::run(probe + quote(run.folder.path())).status != 0)
+    GTEST_SKIP() << "a file system that caches names needs bindfs and FUSE";
+  const std::string wrapper = fmt::format(
+      "if [ $NODE = 1 ]; then setpriv --pdeathsig TERM bindfs -f -o negative_timeout=5,nonempty "
+      "{0} {0} & until findmnt {0} >/dev/null; do sleep .05; done; test ! -e {1}; fi; exec \"$@\"",
+      quote(run.folder.path()), quote(run.out()));
+  succeed(run, "--steps 3 --resume", on_hosts(2, 1) + "bash -ec " + quote(wrapper) + " - ");
   EXPECT_EQ(run.losses().size(), 3);
 }
 

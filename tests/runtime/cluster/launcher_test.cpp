@@ -90,7 +90,7 @@ TEST(Relaunch, NeedsNothingFromThePath) {
 }
 
 TEST(Relaunch, NamesAKilledRankAndItsSignal) {
-  const Outcome outcome = run("RELAUNCH=1 " + scenario("kill 1"));
+  const Outcome outcome = run_with_grace("RELAUNCH=1 " + scenario("kill 1"));
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("signal 9"), Not(HasSubstr("----"))));
   if (!linked_mpi().is_open_mpi()) GTEST_SKIP() << kHydraKillsAtOnce;
