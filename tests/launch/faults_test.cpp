@@ -87,9 +87,11 @@ TEST(Faults, ARankFrozenBeforeItJoinsEndsTheJobWithOneMessage) {
 
 TEST(Faults, RanksThatDisagreeAreRefused) {
   const SmallRun run, other;
-  const auto beside = [&](const std::string& options) {
-    return only_error(
-        run.train("--steps 2 : -np 1 " + run.command("--steps 2 " + options), on_ranks(1)));
+  // Gives the second rank more options. Debian 13's mpirun crashes on ":", which would do the same.
+  const auto beside = [&](const std::string& options, const std::string& launcher = on_ranks(2)) {
+    const std::string script = fmt::format(
+        R"([ ${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}} = 0 ] || set -- "$@" {}; exec "$@")", options);
+    return only_error(run.train("--steps 2", launcher + "sh -c " + quote(script) + " - "));
   };
   EXPECT_THAT(beside("--lr 0.5"), AllOf(HasSubstr("same settings"), HasSubstr("lr: 0.5")));
   std::string images = read_file(other.folder / "data/train-images-idx3-ubyte");
@@ -97,9 +99,7 @@ TEST(Faults, RanksThatDisagreeAreRefused) {
   write_file(other.folder / "data/train-images-idx3-ubyte", images);
   EXPECT_THAT(beside("--data " + quote(other.folder / "data")), HasSubstr("same data"));
   SKIP_WITHOUT_HOSTS();
-  const std::string second = "sh -c '[ $NODE = 0 ] || set -- \"$@\" --data \"$0\"; exec \"$@\"' ";
-  EXPECT_THAT(only_error(run.train("--steps 2",
-                                   on_hosts(2, 1) + second + quote(other.folder / "data") + " ")),
+  EXPECT_THAT(beside("--data " + quote(other.folder / "data"), on_hosts(2, 1)),
               AllOf(HasSubstr("rank 1 on node1"), HasSubstr("fingerprint")));
 }
 
