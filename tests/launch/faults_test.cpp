@@ -24,7 +24,10 @@ std::string only_error(const Outcome& outcome) {
   EXPECT_NE(outcome.status, 0);
   EXPECT_NE(outcome.status, 124) << "it hung";
   EXPECT_EQ(count_of(outcome.err, "weft: error:"), 1) << outcome.err;
-  return outcome.err;
+  // Open MPI 5 ends its own paragraphs with a NUL, at which a regular expression would stop.
+  std::string text = outcome.err;
+  std::erase(text, '\0');
+  return text;
 }
 
 // Starts a job on two hosts, hurts it, and gives its message.
