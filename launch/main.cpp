@@ -9,6 +9,7 @@
 #include "models/builtin.h"
 #include "runtime/cluster/launcher.h"
 #include "runtime/cluster/relaunch.h"
+#include "runtime/cluster/stop_requests.h"
 #include "runtime/device/discovery.h"
 #include "runtime/train/settings.h"
 
@@ -101,7 +102,8 @@ int run_command(int argc, char** argv, std::vector<Model> models) {
     Request request(argc, argv, std::move(models));
     Cluster cluster(request.timeout());
     try {
-      return request.run_on(cluster);
+      const int status = request.run_on(cluster);
+      return status == kStoppedStatus ? cluster.end_with(status) : status;
     } catch (const std::exception& error) {
       return cluster.report(error);
     }

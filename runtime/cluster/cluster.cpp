@@ -104,6 +104,14 @@ Cluster::~Cluster() {
   }
 }
 
+int Cluster::end_with(int status) {
+  if (!network_ || find_launcher().kind != Launcher::Kind::hydra) return status;
+  std::fflush(nullptr);
+  barrier();
+  watchdog_.reset();
+  exit_quietly(status, *network_);
+}
+
 void Cluster::find_nodes() {
   // Two hosts may have one name, so MPI says where a node starts.
   const bool first = !network_ || network_->first_of_node();

@@ -76,6 +76,10 @@ class Cluster : public Peers {
   // With several ranks it does not return: it ends them all with that status, wherever they wait.
   int report(const std::exception& error);
 
+  // Gives `status` back for main() to return, or ends the job with it where the launcher would lose
+  // it: once MPICH's has handed a signal on, it takes most exits for success. Collective.
+  int end_with(int status);
+
   void set_timeout(double seconds);
   double timeout() const override { return timeout_; }
   // The step to name if the job gets stuck.

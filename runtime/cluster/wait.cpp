@@ -13,6 +13,7 @@ namespace weft {
 namespace {
 
 using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
 
 // Tens of microseconds, like one round of a collective. A yield may cost a whole time slice where
 // another program wants the core.
@@ -73,7 +74,6 @@ bool SharedCounter::wait_for(int64_t target, double seconds) {
   for (Backoff backoff; !backoff.sleepy(); backoff.pause()) {
     if (value() >= target) return true;
   }
-  using Clock = std::chrono::steady_clock;
   const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
   sleepers_.fetch_add(1);
   for (;;) {

@@ -35,9 +35,10 @@ constexpr double kFirstTurn = 0.7, kSecondTurn = 0.8, kNextHostTurn = 0.9;
 constexpr double kStallTimeouts = 10, kShortestStall = 600;
 constexpr size_t kLongestText = 16 << 10;
 
-// Exits after the order has had time to spread. Meanwhile MPI complains of the connections that
-// close, which is no news, so stderr is shut.
-[[noreturn]] void exit_quietly(int status, Network& network) {
+}  // namespace
+
+// Meanwhile MPI complains of the connections that close, which is no news, so stderr is shut.
+void exit_quietly(int status, Network& network) {
   std::fflush(stdout);
   const Descriptor nowhere(open("/dev/null", O_WRONLY));
   dup2(nowhere.get(), STDERR_FILENO);
@@ -47,8 +48,6 @@ constexpr size_t kLongestText = 16 << 10;
   }
   network.abort(status);
 }
-
-}  // namespace
 
 void print_error(std::string_view message) {
   std::fflush(stdout);

@@ -53,14 +53,14 @@ int play(Cluster& cluster, const std::string& name, int culprit) {
     // Longer than mpirun would leave after a SIGTERM of its own.
     std::this_thread::sleep_for(std::chrono::milliseconds(1200));
     if (cluster.rank() == 0) fmt::print("saved\n");
-    return kStoppedStatus;
+    return cluster.end_with(kStoppedStatus);
   }
   for (int step = 1; step <= 5; ++step) {
     cluster.set_step(step);
     if (step == 3 && guilty) misbehave(name);
     if (stop.agreed()) {
       fmt::print("stopped at {}\n", step);
-      return kStoppedStatus;
+      return cluster.end_with(kStoppedStatus);
     }
   }
   return 0;
