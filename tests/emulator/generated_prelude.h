@@ -24,7 +24,7 @@
 template <class Arguments>
 weft::emulator::Kernel describe_kernel(void (*kernel)(const Arguments&)) {
   const auto call = [](const void* function, const void* argument) {
-    reinterpret_cast<void (*)(const Arguments&)>(function)(
+    reinterpret_cast<void (*)(const Arguments&)>(const_cast<void*>(function))(
         *static_cast<const Arguments*>(argument));
   };
   return {call, reinterpret_cast<const void*>(kernel), sizeof(Arguments)};

@@ -150,7 +150,8 @@ float scaled_softmax(float* logits, int64_t n, float weight) {
 [[gnu::flatten]] void coarse_uniform(float* to, int64_t n, uint64_t key, uint32_t step,
                                      uint64_t counter) {
   using Pairs = uint64_t __attribute__((vector_size(4 * kLanes)));
-  using Halves = uint16_t __attribute__((vector_size(2 * kLanes), aligned(2), may_alias));
+  using Halves [[gnu::vector_size(2 * kLanes), gnu::aligned(2), gnu::may_alias]] = uint16_t;
+  static_assert(alignof(Halves) == 2);
   const auto multiply = [](Words words, uint32_t factor, Words& high) {
     constexpr uint64_t kLow = 0xffffffff;
     const auto pairs = reinterpret_cast<Pairs>(words);

@@ -47,7 +47,8 @@ void transpose(float* to, int64_t to_stride, const float* from, int64_t from_str
 }
 
 void addresses(const float** to, const float* base, const int64_t* offsets, int64_t n) {
-  using Longs = int64_t __attribute__((vector_size(sizeof(Floats)), aligned(8), may_alias));
+  using Longs [[gnu::vector_size(sizeof(Floats)), gnu::aligned(8), gnu::may_alias]] = int64_t;
+  static_assert(alignof(Longs) == 8);
   int64_t i = 0;
   for (; i + kLanes / 2 <= n; i += kLanes / 2) {
     *reinterpret_cast<Longs*>(to + i) =

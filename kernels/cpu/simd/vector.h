@@ -30,7 +30,9 @@ constexpr int64_t kLanes = WEFT_LANES;
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
 using Words = uint32_t __attribute__((vector_size(4 * kLanes)));
-using Unaligned = float __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+// Clang lowers an alias's alignment only where the attribute follows the alias's name.
+using Unaligned [[gnu::vector_size(4 * kLanes), gnu::aligned(4), gnu::may_alias]] = float;
+static_assert(alignof(Unaligned) == 4);
 
 constexpr float kInfinity = __builtin_inff();
 
