@@ -3,6 +3,7 @@
 #include <mpi.h>
 
 #include <algorithm>
+#include <atomic>
 #include <climits>
 #include <cstdlib>
 #include <list>
@@ -39,6 +40,9 @@ void choose_open_mpi_defaults() {
   if (on_one_host()) prefer("OMPI_MCA_pml", "ob1");
   // Nor for TCP, of which Open MPI 5 complains where the host's address is on no network.
   if (on_one_host() && fifth) prefer("OMPI_MCA_btl", "self,sm");
+  // Open MPI 5 aborts a rank whose socket to another host closes. If it did so at once, mpirun
+  // would blame that rank, and end the job before the one that really died was named.
+  if (!on_one_host() && fifth) prefer("OMPI_MCA_opal_abort_delay", "2");
   // Containers forbid reading another process's memory, and Open MPI complains at every message.
   fifth ? prefer("OMPI_MCA_smsc", "^cma")
         : prefer("OMPI_MCA_btl_vader_single_copy_mechanism", "none");
@@ -58,6 +62,7 @@ struct Network::State {
   std::list<Posted> posted;
   // A note arrives in two steps, so that a sender that freezes halfway blocks nobody.
   std::list<std::pair<int, Posted>> arriving;
+  std::atomic<bool> deaf = false;
 
   MPI_Request* next_request() { return &requests.emplace_back(MPI_REQUEST_NULL); }
 };
@@ -96,6 +101,8 @@ void Network::leave() {
     check(MPI_Request_free(&note.request), "MPI_Request_free");
   check(MPI_Finalize(), "MPI_Finalize");
 }
+
+void Network::stop_listening() { state_->deaf = true; }
 
 void Network::abort(int status) {
 #ifndef OPEN_MPI
@@ -175,6 +182,7 @@ void Network::receive(int from, std::span<std::byte> bytes) {
 void Network::finish() {
   for (MPI_Request& request : state_->requests) {
     wait_until([&] {
+      if (state_->deaf) return false;
       int done = 0;
       check(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "MPI_Test");
       return done != 0;
@@ -197,6 +205,7 @@ void Network::post(int to, std::string text) {
 }
 
 std::optional<Network::Note> Network::poll() {
+  if (state_->deaf) return std::nullopt;
   // Open MPI reads its sockets on only one call in several, and a probe looks before it reads.
   constexpr int kProbes = 12;
   for (int misses = 0; misses < kProbes;) {

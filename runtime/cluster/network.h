@@ -44,6 +44,9 @@ class Network {
 
   // Ends MPI. Collective. A process that ends without it counts as failed.
   void leave();
+  // From now on no wait ends and no note arrives. For a rank that is about to exit: Open MPI 5
+  // aborts with a status of its own if it notices that a peer has gone first.
+  void stop_listening();
   // Exits without the other ranks, in such a way that the launcher's status is `status`.
   [[noreturn]] void abort(int status);
 

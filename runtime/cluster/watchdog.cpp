@@ -27,6 +27,8 @@ constexpr double kBeat = 0.15;
 constexpr double kLongestTick = 0.5;
 // How long an error waits for the same one from the other ranks.
 constexpr double kGrace = 0.5;
+// How long the order to end takes to reach every rank. None exits until all have stopped listening.
+constexpr double kSpread = 0.1;
 // A launcher that has lost a rank sends SIGTERM a second later.
 constexpr double kSilentAtSignal = 0.8;
 // The parts of the timeout after which each speaks. Rank 0's leaves time for all to exit.
@@ -42,10 +44,12 @@ void exit_quietly(int status, Network& network) {
   std::fflush(stdout);
   const Descriptor nowhere(open("/dev/null", O_WRONLY));
   dup2(nowhere.get(), STDERR_FILENO);
-  for (int i = 0; i < 20; ++i) {
+  for (const auto end = Clock::now() + Seconds(kSpread); Clock::now() < end;) {
     network.poll();
     std::this_thread::sleep_for(Seconds(kTick / 10));
   }
+  network.stop_listening();
+  std::this_thread::sleep_for(Seconds(kSpread));
   network.abort(status);
 }
 
@@ -58,7 +62,7 @@ Watchdog::Watchdog(Cluster& cluster)
     : cluster_(cluster),
       lifelines_(cluster.share(cluster.local_size() * sizeof(pthread_mutex_t))),
       timeout_(cluster.timeout()),
-      names_neighbour_(cluster.node() != 0 && linked_mpi().open_mpi_major >= 5) {
+      names_neighbour_(cluster.nodes().size() > 1 && linked_mpi().open_mpi_major >= 5) {
   mine_.rank = cluster.rank();
   mine_.text.reserve(1024);
   for (int r = 0; r < cluster.size(); ++r) records_.push_back({cluster.name_of(r), {.rank = r}});
@@ -170,7 +174,10 @@ void Watchdog::listen(double elapsed) {
 
   while (const auto note = cluster_.network().poll()) {
     Heartbeat news = Heartbeat::decode(note->text);
-    if (news.condition == Condition::ending) exit_quietly(news.status, cluster_.network());
+    if (news.condition == Condition::ending) {
+      cluster_.network().stop_listening();
+      exit_quietly(news.status, cluster_.network());
+    }
     Record& record = records_.at(news.rank);
     if (record.last.condition == Condition::dead) continue;
     if (news.moves != record.last.moves) record.still_seconds = 0;

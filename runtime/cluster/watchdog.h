@@ -66,7 +66,7 @@ class Watchdog {
   bool stopping_ = false;
 
   // Only the thread touches these.
-  // Open MPI 5 aborts a rank whose socket to another host closes, so rank 0 may not live to speak.
+  // Open MPI 5 aborts a rank whose socket to another host closes, so rank 0 may be unable to speak.
   bool names_neighbour_;
   std::vector<Record> records_;
   double failure_seconds_ = 0;  // Since the first news of a failure or a death.

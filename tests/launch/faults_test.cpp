@@ -49,8 +49,11 @@ std::string after_fault(const std::string& wrapper, const std::function<void(Sma
 
 TEST(Faults, AKilledRankIsNamed) {
   SKIP_WITHOUT_HOSTS();
-  EXPECT_THAT(after_fault("", [](SmallRun& run) { run.signal(3, SIGKILL); }),
-              AllOf(HasSubstr("rank 3 on node1 has died"), ContainsRegex(kStepAndWait)));
+  for (const int rank : {0, 3}) {
+    const std::string name = fmt::format("rank {} on node{} has died", rank, rank / 2);
+    EXPECT_THAT(after_fault("", [&](SmallRun& run) { run.signal(rank, SIGKILL); }),
+                AllOf(HasSubstr(name), ContainsRegex(kStepAndWait)));
+  }
 }
 
 TEST(Faults, AStoppedRankIsNamed) {
