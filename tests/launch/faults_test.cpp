@@ -95,8 +95,8 @@ TEST(Faults, RanksThatDisagreeAreRefused) {
   const SmallRun run, other;
   // Gives the second rank more options. Debian 13's mpirun crashes on ":", which would do the same.
   const auto beside = [&](const std::string& options, const std::string& launcher = on_ranks(2)) {
-    const std::string script = fmt::format(
-        R"([ ${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}} = 0 ] || set -- "$@" {}; exec "$@")", options);
+    const std::string script =
+        fmt::format(R"([ {} = 0 ] || set -- "$@" {}; exec "$@")", kRankInShell, options);
     return only_error(run.train("--steps 2", launcher + "sh -c " + quote(script) + " - "));
   };
   EXPECT_THAT(beside("--lr 0.5"), AllOf(HasSubstr("same settings"), HasSubstr("lr: 0.5")));

@@ -53,7 +53,7 @@ TEST_F(Fetch, ABadMirrorLeavesNothingAndTheNextIsTried) {
       {"HTTP/1.1 503 Busy\r\n\r\n", "503"},
       {Mirror::ok("<html>Sign in</html>"), "HTML"},
       {Mirror::ok(gzip("abd")), "checksum"},
-      {good.substr(0, good.size() - 4), "bytes"},
+      {good.substr(0, good.size() - 4), "with 4 bytes"},
       {Mirror::ok(std::string(1 << 20, 'x')), "larger"}};
   for (const auto& [response, cause] : faults) {
     const Mirror mirror({{"/bad/a.gz", response},
