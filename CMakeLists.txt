@@ -14,13 +14,10 @@ include(cmake/targets.cmake)
 # Each folder depends only on those above it.
 add_subdirectory(layouts)
 add_subdirectory(kernels)
-add_subdirectory(runtime/graph)
-add_subdirectory(runtime/compile)
-add_subdirectory(runtime/cluster)
-add_subdirectory(runtime/device)
-add_subdirectory(runtime/device/cuda)
-add_subdirectory(runtime/data)
-add_subdirectory(runtime/train)
+foreach(folder graph compile cluster device device/cuda files data optimizers engine settings
+               checkpoint weights tasks job report plan train)
+  add_subdirectory(runtime/${folder})
+endforeach()
 add_subdirectory(models)
 add_subdirectory(launch)
 

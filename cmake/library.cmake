@@ -12,6 +12,8 @@ set(public_headers
     runtime/data/objective.h
     runtime/graph/tensor.h
     runtime/ops/ops.h
+    runtime/optimizers/optimizer.h
+    runtime/tasks/model.h
     runtime/train/model.h
     runtime/train/optimizer.h
     runtime/train/session.h)
@@ -27,9 +29,9 @@ foreach(header ${public_headers})
 endforeach()
 
 # The folders with public functions go in whole, and the linker takes what they need of the others.
-add_library(weft SHARED $<TARGET_OBJECTS:weft_layouts> $<TARGET_OBJECTS:weft_graph>
-                        $<TARGET_OBJECTS:weft_train> $<TARGET_OBJECTS:weft_models>
-                        $<TARGET_OBJECTS:weft_launch>)
+set(whole layouts graph data optimizers tasks train models launch)
+list(TRANSFORM whole REPLACE ".+" "$<TARGET_OBJECTS:weft_\\0>")
+add_library(weft SHARED ${whole})
 add_library(weft::weft ALIAS weft)
 set_target_properties(weft PROPERTIES LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION}
                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

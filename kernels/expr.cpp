@@ -1,6 +1,6 @@
 #include "kernels/expr.h"
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels {
 

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "runtime/cluster/cluster.h"
-#include "runtime/train/model.h"
-#include "runtime/train/options.h"
+#include "runtime/settings/options.h"
+#include "runtime/tasks/model.h"
 
 namespace weft {
 

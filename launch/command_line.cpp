@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "launch/command.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft {
 namespace {

@@ -5,13 +5,13 @@
 #include <cstdio>
 
 #include "launch/command.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "models/builtin.h"
 #include "runtime/cluster/launcher.h"
 #include "runtime/cluster/relaunch.h"
 #include "runtime/cluster/stop_requests.h"
 #include "runtime/device/discovery.h"
-#include "runtime/train/settings.h"
+#include "runtime/settings/settings.h"
 
 namespace weft {
 namespace {

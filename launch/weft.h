@@ -6,6 +6,6 @@
 #include "models/experts.h"
 #include "models/layers.h"
 #include "runtime/ops/ops.h"
-#include "runtime/train/model.h"
-#include "runtime/train/optimizer.h"
+#include "runtime/optimizers/optimizer.h"
+#include "runtime/tasks/model.h"
 #include "runtime/train/session.h"

@@ -1,6 +1,6 @@
 #include "layouts/layout.h"
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft {
 

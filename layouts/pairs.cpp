@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft {
 

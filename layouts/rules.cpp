@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "layouts/messages.h"
 #include "layouts/pairs.h"
-#include "layouts/text.h"
 
 namespace weft {
 

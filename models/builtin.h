@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "runtime/train/model.h"
+#include "runtime/tasks/model.h"
 
 namespace weft {
 

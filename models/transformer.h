@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "layouts/text.h"
-#include "runtime/train/model.h"
+#include "layouts/messages.h"
+#include "runtime/tasks/model.h"
 
 namespace weft {
 

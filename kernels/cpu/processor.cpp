@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cpu {
 namespace {

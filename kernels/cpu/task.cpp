@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/staging.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cpu {
 

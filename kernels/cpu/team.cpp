@@ -7,7 +7,7 @@
 #include <chrono>
 #include <system_error>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 
 #include "kernels/cuda/trial.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cuda {
 namespace {

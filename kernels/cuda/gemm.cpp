@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "kernels/cuda/libraries.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cuda {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kernels/cuda/source.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cuda {
 namespace {

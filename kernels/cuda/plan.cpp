@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "kernels/cuda/libraries.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cuda {
 namespace {

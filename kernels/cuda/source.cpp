@@ -5,7 +5,7 @@
 #include "kernels/cuda/device_headers.h"
 #include "kernels/cuda/steps/nests.h"
 #include "kernels/cuda/steps/rows.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cuda {
 namespace {

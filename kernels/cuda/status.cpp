@@ -1,6 +1,6 @@
 #include "kernels/cuda/status.h"
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cuda {
 

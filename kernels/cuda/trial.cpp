@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cuda {
 namespace {

@@ -8,7 +8,7 @@
 #include <optional>
 #include <sstream>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/deadline.h"
 #include "runtime/cluster/launcher.h"
 #include "runtime/cluster/network.h"

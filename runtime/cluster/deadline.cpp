@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdlib>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/watchdog.h"
 
 namespace weft {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/linked_mpi.h"
 #include "runtime/cluster/resources.h"
 

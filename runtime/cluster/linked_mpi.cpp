@@ -9,7 +9,7 @@
 #include <sstream>
 #include <vector>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft {
 namespace {

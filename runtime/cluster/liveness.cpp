@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <list>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/linked_mpi.h"
 #include "runtime/cluster/resources.h"
 #include "runtime/cluster/wait.h"

@@ -14,7 +14,7 @@
 #include <random>
 #include <sstream>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/descriptor.h"
 #include "runtime/cluster/launcher.h"
 #include "runtime/cluster/linked_mpi.h"

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft {
 namespace {

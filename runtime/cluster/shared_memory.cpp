@@ -6,7 +6,7 @@
 
 #include <random>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/cluster.h"
 #include "runtime/cluster/descriptor.h"
 #include "runtime/cluster/resources.h"

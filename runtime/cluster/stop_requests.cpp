@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <ctime>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/descriptor.h"
 
 namespace weft {

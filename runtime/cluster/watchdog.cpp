@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/cluster.h"
 #include "runtime/cluster/descriptor.h"
 #include "runtime/cluster/linked_mpi.h"

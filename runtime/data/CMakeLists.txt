@@ -1,5 +1,4 @@
 weft_library(data
-  PUBLIC weft_cluster weft_kernels nlohmann_json::nlohmann_json
-  PRIVATE ZLIB::ZLIB PNG::PNG JPEG::JPEG CURL::libcurl OpenSSL::Crypto PkgConfig::xxhash
-          PkgConfig::pcre2 PkgConfig::utf8proc Eigen3::Eigen
-  FOLDERS images text)
+  PUBLIC weft_files weft_kernels
+  PRIVATE PNG::PNG JPEG::JPEG OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::utf8proc Eigen3::Eigen
+  FOLDERS images text tokenizers)

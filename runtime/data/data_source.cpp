@@ -2,7 +2,7 @@
 #include <iomanip>
 #include <sstream>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/data/loader.h"
 
 namespace weft {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/data/fetch.h"
 #include "runtime/data/images/image_dataset.h"
 #include "runtime/data/text/text_dataset.h"

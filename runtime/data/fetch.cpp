@@ -10,10 +10,10 @@
 #include <sstream>
 #include <utility>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/descriptor.h"
-#include "runtime/data/download.h"
-#include "runtime/data/files.h"
+#include "runtime/files/download.h"
+#include "runtime/files/files.h"
 
 namespace weft {
 namespace {

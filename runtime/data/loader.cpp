@@ -9,9 +9,9 @@
 #include <cstring>
 #include <utility>
 
-#include "layouts/text.h"
-#include "runtime/data/files.h"
+#include "layouts/messages.h"
 #include "runtime/data/permutation.h"
+#include "runtime/files/files.h"
 
 namespace weft {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "layouts/text.h"
-#include "runtime/data/files.h"
+#include "layouts/messages.h"
+#include "runtime/files/files.h"
 
 namespace weft {
 namespace {

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <sstream>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/resources.h"
 #include "runtime/device/cpu/cpu_device.h"
 #include "runtime/device/cuda_module.h"

@@ -9,7 +9,7 @@
 #include <sstream>
 
 #include "layouts/box.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/linked_mpi.h"
 
 namespace weft {

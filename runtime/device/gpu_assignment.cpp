@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft {
 namespace {

@@ -1,7 +1,7 @@
 // Shape checks for ops. An error names the op, the real shapes and the model's line.
 #pragma once
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/graph/tensor.h"
 
 namespace weft {

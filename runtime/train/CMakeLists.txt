@@ -1,4 +1,2 @@
-add_subdirectory(checkpoint)
-
-weft_library(train PUBLIC weft_graph weft_checkpoint PRIVATE PNG::PNG FOLDERS plan results)
+weft_library(train PUBLIC weft_plan)
 weft_set_up_code(weft_train)

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "kernels/random.h"
-#include "runtime/train/graphs.h"
+#include "runtime/job/graphs.h"
 
 namespace weft {
 

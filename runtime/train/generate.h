@@ -4,7 +4,7 @@
 #include <functional>
 #include <span>
 
-#include "runtime/train/engine.h"
+#include "runtime/engine/engine.h"
 
 namespace weft {
 

@@ -1,6 +1,6 @@
 #include "runtime/train/resume.h"
 
-#include "runtime/train/checkpoint/checkpoint.h"
+#include "runtime/checkpoint/checkpoint.h"
 
 namespace weft {
 namespace {

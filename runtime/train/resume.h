@@ -3,10 +3,10 @@
 
 #include <optional>
 
+#include "runtime/checkpoint/manifest.h"
 #include "runtime/data/dataset.h"
-#include "runtime/train/checkpoint/manifest.h"
-#include "runtime/train/engine.h"
-#include "runtime/train/job.h"
+#include "runtime/engine/engine.h"
+#include "runtime/job/job.h"
 
 namespace weft {
 

@@ -4,9 +4,9 @@
 #include <cstring>
 
 #include "runtime/device/discovery.h"
-#include "runtime/train/engine.h"
-#include "runtime/train/job.h"
-#include "runtime/train/strategy_names.h"
+#include "runtime/engine/engine.h"
+#include "runtime/settings/settings.h"
+#include "runtime/settings/strategy_names.h"
 
 namespace weft {
 namespace {

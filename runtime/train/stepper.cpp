@@ -1,17 +1,8 @@
 #include "runtime/train/stepper.h"
 
-#include "runtime/train/graphs.h"
-#include "runtime/train/results/summary.h"
+#include "runtime/report/summary.h"
 
 namespace weft {
-
-Programs training_programs(const Job& job, const Target& target) {
-  Programs programs(target);
-  programs.add(*training_graph(job, target));
-  programs.add(*testing_graph(job, target));
-  programs.complete(job.settings().seed);
-  return programs;
-}
 
 Stepper::Stepper(Cluster& cluster, Engine& engine, const Job& job)
     : cluster_(cluster), engine_(engine), job_(job) {

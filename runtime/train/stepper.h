@@ -4,17 +4,12 @@
 #include <deque>
 #include <optional>
 
-#include "runtime/train/engine.h"
-#include "runtime/train/job.h"
-#include "runtime/train/profile.h"
-#include "runtime/train/results/metrics.h"
+#include "runtime/engine/engine.h"
+#include "runtime/job/graphs.h"
+#include "runtime/report/metrics.h"
+#include "runtime/report/profile.h"
 
 namespace weft {
-
-// The numbers of a training job's programs.
-constexpr int kTrainingProgram = 0;
-constexpr int kTestingProgram = 1;
-Programs training_programs(const Job& job, const Target& target);
 
 class Stepper {
  public:

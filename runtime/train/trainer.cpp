@@ -3,17 +3,19 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/checkpoint/writer.h"
 #include "runtime/cluster/relaunch.h"
 #include "runtime/cluster/stop_requests.h"
-#include "runtime/data/files.h"
-#include "runtime/train/checkpoint/writer.h"
-#include "runtime/train/results/progress.h"
-#include "runtime/train/results/run_report.h"
-#include "runtime/train/results/summary.h"
-#include "runtime/train/results/tensorboard.h"
+#include "runtime/files/files.h"
+#include "runtime/job/weights.h"
+#include "runtime/report/progress.h"
+#include "runtime/report/run_report.h"
+#include "runtime/report/summary.h"
+#include "runtime/report/tensorboard.h"
+#include "runtime/train/feeding.h"
 #include "runtime/train/resume.h"
 #include "runtime/train/stepper.h"
-#include "runtime/train/weights.h"
+#include "runtime/train/testing.h"
 
 namespace weft {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/data/loader.h"
-#include "runtime/train/engine.h"
-#include "runtime/train/job.h"
+#include "runtime/engine/engine.h"
+#include "runtime/job/job.h"
 
 namespace weft {
 

@@ -2,9 +2,9 @@
 // checksum, which no fuzzer would find by itself.
 #include <cstdlib>
 
-#include "runtime/data/files.h"
-#include "runtime/train/checkpoint/manifest.h"
-#include "runtime/train/checkpoint/manifest.pb.h"
+#include "runtime/checkpoint/manifest.h"
+#include "runtime/checkpoint/manifest.pb.h"
+#include "runtime/files/files.h"
 
 namespace {
 

@@ -1,6 +1,6 @@
 // safetensors. An input is tried as a file, as a header before some data, and as an index of
 // shards.
-#include "runtime/data/safetensors.h"
+#include "runtime/files/safetensors.h"
 #include "tests/fuzz/input_file.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

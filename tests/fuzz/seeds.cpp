@@ -1,6 +1,6 @@
 // fuzz_seeds FOLDER writes sound inputs into FOLDER/TARGET/, for the fuzzers to start from.
-#include "layouts/text.h"
-#include "runtime/data/files.h"
+#include "layouts/messages.h"
+#include "runtime/files/files.h"
 #include "tests/runtime/data/samples.h"
 #include "tests/support/support.h"
 

@@ -2,7 +2,7 @@
 #include <chrono>
 #include <thread>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/device/discovery.h"
 
 namespace weft {

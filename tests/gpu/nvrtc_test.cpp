@@ -10,7 +10,7 @@
 #include "kernels/cuda/steps/nests.h"
 #include "models/builtin.h"
 #include "runtime/compile/launches.h"
-#include "runtime/train/stepper.h"
+#include "runtime/job/graphs.h"
 #include "tests/gpu/machine_code.h"
 #include "tests/kernels/builder.h"
 #include "tests/support/ranks.h"

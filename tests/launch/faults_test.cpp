@@ -4,8 +4,8 @@
 #include <cmath>
 #include <csignal>
 
-#include "layouts/text.h"
-#include "runtime/train/checkpoint/checkpoint.h"
+#include "layouts/messages.h"
+#include "runtime/checkpoint/checkpoint.h"
 #include "tests/launch/small_run.h"
 
 namespace weft::test {

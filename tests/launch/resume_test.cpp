@@ -5,9 +5,9 @@
 #include <random>
 #include <thread>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
+#include "runtime/checkpoint/checkpoint.h"
 #include "runtime/cluster/resources.h"
-#include "runtime/train/checkpoint/checkpoint.h"
 #include "tests/launch/small_run.h"
 
 namespace weft::test {

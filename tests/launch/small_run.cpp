@@ -5,9 +5,9 @@
 #include <sstream>
 #include <thread>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
+#include "runtime/checkpoint/checkpoint.h"
 #include "runtime/cluster/linked_mpi.h"
-#include "runtime/train/checkpoint/checkpoint.h"
 #include "tests/runtime/data/samples.h"
 
 namespace weft::test {

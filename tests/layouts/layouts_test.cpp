@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
+#include "layouts/messages.h"
 #include "layouts/redistribution.h"
 #include "layouts/rules.h"
-#include "layouts/text.h"
 #include "tests/support/support.h"
 
 namespace weft {

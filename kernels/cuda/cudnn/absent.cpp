@@ -1,7 +1,7 @@
 // Takes the place of this folder's other sources in a build without cuDNN's headers.
 
 #include "kernels/cuda/cudnn/library.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cuda {
 

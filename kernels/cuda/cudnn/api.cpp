@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cuda::cudnn {
 namespace {

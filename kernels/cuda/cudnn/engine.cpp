@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/steps/offers.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cuda::cudnn {
 namespace {

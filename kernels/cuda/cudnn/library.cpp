@@ -7,7 +7,7 @@
 #include "kernels/cuda/cudnn/rehearsal.h"
 #include "kernels/cuda/libraries.h"
 #include "kernels/cuda/steps/offers.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cuda {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "kernels/cuda/attention.h"
 #include "kernels/cuda/libraries.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cuda::cudnn {
 namespace {

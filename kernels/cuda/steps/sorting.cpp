@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "kernels/cuda/nest.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::kernels::cuda {
 

@@ -1,6 +1,6 @@
 #include "runtime/data/images/caffe_record.h"
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/data/images/caffe.pb.h"
 #include "runtime/data/images/decode.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft {
 

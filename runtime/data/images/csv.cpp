@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/data/images/class_names.h"
 #include "runtime/data/images/csv_columns.h"
 #include "runtime/data/images/csv_rows.h"

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/data/images/csv_rows.h"
 #include "runtime/data/images/image_table.h"
 #include "runtime/data/split_names.h"

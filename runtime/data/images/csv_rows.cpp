@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/data/files.h"
+#include "runtime/files/files.h"
 
 namespace weft {
 

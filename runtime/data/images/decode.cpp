@@ -14,8 +14,8 @@
 #include <jerror.h>
 // clang-format on
 
-#include "layouts/text.h"
-#include "runtime/data/files.h"
+#include "layouts/messages.h"
+#include "runtime/files/files.h"
 
 namespace weft {
 namespace {

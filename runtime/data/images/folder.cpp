@@ -1,9 +1,9 @@
 #include "runtime/data/images/folder.h"
 
-#include "layouts/text.h"
-#include "runtime/data/files.h"
+#include "layouts/messages.h"
 #include "runtime/data/images/class_names.h"
 #include "runtime/data/images/resample.h"
+#include "runtime/files/files.h"
 
 namespace weft {
 namespace {

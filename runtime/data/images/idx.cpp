@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "layouts/text.h"
-#include "runtime/data/files.h"
+#include "layouts/messages.h"
+#include "runtime/files/files.h"
 
 namespace weft {
 namespace {

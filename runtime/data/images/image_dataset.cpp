@@ -2,8 +2,7 @@
 
 #include <array>
 
-#include "layouts/text.h"
-#include "runtime/data/files.h"
+#include "layouts/messages.h"
 #include "runtime/data/images/class_names.h"
 #include "runtime/data/images/csv.h"
 #include "runtime/data/images/figure.h"
@@ -12,6 +11,7 @@
 #include "runtime/data/images/lmdb.h"
 #include "runtime/data/images/sources.h"
 #include "runtime/data/permutation.h"
+#include "runtime/files/files.h"
 
 namespace weft {
 namespace {

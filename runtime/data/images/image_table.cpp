@@ -1,7 +1,7 @@
 #include "runtime/data/images/image_table.h"
 
-#include "layouts/text.h"
-#include "runtime/data/files.h"
+#include "layouts/messages.h"
+#include "runtime/files/files.h"
 
 namespace weft {
 

@@ -1,7 +1,7 @@
 // Opening checks every record and notes where it lies. A step then reads its records with pread.
 #include "runtime/data/images/lmdb.h"
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/data/images/caffe_record.h"
 #include "runtime/data/images/lmdb_walk.h"
 #include "runtime/data/images/resample.h"

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstring>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/data/images/caffe_record.h"
 
 namespace weft {

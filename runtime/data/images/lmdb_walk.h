@@ -4,7 +4,7 @@
 #include <functional>
 #include <string_view>
 
-#include "runtime/data/files.h"
+#include "runtime/files/files.h"
 
 namespace weft {
 

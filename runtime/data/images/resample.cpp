@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/data/images/image_table.h"
 
 namespace weft {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "layouts/text.h"
-#include "runtime/data/files.h"
+#include "layouts/messages.h"
 #include "runtime/data/images/csv.h"
 #include "runtime/data/images/decode.h"
 #include "runtime/data/images/idx.h"
 #include "runtime/data/images/lmdb.h"
+#include "runtime/files/files.h"
 
 namespace weft {
 namespace {

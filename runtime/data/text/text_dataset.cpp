@@ -5,7 +5,7 @@
 #include <map>
 
 #include "layouts/box.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/data/permutation.h"
 #include "runtime/data/split_names.h"
 #include "runtime/data/text/token_file.h"

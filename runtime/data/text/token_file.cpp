@@ -4,11 +4,11 @@
 #include <array>
 #include <cstring>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/data/images/decode.h"
 #include "runtime/data/images/idx.h"
 #include "runtime/data/images/lmdb.h"
-#include "runtime/data/text/unicode.h"
+#include "runtime/data/tokenizers/unicode.h"
 
 namespace weft {
 namespace {

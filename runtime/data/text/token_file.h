@@ -7,8 +7,8 @@
 #include <span>
 #include <string>
 
-#include "runtime/data/files.h"
-#include "runtime/data/tokenizer.h"
+#include "runtime/data/tokenizers/tokenizer.h"
+#include "runtime/files/files.h"
 
 namespace weft {
 

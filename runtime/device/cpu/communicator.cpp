@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "layouts/box.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/network.h"
 
 namespace weft {

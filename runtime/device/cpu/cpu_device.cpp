@@ -5,7 +5,7 @@
 #include <chrono>
 
 #include "kernels/cpu/team.h"
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/resources.h"
 #include "runtime/device/cpu/communicator.h"
 #include "runtime/device/cpu/pages.h"

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft {
 

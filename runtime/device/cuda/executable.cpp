@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::cuda {
 namespace {

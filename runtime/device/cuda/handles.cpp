@@ -1,6 +1,6 @@
 #include "runtime/device/cuda/handles.h"
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::cuda {
 

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <tuple>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/device/cuda/executable.h"
 #include "runtime/device/cuda_module.h"
 #include "runtime/device/peaks.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <thread>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/peers.h"
 
 namespace weft::cuda {

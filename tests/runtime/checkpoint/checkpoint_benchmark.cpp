@@ -3,9 +3,9 @@
 #include <chrono>
 #include <cstring>
 
-#include "layouts/text.h"
-#include "runtime/train/checkpoint/run_lock.h"
-#include "runtime/train/checkpoint/writer.h"
+#include "layouts/messages.h"
+#include "runtime/checkpoint/run_lock.h"
+#include "runtime/checkpoint/writer.h"
 #include "tests/runtime/checkpoint/known_state.h"
 
 namespace weft::test {

@@ -1,14 +1,14 @@
-#include "runtime/train/checkpoint/checkpoint.h"
+#include "runtime/checkpoint/checkpoint.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 
-#include "layouts/text.h"
-#include "runtime/data/safetensors.h"
-#include "runtime/train/checkpoint/manifest.pb.h"
-#include "runtime/train/checkpoint/run_lock.h"
-#include "runtime/train/checkpoint/writer.h"
+#include "layouts/messages.h"
+#include "runtime/checkpoint/manifest.pb.h"
+#include "runtime/checkpoint/run_lock.h"
+#include "runtime/checkpoint/writer.h"
+#include "runtime/files/safetensors.h"
 #include "tests/runtime/checkpoint/known_state.h"
 #include "tests/support/ranks.h"
 

@@ -6,9 +6,9 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/checkpoint/manifest.h"
 #include "runtime/compile/stored_tensor.h"
 #include "runtime/device/cpu/cpu_device.h"
-#include "runtime/train/checkpoint/manifest.h"
 
 namespace weft::test {
 

@@ -1,7 +1,7 @@
 // Real jobs of several ranks, on good days and bad.
 #include <gmock/gmock.h>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/linked_mpi.h"
 #include "tests/runtime/cluster/scenarios.h"
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <random>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/device/cpu/communicator.h"
 
 namespace weft {

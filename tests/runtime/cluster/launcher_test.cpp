@@ -1,7 +1,7 @@
 // weft under its own launcher, under others, and starting its ranks itself.
 #include <gmock/gmock.h>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/linked_mpi.h"
 #include "tests/runtime/cluster/scenarios.h"
 

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/cluster/cluster.h"
 #include "runtime/cluster/relaunch.h"
 #include "runtime/cluster/stop_requests.h"

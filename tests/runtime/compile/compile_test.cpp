@@ -6,8 +6,9 @@
 
 #include "models/builtin.h"
 #include "models/layers.h"
-#include "runtime/train/optimizer.h"
-#include "runtime/train/stepper.h"
+#include "runtime/cluster/resources.h"
+#include "runtime/job/graphs.h"
+#include "runtime/optimizers/optimizer.h"
 
 namespace weft {
 namespace {

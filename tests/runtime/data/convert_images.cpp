@@ -1,5 +1,5 @@
 // Writes image data again in another format, for tests/benchmarks/input.
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "tests/runtime/data/samples.h"
 #include "tests/support/support.h"
 

@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "runtime/data/files.h"
+#include "runtime/files/files.h"
 #include "tests/runtime/data/mirror.h"
 #include "tests/runtime/data/samples.h"
 #include "tests/support/support.h"

@@ -4,7 +4,7 @@
 #include <bit>
 #include <set>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "tests/runtime/data/samples.h"
 #include "tests/support/support.h"
 

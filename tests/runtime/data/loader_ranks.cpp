@@ -3,7 +3,7 @@
 // count.
 #include <algorithm>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/data/loader.h"
 
 int main(int argc, char** argv) try {

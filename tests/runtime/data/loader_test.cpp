@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "runtime/data/permutation.h"
 #include "tests/runtime/data/samples.h"
 #include "tests/support/ranks.h"

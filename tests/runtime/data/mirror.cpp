@@ -5,7 +5,7 @@
 
 #include <cstdlib>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 
 namespace weft::test {
 

@@ -1,4 +1,4 @@
-#include "runtime/data/picture.h"
+#include "runtime/data/images/picture.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/data/safetensors.h"
+#include "runtime/files/safetensors.h"
 
 #include <gmock/gmock.h>
 #include <sys/resource.h>
@@ -8,7 +8,7 @@
 #include <numeric>
 #include <random>
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "tests/support/support.h"
 
 namespace weft::test {

@@ -11,7 +11,7 @@
 #include <jpeglib.h>
 // clang-format on
 
-#include "layouts/text.h"
+#include "layouts/messages.h"
 #include "tests/support/support.h"
 
 namespace weft::test {

@@ -3,9 +3,9 @@
 
 #include <numeric>
 
-#include "layouts/text.h"
-#include "runtime/data/files.h"
-#include "runtime/data/tokenizer.h"
+#include "layouts/messages.h"
+#include "runtime/data/tokenizers/tokenizer.h"
+#include "runtime/files/files.h"
 #include "tests/runtime/data/samples.h"
 #include "tests/support/support.h"
 

@@ -7,8 +7,8 @@
 
 #include "runtime/device/cpu/cpu_device.h"
 #include "runtime/device/discovery.h"
+#include "runtime/engine/engine.h"
 #include "runtime/graph/gradients.h"
-#include "runtime/train/engine.h"
 #include "tests/runtime/ops/cases.h"
 
 namespace weft::test {

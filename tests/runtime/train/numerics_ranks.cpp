@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "runtime/device/cpu/cpu_device.h"
+#include "runtime/engine/engine.h"
 #include "runtime/ops/ops.h"
-#include "runtime/train/engine.h"
-#include "runtime/train/update.h"
+#include "runtime/optimizers/update.h"
 
 namespace weft {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "runtime/plan/hardware.h"
+#include "runtime/report/timing.h"
+#include "runtime/settings/settings.h"
 #include "runtime/train/generate.h"
-#include "runtime/train/plan/hardware.h"
-#include "runtime/train/settings.h"
-#include "runtime/train/timing.h"
 #include "tests/support/ranks.h"
 
 namespace weft::test {

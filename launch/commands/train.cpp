@@ -1,0 +1,65 @@
+// weft train
+#include <unistd.h>
+
+#include <array>
+#include <ctime>
+
+#include "launch/commands/startup.h"
+#include "runtime/checkpoint/run_lock.h"
+#include "runtime/job/weights.h"
+#include "runtime/train/trainer.h"
+
+namespace weft {
+namespace {
+
+std::string new_run_folder(const std::string& model) {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  std::array<char, 32> stamp{};
+  std::strftime(stamp.data(), stamp.size(), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+  return fmt::format("runs/{}-{}-{}", model, stamp.data(), getpid());
+}
+
+int run_train(Cluster& cluster, const Invocation& invocation) {
+  Job job = agree_on_job(cluster, [&] {
+    Job made = Job::for_training(*invocation.models, invocation.options);
+    made.data_request();
+    return made;
+  });
+  if (job.settings().out.empty())
+    job.set("out", cluster.broadcast(new_run_folder(job.model().name)));
+  const std::unique_ptr<Device> device = open_and_show(cluster, job.settings(), stdout);
+
+  DataRequest request = job.data_request();
+  if (!job.reads_text()) request.former_class_names = former_class_names(job.settings());
+  DataSource data(cluster, request);
+  const DataInfo& info = data.info();
+  job.take_sizes_from(info);
+  if (cluster.rank() == 0) {
+    fmt::print("data: {}, {} training and {} test examples\n", info.format,
+               format_count(info.train_examples), format_count(info.test_examples));
+    for (const std::string& note : info.notes) fmt::print("note: {}\n", note);
+  }
+
+  Programs programs = compile_for_training(cluster, *device, job, stdout);
+  const RunLock lock(cluster, job.settings().out, job.settings().resume);
+  Engine engine(cluster, *device, std::move(programs), job.settings().profile);
+  return train(cluster, job, data, engine);
+}
+
+}  // namespace
+
+Command train_command() {
+  return {.name = "train",
+          .summary = "Trains a model",
+          .examples = {"train --model lenet --data mnist",
+                       "train --model lenet --data mnist --mesh data:2,model:2 --layout "
+                       "batch:data,hidden:model",
+                       "train --model gpt-mini --data book.txt --out runs/book --checkpoint-every "
+                       "100 --resume"},
+          .takes = OptionKind::training,
+          .on_mesh = true,
+          .run = run_train};
+}
+
+}  // namespace weft

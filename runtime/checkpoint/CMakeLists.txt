@@ -1,0 +1,1 @@
+weft_library(checkpoint PUBLIC weft_device weft_files)

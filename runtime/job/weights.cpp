@@ -1,0 +1,102 @@
+#include "runtime/job/weights.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "runtime/data/tokenizers/tokenizer.h"
+#include "runtime/files/files.h"
+#include "runtime/job/graphs.h"
+#include "runtime/job/hugging_face.h"
+#include "runtime/optimizers/update.h"
+#include "runtime/weights/write.h"
+
+namespace weft {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_weight(const Variable& variable) { return !is_within(variable.scope, kOptimizerScope); }
+
+Provenance with_init(Cluster& cluster, const Job& job,
+                     const std::function<void(const ReadWeight&)>& use) {
+  const std::optional<HuggingFaceForm>& form = job.model().hugging_face;
+  const std::optional<RunState> run =
+      with_weights(cluster, job.settings().init, form ? form->prefix : "", use);
+  return run ? provenance_of(*run) : Provenance{};
+}
+
+// A key/value cache is the one kind of variable that no file has.
+std::vector<Variable> weights_of(const Job& job) {
+  const auto graph = predicting_graph(job, Target{Rules()});
+  std::vector<Variable> variables;
+  for (const Graph::Stored& stored : graph->stored()) {
+    if (is_weight(stored.variable)) variables.push_back(stored.variable);
+  }
+  return variables;
+}
+
+}  // namespace
+
+Provenance load_weights(Cluster& cluster, const Job& job, Engine& engine) {
+  return with_init(cluster, job, [&](const ReadWeight& read) {
+    for (const Variable& variable : weights_of(job)) {
+      const StoredTensor& stored = engine.programs().state().at(variable.name).stored;
+      const std::vector<float> values = read(variable, stored.box);
+      if (!values.empty())
+        engine.device().write_state(stored.offset, std::as_bytes(std::span(values)));
+    }
+  });
+}
+
+Names copy_tokenizer(const Job& job, const fs::path& folder) {
+  fs::path source = job.settings().tokenizer;
+  if (source.empty() || !job.reads_text()) return {};
+  if (fs::is_directory(source)) source /= "tokenizer.json";
+  Names names;
+  const auto copy = [&](const fs::path& from, const std::string& name) {
+    if (!fs::exists(from)) return;
+    AtomicFile file(folder / name);
+    file.append(read_whole_file(from, 100'000'000));
+    file.commit();
+    names.push_back(name);
+  };
+  copy(source, "tokenizer.json");
+  copy(source.parent_path() / "tokenizer_config.json", "tokenizer_config.json");
+  return names;
+}
+
+Names export_weights(Cluster& cluster, const Job& job, const fs::path& folder) {
+  Names names = {"model.safetensors"};
+  const std::vector<Variable> variables = weights_of(job);
+  with_init(cluster, job, [&](const ReadWeight& read) {
+    if (cluster.rank() != 0) return;
+    std::error_code error;
+    if (fs::create_directories(folder, error); error) {
+      refuse("cannot make the folder {}: {}", folder.string(), error.message());
+    }
+    write_weights(folder / names[0], variables, read);
+  });
+  if (cluster.rank() != 0) return {};
+  // A key left at 0 for the model to work out has the size of the dimension of that name.
+  std::map<std::string, double> values = job.sizes().values();
+  for (const Variable& variable : variables) {
+    for (const Dim& dim : variable.shape) {
+      const auto key = values.find(dim.name);
+      if (key != values.end() && key->second == 0) key->second = static_cast<double>(dim.size);
+    }
+  }
+  const Sizes sizes(values);
+  const std::optional<HuggingFaceForm>& form = job.model().hugging_face;
+  if (form && std::ranges::all_of(form->extensions,
+                                  [&](const std::string& key) { return sizes.real(key) == 0; })) {
+    const std::string& tokenizer = job.settings().tokenizer;
+    write_config(
+        folder / "config.json", *form, sizes,
+        tokenizer.empty() ? std::nullopt : Tokenizer::load(tokenizer).special().end_of_text);
+    names.emplace_back("config.json");
+  }
+  for (std::string& name : copy_tokenizer(job, folder)) names.push_back(std::move(name));
+  return names;
+}
+
+}  // namespace weft

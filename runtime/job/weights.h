@@ -1,0 +1,22 @@
+// A model's weights in and out of files. Each rank reads its own slices, one tensor at a time.
+#pragma once
+
+#include <filesystem>
+
+#include "runtime/engine/engine.h"
+#include "runtime/job/job.h"
+#include "runtime/job/provenance.h"
+
+namespace weft {
+
+// Loads the job's `init`, and says on stderr if it has tensors that the model lacks. Collective.
+Provenance load_weights(Cluster& cluster, const Job& job, Engine& engine);
+
+// Writes the job's `init` as model.safetensors, with config.json and the tokenizer where they
+// apply. Gives the names of the files.
+Names export_weights(Cluster& cluster, const Job& job, const std::filesystem::path& folder);
+
+// Copies the job's tokenizer, if it has one. Gives the names of the files.
+Names copy_tokenizer(const Job& job, const std::filesystem::path& folder);
+
+}  // namespace weft

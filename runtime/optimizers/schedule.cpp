@@ -1,0 +1,23 @@
+#include "runtime/optimizers/schedule.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace weft {
+
+double Schedule::rate_at(int64_t step, int64_t total) const {
+  const double ramp = step < warmup ? static_cast<double>(step) / warmup : 1;
+  const int64_t done = step - 1;
+  switch (kind) {
+    case Kind::cosine:
+      if (done <= warmup) break;
+      return rate * (1 + std::cos(std::numbers::pi * (done - warmup) / (total - warmup))) / 2;
+    case Kind::step:
+      return ramp * rate * std::pow(gamma, std::floor(static_cast<double>(done) / step_size));
+    case Kind::inverse: return ramp * rate * std::pow(1 + gamma * done, -power);
+    case Kind::constant: break;
+  }
+  return ramp * rate;
+}
+
+}  // namespace weft

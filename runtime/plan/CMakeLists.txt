@@ -1,0 +1,2 @@
+weft_library(plan PUBLIC weft_report)
+weft_set_up_code(weft_plan)

@@ -1,0 +1,39 @@
+#include "runtime/report/metrics.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "layouts/messages.h"
+
+namespace weft {
+
+MetricsFile::MetricsFile(const std::filesystem::path& run, int64_t steps)
+    : path_(run / kMetricsName) {
+  if (std::ifstream old(path_); old) {
+    int64_t bytes = 0;
+    constexpr std::string_view kStart = "{\"step\": ";
+    for (std::string line; std::getline(old, line) && !old.eof(); bytes += std::ssize(line) + 1) {
+      if (!line.starts_with(kStart) || std::strtoll(&line[kStart.size()], nullptr, 10) > steps)
+        break;
+    }
+    std::filesystem::resize_file(path_, bytes);
+  }
+  file_.open(path_, std::ios::app);
+  if (!file_) fail("cannot write {}: {}", path_.string(), std::strerror(errno));
+}
+
+void MetricsFile::append(const StepRecord& record) {
+  std::string line =
+      fmt::format(R"({{"step": {}, "loss": {}, "lr": {}, "step_ms": {:.3f}, "seconds": {:.3f})",
+                  record.step, record.loss, record.lr, record.step_ms, record.seconds);
+  const auto add = [&](const char* name, std::optional<double> value) {
+    if (value && std::isfinite(*value)) line += fmt::format(", \"{}\": {}", name, *value);
+  };
+  add("gradient_norm", record.gradient_norm);
+  add("test_loss", record.test_loss);
+  add("test_accuracy", record.test_accuracy);
+  if (!(file_ << line << "}\n").flush())
+    fail("cannot write {}: {}", path_.string(), std::strerror(errno));
+}
+
+}  // namespace weft

@@ -1,0 +1,34 @@
+// metrics.jsonl: one line for each step, written as the run goes.
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <optional>
+
+#include "runtime/checkpoint/run_folder.h"
+
+namespace weft {
+
+struct StepRecord {
+  int64_t step = 0;
+  double loss = 0;
+  double lr = 0;
+  double step_ms = 0;
+  double seconds = 0;  // Of the run so far, over all of its resumes.
+  std::optional<double> gradient_norm;
+  std::optional<double> test_loss;
+  std::optional<double> test_accuracy;
+};
+
+class MetricsFile {
+ public:
+  // Keeps the lines of the first `steps` steps, and drops any others.
+  MetricsFile(const std::filesystem::path& run, int64_t steps);
+  void append(const StepRecord& record);
+
+ private:
+  std::filesystem::path path_;
+  std::ofstream file_;
+};
+
+}  // namespace weft

@@ -1,0 +1,53 @@
+// report.html: one page about a run, which needs no other file and no script.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/report/chart.h"
+#include "runtime/report/confusion.h"
+
+namespace weft {
+
+struct TestPoint {
+  int64_t step = 0;
+  double seconds = 0;
+  double loss = 0;
+  double accuracy = 0;
+};
+
+struct RankReport {
+  std::string host;
+  std::string device;
+  std::string coordinates;  // "data 1, model 3"
+  // Milliseconds of a mean step.
+  double compute = 0;
+  double communication = 0;
+  double input = 0;
+};
+
+// All of it is plain text, and is escaped on the page.
+struct Report {
+  std::string title;
+  std::vector<std::pair<std::string, std::string>> facts;
+  std::vector<std::string> notes;
+  int64_t steps = 0;
+  double step_ms = 0;
+  std::vector<ChartPoint> train_loss;  // By step.
+  std::vector<TestPoint> tests;
+  std::optional<double> target_accuracy;
+  std::optional<double> seconds_to_target;
+  std::string mesh;
+  std::string layout;
+  std::vector<RankReport> ranks;  // Host by host.
+  std::string bottleneck;
+  std::optional<Confusion> confusion;
+};
+
+void write_report(const Report& report, const std::filesystem::path& path);
+
+}  // namespace weft

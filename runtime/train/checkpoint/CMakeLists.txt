@@ -1,1 +1,0 @@
-weft_library(checkpoint PUBLIC weft_device weft_data)

@@ -1,2 +1,0 @@
-weft_test(results SOURCES results_test.cpp commands_test.cpp LIBRARIES weft_train weft_test_samples)
-add_dependencies(results_test weft_command)
