@@ -14,7 +14,7 @@ include(cmake/targets.cmake)
 # Each folder depends only on those above it.
 add_subdirectory(layouts)
 add_subdirectory(kernels)
-foreach(folder graph compile cluster device device/cuda files data optimizers engine settings
+foreach(folder graph ops compile cluster device device/cuda files data optimizers engine settings
                checkpoint weights tasks job report plan train)
   add_subdirectory(runtime/${folder})
 endforeach()

@@ -3,17 +3,23 @@
 # Released programs depend on everything in these, so add to the list with care.
 set(public_headers
     launch/main.h
+    launch/task.h
     launch/weft.h
     layouts/error.h
     layouts/shape.h
     kernels/dtype.h
     models/experts.h
     models/layers.h
+    runtime/data/dataset.h
     runtime/data/objective.h
+    runtime/data/sizes.h
     runtime/graph/tensor.h
+    runtime/ops/gradients.h
+    runtime/ops/logging.h
     runtime/ops/ops.h
     runtime/optimizers/optimizer.h
     runtime/tasks/model.h
+    runtime/tasks/task.h
     runtime/train/model.h
     runtime/train/optimizer.h
     runtime/train/session.h)
@@ -24,12 +30,13 @@ foreach(header ${public_headers})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
   file(READ ${header} text)
   string(REPLACE "#include \"" "#include \"weft/" text "${text}")
-  string(REPLACE "launch/weft.h" "weft.h" header ${header})
+  string(REPLACE "weft/launch/weft.h" "weft/weft.h" text "${text}")
+  string(REGEX REPLACE "^launch/(weft|task)" "\\1" header ${header})
   file(CONFIGURE OUTPUT ${WEFT_INCLUDE_DIR}/weft/${header} CONTENT "@text@" @ONLY)
 endforeach()
 
 # The folders with public functions go in whole, and the linker takes what they need of the others.
-set(whole layouts graph data optimizers tasks train models launch)
+set(whole layouts graph ops data optimizers tasks train models launch)
 list(TRANSFORM whole REPLACE ".+" "$<TARGET_OBJECTS:weft_\\0>")
 add_library(weft SHARED ${whole})
 add_library(weft::weft ALIAS weft)

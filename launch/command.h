@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "runtime/cluster/cluster.h"
-#include "runtime/settings/options.h"
-#include "runtime/tasks/model.h"
+#include "runtime/job/catalog.h"
+#include "runtime/settings/option_table.h"
 
 namespace weft {
 
@@ -27,7 +27,7 @@ struct Command;
 
 struct Invocation {
   const Command* command = nullptr;
-  const std::vector<Model>* models = nullptr;
+  const Catalog* catalog = nullptr;
   Options options;  // From the command line, over those of --config.
   std::map<std::string, Names> arguments;
 
@@ -64,6 +64,6 @@ Command doctor_command();
 // Or the exit status, after --help or --version. Prints only if `speaks`.
 std::variant<Invocation, int> parse_command_line(int argc, char** argv,
                                                  const std::vector<Command>& commands,
-                                                 const std::vector<Model>& models, bool speaks);
+                                                 const Catalog& catalog, bool speaks);
 
 }  // namespace weft

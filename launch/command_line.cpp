@@ -26,9 +26,9 @@ void set_footer(CLI::App& app, std::string footer) {
   app.formatter(std::make_shared<WithFooter>(std::move(footer)));
 }
 
-std::string describe_models(const std::vector<Model>& models) {
+std::string describe_catalog(const Catalog& catalog) {
   std::string text = "\nModels, their keys for --set, and their own defaults:\n";
-  for (const Model& model : models) {
+  for (const Model& model : catalog.models) {
     Names keys;
     for (const auto& [key, value] : model.sizes) keys.push_back(fmt::format("{}={}", key, value));
     text += fmt::format("  {:<12} {}\n{:15}{}\n", model.name, model.summary, "", join(keys, " "));
@@ -37,6 +37,12 @@ std::string describe_models(const std::vector<Model>& models) {
       options.push_back(fmt::format("--{} {}", name, value));
     if (!options.empty()) text += fmt::format("{:15}{}\n", "", join(options, " "));
   }
+  if (!catalog.own_tasks.empty())
+    text += "\nThis program's tasks, of which the first is the default:\n";
+  for (const Task& task : catalog.own_tasks)
+    text += fmt::format("  {:<12} {}\n", task.name, task.summary);
+  if (!catalog.own_optimizers.empty()) text += "\nThis program's optimizers:\n";
+  for (const auto& entry : catalog.own_optimizers) text += fmt::format("  {}\n", entry.first);
   return text;
 }
 
@@ -53,7 +59,7 @@ void add_option(CLI::App& app, const std::string& name, std::string_view placeho
 }
 
 void describe_command(CLI::App& app, const Command& command, const std::string& program,
-                      const std::vector<Model>& models) {
+                      const Catalog& catalog) {
   app.allow_extras();
   for (const Argument& argument : command.arguments) {
     add_option(app, argument.name, argument.placeholder, argument.help);
@@ -72,7 +78,7 @@ void describe_command(CLI::App& app, const Command& command, const std::string& 
   std::string footer = "Examples:\n";
   for (const std::string& example : command.examples)
     footer += fmt::format("  {} {}\n", program, example);
-  set_footer(app, command.takes >= OptionKind::step ? footer + describe_models(models) : footer);
+  set_footer(app, command.takes >= OptionKind::step ? footer + describe_catalog(catalog) : footer);
 }
 
 void refuse_extras(const CLI::App& app) {
@@ -90,12 +96,12 @@ void refuse_extras(const CLI::App& app) {
   refuse("there is no command '{}'. {}", extras[0], suggest(extras[0], known));
 }
 
-Invocation collect(const CLI::App& app, const Command& command, const std::vector<Model>& models) {
+Invocation collect(const CLI::App& app, const Command& command, const Catalog& catalog) {
   const auto given = [&](const std::string& name) {
     const CLI::Option* option = app.get_option_no_throw(name);
     return option == nullptr ? Names{} : option->results();
   };
-  Invocation invocation{&command, &models};
+  Invocation invocation{&command, &catalog};
   for (const Argument& argument : command.arguments) {
     if (const Names values = given(argument.name); !values.empty()) {
       invocation.arguments[argument.name] = values;
@@ -106,15 +112,20 @@ Invocation collect(const CLI::App& app, const Command& command, const std::vecto
   for (const OptionSpec& spec : option_specs()) {
     const std::string name = fmt::format("--{}", spec.name);
     if (const Names values = given(name); !values.empty() && !invocation.has(name)) {
-      if (values.back().starts_with("--"))
-        refuse("{} needs a value, but {} follows it", name, values.back());
-      invocation.options.values[std::string(spec.name)] =
-          spec.placeholder.empty() ? "true" : values.back();
+      for (const std::string& value : values) {
+        if (value.starts_with("--")) refuse("{} needs a value, but {} follows it", name, value);
+        if (spec.repeats && value.empty()) refuse("{} needs a value", name);
+      }
+      invocation.options.values[std::string(spec.name)] = spec.placeholder.empty() ? "true"
+                                                          : spec.repeats ? join(values, "\n")
+                                                                         : values.back();
     }
   }
   for (const std::string& assignment : given("--set")) invocation.options.set_size(assignment);
   if (const Names files = given("--config"); !files.empty()) {
-    const Options file = read_options(files.back());
+    const Options file = read_options(files.back(), [&](const std::string& option, const std::string& value) {
+      if (Optimizer unused; option == "optimizer") catalog.choose_optimizer(value, unused);
+    });
     // Unlike a model's default, the file's rate holds for any optimizer.
     if (file.has("lr")) invocation.options.values.emplace("lr", file.get("lr"));
     invocation.options.fill_from(file);
@@ -126,7 +137,7 @@ Invocation collect(const CLI::App& app, const Command& command, const std::vecto
 
 std::variant<Invocation, int> parse_command_line(int argc, char** argv,
                                                  const std::vector<Command>& commands,
-                                                 const std::vector<Model>& models, bool speaks) {
+                                                 const Catalog& catalog, bool speaks) {
   const std::string program = std::filesystem::path(argv[0]).filename();
   CLI::App app("Trains one model on a mesh of CPUs or GPUs.", program);
   app.allow_extras()->require_subcommand(0, 1)->set_version_flag("--version", "weft " WEFT_VERSION);
@@ -146,7 +157,7 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv,
       parent = family;
     }
     CLI::App* leaf = parent->add_subcommand(command.name.substr(space + 1), command.summary);
-    describe_command(*leaf, command, program, models);
+    describe_command(*leaf, command, program, catalog);
     by_app[leaf] = &command;
   }
   try {
@@ -163,7 +174,7 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv,
     chosen = chosen->get_subcommands()[0];
   }
   if (!by_app.contains(chosen)) refuse("a command is missing\n{}", chosen->help());
-  return collect(*chosen, *by_app[chosen], models);
+  return collect(*chosen, *by_app[chosen], catalog);
 }
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "launch/command.h"
+#include "launch/task.h"
 #include "layouts/messages.h"
 #include "models/builtin.h"
 #include "runtime/cluster/launcher.h"
@@ -50,12 +51,11 @@ void start_ranks_if_needed(const Settings& settings, int argc, char** argv) {
 // in it is reported afterwards, when the ranks can agree on one message.
 class Request {
  public:
-  Request(int argc, char** argv, std::vector<Model> models)
-      : argc_(argc), argv_(argv), models_(std::move(models)) {
-    if (!models_.empty()) own_model_ = models_.front().name;
-    for (Model& model : builtin_models()) models_.push_back(std::move(model));
+  Request(int argc, char** argv, Catalog own) : argc_(argc), argv_(argv), catalog_(std::move(own)) {
+    if (!catalog_.models.empty()) own_model_ = catalog_.models.front().name;
+    for (Model& model : builtin_models()) catalog_.models.push_back(std::move(model));
     try {
-      parsed_ = parse_command_line(argc, argv, commands_, models_, find_launcher().rank == 0);
+      parsed_ = parse_command_line(argc, argv, commands_, catalog_, find_launcher().rank == 0);
       if (const auto* invocation = std::get_if<Invocation>(&parsed_))
         settings_ = make_settings(invocation->options);
     } catch (const std::exception&) {
@@ -81,7 +81,7 @@ class Request {
  private:
   int argc_;
   char** argv_;
-  std::vector<Model> models_;
+  Catalog catalog_;
   std::string own_model_;
   const std::vector<Command> commands_ = {
       train_command(), eval_command(),  predict_command(), generate_command(), export_command(),
@@ -94,12 +94,17 @@ class Request {
 }  // namespace
 
 int run_command(int argc, char** argv, std::vector<Model> models) {
+  return run_command(argc, argv, std::move(models), {});
+}
+
+int run_command(int argc, char** argv, std::vector<Model> models, std::vector<Task> tasks,
+                std::map<std::string, UpdateFunction> optimizers) {
   std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
   // Compiling frees millions of small vectors. Merging them late, out of cache, takes a tenth
   // longer.
   mallopt(M_MXFAST, 0);
   try {
-    Request request(argc, argv, std::move(models));
+    Request request(argc, argv, {std::move(models), std::move(tasks), std::move(optimizers)});
     Cluster cluster(request.timeout());
     try {
       const int status = request.run_on(cluster);

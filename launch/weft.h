@@ -1,4 +1,4 @@
-// The one header to include: <weft/weft.h>. docs/models.md is its manual.
+// <weft/weft.h>: models, their commands, and Session. docs/models.md is its manual.
 #pragma once
 
 #include "launch/main.h"

@@ -81,24 +81,26 @@ Model bert(const std::string& name, const std::string& summary, double layers, d
                       {"weight-decay", "0.01"},
                       {"clip-norm", "1"}},
           .predict = predict_bert,
-          .hugging_face = HuggingFaceForm{
-              .model_type = "bert",
-              .architecture = "BertForMaskedLM",
-              .prefix = "bert.",
-              .fields = {{"layers", {"num_hidden_layers"}},
-                         {"embed", {"hidden_size"}},
-                         {"heads", {"num_attention_heads"}},
-                         {"ff", {"intermediate_size"}},
-                         {"context", {"max_position_embeddings"}},
-                         {"positions", {"max_position_embeddings"}},
-                         {"vocab", {"vocab_size"}},
-                         {"segments", {"type_vocab_size"}},
-                         {"dropout", {"hidden_dropout_prob", "attention_probs_dropout_prob"}},
-                         {"epsilon", {"layer_norm_eps"}}},
-              .fixed = {{"hidden_act", "\"gelu\""},
-                        {"position_embedding_type", "\"absolute\""},
-                        {"is_decoder", "false"},
-                        {"tie_word_embeddings", "true"}}}};
+          .hugging_face =
+              HuggingFaceForm{
+                  .model_type = "bert",
+                  .architecture = "BertForMaskedLM",
+                  .prefix = "bert.",
+                  .fields = {{"layers", {"num_hidden_layers"}},
+                             {"embed", {"hidden_size"}},
+                             {"heads", {"num_attention_heads"}},
+                             {"ff", {"intermediate_size"}},
+                             {"context", {"max_position_embeddings"}},
+                             {"positions", {"max_position_embeddings"}},
+                             {"vocab", {"vocab_size"}},
+                             {"segments", {"type_vocab_size"}},
+                             {"dropout", {"hidden_dropout_prob", "attention_probs_dropout_prob"}},
+                             {"epsilon", {"layer_norm_eps"}}},
+                  .fixed = {{"hidden_act", "\"gelu\""},
+                            {"position_embedding_type", "\"absolute\""},
+                            {"is_decoder", "false"},
+                            {"tie_word_embeddings", "true"}}},
+          .head = {"cls"}};
 }
 
 }  // namespace

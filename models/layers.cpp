@@ -43,7 +43,7 @@ Tensor linear(const Scope& scope, Tensor x, const Linear& layer, Where where) {
                                                 layer.in_first ? layer.out : layer.in})};
   const Tensor weight =
       parameter(scope, "weight", layer.each + layer.in + layer.out, storage, where);
-  const Tensor y = dot(x, weight, layer.in.names(), where);
+  const Tensor y = dot(enter(scope, x), weight, layer.in.names(), where);
   if (!layer.bias) return y;
   const Storage bias{.init = layer.init ? Init{} : init,
                      .file_shape = file_shape(layer.each, {layer.out})};
@@ -59,7 +59,7 @@ Tensor conv2d(const Scope& scope, Tensor image, const Conv& layer, Where where) 
   const Init init = by_fan_in(layer.window * layer.window * channels.size);
   const Tensor filter = parameter(scope, "weight", {rows, cols, channels, layer.filters},
                                   {init, true, {layer.filters, channels, rows, cols}}, where);
-  const Tensor y = convolve(image, filter, {layer.stride, layer.padding}, where);
+  const Tensor y = convolve(enter(scope, image), filter, {layer.stride, layer.padding}, where);
   return layer.bias ? y + parameter(scope, "bias", {layer.filters}, {init}, where) : y;
 }
 
@@ -78,11 +78,12 @@ Tensor position_embedding(const Scope& scope, const Dim& position, int64_t limit
 
 Tensor layer_norm(const Scope& scope, Tensor x, const Dim& over, float epsilon, Where where) {
   const Tensor weight = gain(scope, over, where);
-  return layer_norm(x, weight, parameter(scope, "bias", {over}, {}, where), epsilon, where);
+  const Tensor bias = parameter(scope, "bias", {over}, {}, where);
+  return layer_norm(enter(scope, x), weight, bias, epsilon, where);
 }
 
 Tensor rms_norm(const Scope& scope, Tensor x, const Dim& over, float epsilon, Where where) {
-  return rms_norm(x, gain(scope, over, where), epsilon, where);
+  return rms_norm(enter(scope, x), gain(scope, over, where), epsilon, where);
 }
 
 Tensor batch_norm(const Scope& scope, Tensor x, const Dim& channels, Where where) {
@@ -92,7 +93,7 @@ Tensor batch_norm(const Scope& scope, Tensor x, const Dim& channels, Where where
   const Tensor running_mean = state(scope, "running_mean", {channels});
   const Tensor running_variance = state(scope, "running_var", {channels}, Init::constant(1));
   x = enter(scope, x);
-  if (!scope.training())
+  if (!scope.training() || scope.frozen())
     return (x - running_mean) * (rsqrt(running_variance + 1e-5) * weight) + bias;
 
   // The examples that fill a short batch are no part of its statistics.

@@ -41,7 +41,8 @@ Tensor layer_norm(const Scope& scope, Tensor x, const Dim& over, float epsilon =
 Tensor rms_norm(const Scope& scope, Tensor x, const Dim& over, float epsilon = 1e-6F,
                 Where where = {});
 // Over all dimensions but `channels`, and so over the global batch, however that is split. Each
-// micro-batch has its own statistics. Outside training it uses their running averages.
+// micro-batch has its own statistics. Outside training, and in a frozen scope, it uses their
+// running averages.
 Tensor batch_norm(const Scope& scope, Tensor x, const Dim& channels, Where where = {});
 
 // Attention of q, k and v that all have `position`. While generating it keeps up to `context` keys

@@ -5,6 +5,7 @@
 #include "launch/commands/json_line.h"
 #include "launch/commands/startup.h"
 #include "runtime/report/summary.h"
+#include "runtime/train/feeding.h"
 #include "runtime/train/stepper.h"
 
 namespace weft {
@@ -14,18 +15,19 @@ namespace {
 class SyntheticData {
  public:
   SyntheticData(const Job& job, const Compiled& compiled) {
-    const auto classes =
-        static_cast<float>(job.sizes().count(job.reads_text() ? "vocab" : "classes"));
+    const Fields fields = job.fields();
     for (const Feed& feed : compiled.feeds) {
+      const auto field = std::ranges::find(fields, feed.name, &Field::name);
+      const auto limit = static_cast<float>(field == fields.end() ? 0 : field->limit);
       std::vector<std::byte>& bytes = by_offset_[feed.offset];
       bytes.resize(kBatches * volume(feed.box) * size_of(feed.type));
       for (int64_t i = 0; i < kBatches * volume(feed.box); ++i) {
         const float random = kernels::random_uniform(std::hash<std::string>{}(feed.name), i);
         std::byte* out = &bytes[i * size_of(feed.type)];
         if (feed.type == DType::i32) {
-          write_scalar(static_cast<int32_t>(random * classes), out);
+          write_scalar(static_cast<int32_t>(random * limit), out);
         } else {
-          write_scalar(feed.name == kWeights ? 1.0F : random, out);
+          write_scalar(random, out);
         }
       }
     }
@@ -48,7 +50,7 @@ int run_bench(Cluster& cluster, const Invocation& invocation) {
   std::FILE* log = json ? stderr : stdout;
   Options options = invocation.options;
   options.values.emplace("steps", "30");
-  Job job = agree_on_job(cluster, [&] { return Job::for_training(*invocation.models, options); });
+  Job job = agree_on_job(cluster, [&] { return Job::for_training(*invocation.catalog, options); });
   const Settings& settings = job.settings();
   if (settings.steps == 0) refuse("--steps is 0, so there is nothing to time");
   const std::unique_ptr<Device> device = open_and_show(cluster, settings, log);
@@ -56,12 +58,12 @@ int run_bench(Cluster& cluster, const Invocation& invocation) {
                 settings.profile);
 
   const SyntheticData data(job, engine.programs()[kTrainingProgram]);
-  const int64_t targets = settings.batch * (job.reads_text() ? job.sizes().count("context") : 1);
   const auto take_steps = [&](Stepper& stepper, int64_t first, int64_t last) {
     for (int64_t step = first; step <= last; ++step) {
       // Random labels would make a real learning rate diverge.
-      stepper.launch(step, settings.schedule.rate / 10, targets, {},
-                     [&](const Feed& feed, std::byte* out) { data.feed(step, feed, out); });
+      stepper.launch(step, settings.schedule.rate / 10, {}, [&](const Feed& feed, std::byte* out) {
+        if (!feed_counts(settings.batch, feed, out)) data.feed(step, feed, out);
+      });
       while (stepper.finish(step == last)) {
       }
     }
@@ -75,7 +77,7 @@ int run_bench(Cluster& cluster, const Invocation& invocation) {
   const std::vector<int64_t> rss = peak_rss_bytes(cluster);
   if (cluster.rank() != 0) return 0;
   if (stepper.profile()) fmt::print(log, "{}", stepper.profile()->table());
-  const std::string items = job.reads_text() ? "tokens" : "examples";
+  const std::string items = job.items().name;
   fmt::print(log, "{}", describe(performance, items, cluster));
   if (!json) {
     fmt::print("step_ms_median {:.3f}\n", 1e3 * performance.step_seconds_median);

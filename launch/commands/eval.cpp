@@ -1,6 +1,7 @@
 // weft eval
 #include "launch/commands/json_line.h"
 #include "launch/commands/startup.h"
+#include "runtime/job/data.h"
 #include "runtime/job/weights.h"
 #include "runtime/train/testing.h"
 
@@ -9,37 +10,23 @@ namespace {
 
 int run_eval(Cluster& cluster, const Invocation& invocation) {
   const Job job = job_from_weights(cluster, invocation);
-  const Settings& settings = job.settings();
-  DataRequest request = job.data_request();
-  const std::unique_ptr<Device> device = open_and_show(cluster, settings, stderr);
+  const std::unique_ptr<Device> device = open_and_show(cluster, job.settings(), stderr);
   Engine engine(cluster, *device, compile_alone(cluster, *device, job, testing_graph));
-  const Provenance provenance = load_weights(cluster, job, engine);
-
-  request.needs_train = false;
-  request.class_names = provenance.class_names;
-  request.trained_on = provenance.fingerprint;
-  if (!job.reads_text()) {
-    const Sizes sizes = job.sizes();
-    request.image = {sizes.count("rows"), sizes.count("cols"), sizes.count("channels")};
-    request.classes = sizes.count("classes");
-  }
-  DataSource data(cluster, request);
-  if (data.info().test_examples == 0) {
-    refuse(
-        "{} is too short: its last tenth, the test split, holds no example of {} tokens. Use a "
-        "longer text, or a shorter --set context=N",
-        request.path, request.context);
-  }
-  const TestResult result = run_test(engine, 0, data, settings.batch, settings.test_limit);
+  DataSource data = open_for_testing(cluster, job, load_weights(cluster, job, engine));
+  const TestResult result = run_test(engine, 0, data, job.settings());
   if (cluster.rank() != 0) return 0;
   for (const std::string& note : data.info().notes) fmt::print(stderr, "note: {}\n", note);
   if (invocation.has("--json")) {
-    print_json(
-        {{"loss", result.loss}, {"accuracy", result.accuracy}, {"examples", result.examples}});
-  } else {
-    fmt::print("loss {:.6f}\naccuracy {:.4f}\nexamples {}\n", result.loss, result.accuracy,
-               result.examples);
+    Json json = {{"loss", result.loss}};
+    for (const auto& [name, value] : result.metrics) json[name] = value;
+    json["examples"] = result.examples;
+    print_json(json);
+    return 0;
   }
+  fmt::print("loss {:.6f}\n", result.loss);
+  for (const auto& [name, value] : result.metrics)
+    fmt::print("{} {:.{}f}\n", name, value, name == "accuracy" ? 4 : 6);
+  fmt::print("examples {}\n", result.examples);
   return 0;
 }
 
@@ -47,12 +34,12 @@ int run_eval(Cluster& cluster, const Invocation& invocation) {
 
 Command eval_command() {
   return {.name = "eval",
-          .summary = "Gives a model's loss and accuracy on the test split",
+          .summary = "Gives a model's loss and metrics on the test split",
           .examples =
               {"eval --from runs/lenet --data mnist",
                "eval --from gpt2/ --data book.txt --mesh all:4 --layout heads:all,ff:all --json"},
           .takes = OptionKind::machine,
-          .also_takes = {"model", "data", "test-limit"},
+          .also_takes = {"model", "task", "data", "test-limit", "check-numerics"},
           .arguments = {{"--from", "RUN", "A run's folder or a Hugging Face model folder", true},
                         {"--json", "", "Print one JSON object"}},
           .on_mesh = true,

@@ -18,7 +18,7 @@ Command export_command() {
   return {.name = "export",
           .summary = "Writes a model's weights as PyTorch and Hugging Face read them",
           .examples = {"export --from runs/book --to book-model"},
-          .also_takes = {"model"},
+          .also_takes = {"model", "task"},
           .arguments = {{"--from", "RUN", "A run's folder or a Hugging Face model folder", true},
                         {"--to", "DIR", "Where to write model.safetensors", true}},
           .run = run_export};

@@ -47,7 +47,7 @@ class Codec {
 
 int run_generate(Cluster& cluster, const Invocation& invocation) {
   const Job job = job_from_weights(cluster, invocation);
-  if (job.model().objective != Objective::next_token) {
+  if (job.model().objective != Objective::next_token || !job.model().predict) {
     refuse("{} does not predict the next token, so it cannot continue a text", job.model().name);
   }
   int64_t left = parse_count(invocation.get("--tokens", "64"), "--tokens", 1, 10'000'000);

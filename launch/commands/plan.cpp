@@ -4,6 +4,7 @@
 #include "launch/commands/json_line.h"
 #include "launch/commands/startup.h"
 #include "runtime/cluster/resources.h"
+#include "runtime/job/data.h"
 #include "runtime/job/graphs.h"
 #include "runtime/plan/account.h"
 #include "runtime/plan/measure.h"
@@ -91,16 +92,20 @@ Json to_json(const Account& account, const Job& job, const std::vector<Choice>& 
 }
 
 int run_plan(Cluster& cluster, const Invocation& invocation) {
-  Job job = Job::for_training(*invocation.models, invocation.options);
+  Job job = Job::for_training(*invocation.catalog, invocation.options);
   const Settings& settings = job.settings();
-  const bool prints_stage = invocation.has("--graph") || invocation.has("--program");
-  if (prints_stage && invocation.has("--json")) refuse("--graph and --program have no --json form");
-  if (std::error_code ignored; !job.reads_text() && !settings.data.empty()) {
+  const bool prints_listing = invocation.has("--graph") || invocation.has("--program");
+  if (prints_listing && invocation.has("--json"))
+    refuse("--graph and --program have no --json form");
+  if (std::error_code ignored; !job.task().sizes.empty() && !settings.data.empty()) {
     if (std::filesystem::exists(settings.data, ignored)) {
-      job.take_sizes_from(open_dataset(job.data_request())->info());
+      job.take_sizes_from(open_dataset(job, job.data_request())->info());
     } else if (cluster.rank() == 0) {
-      fmt::print(stderr, "note: {} is not here, so its images are taken to be like MNIST's\n",
-                 settings.data);
+      Names sizes;
+      for (const auto& entry : job.task().sizes)
+        sizes.push_back(fmt::format("{}={}", entry.first, job.sizes().real(entry.first)));
+      fmt::print(stderr, "note: {} is not here, so it is taken to have {}\n", settings.data,
+                 join(sizes));
     }
   }
   Hardware hardware = hardware_for(settings);
@@ -114,7 +119,7 @@ int run_plan(Cluster& cluster, const Invocation& invocation) {
     choices = search_layouts(job, hardware);
     choices.front().apply_to(job);
   }
-  if (prints_stage) {
+  if (prints_listing) {
     const auto rank = static_cast<int>(
         parse_count(invocation.get("--program", "0"), "--program", 0, hardware.devices() - 1));
     const Target target = job.target(hardware.devices(), rank, hardware.backend);

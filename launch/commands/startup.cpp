@@ -107,7 +107,7 @@ Job agree_on_job(Cluster& cluster, const std::function<Job()>& make) {
 
 Job job_from_weights(Cluster& cluster, const Invocation& invocation) {
   return agree_on_job(cluster, [&] {
-    return Job::from_weights(*invocation.models, invocation.get("--from"), invocation.options);
+    return Job::from_weights(*invocation.catalog, invocation.get("--from"), invocation.options);
   });
 }
 
@@ -137,7 +137,7 @@ Programs compile_alone(Cluster& cluster, const Device& device, const Job& job,
   resolve_layout(cluster, device, laid_out, stderr);
   return compile_everywhere(cluster, device, laid_out, [&](const Target& target) {
     Programs programs(target);
-    programs.add(*build(job, target));
+    programs.add(*build(laid_out, target));
     programs.complete(job.settings().seed);
     return programs;
   });

@@ -6,7 +6,7 @@
 
 #include "launch/commands/startup.h"
 #include "runtime/checkpoint/run_lock.h"
-#include "runtime/job/weights.h"
+#include "runtime/job/data.h"
 #include "runtime/train/trainer.h"
 
 namespace weft {
@@ -21,20 +21,14 @@ std::string new_run_folder(const std::string& model) {
 }
 
 int run_train(Cluster& cluster, const Invocation& invocation) {
-  Job job = agree_on_job(cluster, [&] {
-    Job made = Job::for_training(*invocation.models, invocation.options);
-    made.data_request();
-    return made;
-  });
+  Job job = agree_on_job(
+      cluster, [&] { return Job::for_training(*invocation.catalog, invocation.options); });
   if (job.settings().out.empty())
     job.set("out", cluster.broadcast(new_run_folder(job.model().name)));
   const std::unique_ptr<Device> device = open_and_show(cluster, job.settings(), stdout);
 
-  DataRequest request = job.data_request();
-  if (!job.reads_text()) request.former_class_names = former_class_names(job.settings());
-  DataSource data(cluster, request);
+  DataSource data = open_for_training(cluster, job);
   const DataInfo& info = data.info();
-  job.take_sizes_from(info);
   if (cluster.rank() == 0) {
     fmt::print("data: {}, {} training and {} test examples\n", info.format,
                format_count(info.train_examples), format_count(info.test_examples));

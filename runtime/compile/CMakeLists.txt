@@ -1,2 +1,2 @@
-weft_library(compile PUBLIC weft_graph)
+weft_library(compile PUBLIC weft_ops)
 weft_set_up_code(weft_compile)

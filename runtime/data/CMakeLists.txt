@@ -1,4 +1,4 @@
 weft_library(data
   PUBLIC weft_files weft_kernels
   PRIVATE PNG::PNG JPEG::JPEG OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::utf8proc Eigen3::Eigen
-  FOLDERS images text tokenizers)
+  FOLDERS arrays images text tokenizers)

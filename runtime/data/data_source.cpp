@@ -1,67 +1,79 @@
+#include "runtime/data/data_source.h"
+
 #include <algorithm>
-#include <iomanip>
-#include <sstream>
+#include <nlohmann/json.hpp>
 
 #include "layouts/messages.h"
-#include "runtime/data/loader.h"
+#include "runtime/files/files.h"
 
 namespace weft {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataInfo, train_examples, test_examples, sizes, format, notes,
+                                   class_names, fingerprint, saved, slow, pads_with_zeros)
+
 namespace {
 
-template <class Info, class Visit>
-void for_each_field(Info& info, Visit visit) {
-  visit(info.format), visit(info.train_examples), visit(info.test_examples);
-  visit(info.image.rows), visit(info.image.cols), visit(info.image.channels);
-  visit(info.classes), visit(info.class_names), visit(info.context);
-  visit(info.targets_per_example), visit(info.fingerprint), visit(info.dark_background);
-  visit(info.figure_share), visit(info.notes);
+// Every rank gets what its node's first rank has. MessagePack, unlike JSON, takes any bytes as
+// text.
+DataInfo from_first_of_node(Cluster& cluster, const DataInfo& mine) {
+  const Names all = cluster.all_gather(bytes_of(nlohmann::json::to_msgpack(nlohmann::json(mine))));
+  return nlohmann::json::from_msgpack(all[cluster.rank() - cluster.local_rank()]).get<DataInfo>();
 }
-
-struct Pack {
-  std::ostream& out;
-  template <class Number>
-  void operator()(Number number) const {
-    out << number << ' ';
-  }
-  void operator()(const std::string& text) const { out << std::quoted(text); }
-  void operator()(const std::vector<std::string>& texts) const {
-    (*this)(texts.size());
-    std::for_each(texts.begin(), texts.end(), *this);
-  }
-};
-
-struct Unpack {
-  std::istream& in;
-  template <class Number>
-  void operator()(Number& number) const {
-    in >> number;
-  }
-  void operator()(std::string& text) const { in >> std::quoted(text); }
-  void operator()(std::vector<std::string>& texts) const {
-    size_t count = 0;
-    in >> count;
-    texts.resize(count);
-    std::for_each(texts.begin(), texts.end(), *this);
-  }
-};
 
 }  // namespace
 
-DataSource::DataSource(Cluster& cluster, const DataRequest& request) : cluster_(cluster) {
-  std::ostringstream mine;
-  mine.precision(17);
+DataSource::DataSource(Cluster& cluster, const std::function<std::unique_ptr<Dataset>()>& open,
+                       const std::function<Fields(const DataInfo&)>& fields_for)
+    : cluster_(cluster) {
   cluster.together([&] {
     if (cluster.local_rank() != 0) return;
-    dataset_ = open_dataset(request);
-    for_each_field(dataset_->info(), Pack{mine});
+    dataset_ = open();
+    if (!dataset_) refuse("the task opened no data set");
+    info_ = dataset_->info();
+    if (std::min(info_.train_examples, info_.test_examples) < 0)
+      refuse("the data set has a negative number of examples");
   });
-  const std::vector<std::string> all = cluster.all_gather(mine.str());
-  std::istringstream of_node(all[cluster.rank() - cluster.local_rank()]);
-  for_each_field(info_, Unpack{of_node});
+  info_ = from_first_of_node(cluster, info_);
+  cluster.together([&] {
+    fields_ = fields_for(info_);
+    if (dataset_ && info_.fingerprint == 0) info_.fingerprint = hash_some_examples();
+  });
+  info_ = from_first_of_node(cluster, info_);
   cluster.require_same(
       "data",
       fmt::format("{} training and {} test examples of {} with fingerprint {:016x}",
                   info_.train_examples, info_.test_examples, info_.format, info_.fingerprint));
+}
+
+void DataSource::read(Split split, int64_t index, int64_t epoch,
+                      std::span<std::byte* const> places) const {
+  const Example example(fields_, places);
+  dataset_->read(split, index, epoch, example);
+  for (const Field& field : fields_) {
+    if (field.type != DType::i32 || field.limit == 0) continue;
+    if (const int32_t most = std::ranges::max(example.integers(field.name)); most >= field.limit) {
+      refuse("{} example {} has {} in the field '{}', whose values must be below {}",
+             split == Split::train ? "training" : "test", index, most, field.name, field.limit);
+    }
+  }
+}
+
+uint64_t DataSource::hash_some_examples() const {
+  constexpr int64_t kSamples = 8;
+  uint64_t hash = 0;
+  for (const Split split : {Split::train, Split::test}) {
+    const int64_t count = examples_in(split);
+    hash = hash_bytes(std::to_string(count), hash);
+    for (int64_t sample = 0; sample < std::min(count, kSamples); ++sample) {
+      std::vector<std::vector<std::byte>> values;
+      std::vector<std::byte*> places;
+      for (const Field& field : fields_)
+        places.push_back(values.emplace_back(bytes_in(field)).data());
+      read(split, sample * std::max<int64_t>(count / kSamples, 1), 0, places);
+      for (const auto& bytes : values) hash = hash_bytes(bytes_of(bytes), hash);
+    }
+  }
+  return hash;
 }
 
 }  // namespace weft

@@ -1,28 +1,34 @@
 #include "runtime/data/dataset.h"
 
-#include <filesystem>
+#include <algorithm>
 
 #include "layouts/messages.h"
-#include "runtime/data/fetch.h"
-#include "runtime/data/images/image_dataset.h"
-#include "runtime/data/text/text_dataset.h"
 
 namespace weft {
 
-std::unique_ptr<Dataset> open_dataset(const DataRequest& request) {
-  if (request.path.empty()) refuse("no data was given. Name a file or a folder with --data");
-  std::error_code error;
-  if (!std::filesystem::exists(request.path, error)) {
-    if (const RemoteDataset* remote = find_remote_dataset(request.path)) {
-      DataRequest fetched = request;
-      fetched.path = fetch_dataset(*remote, fetch_options_from_environment()).string();
-      return open_dataset(fetched);
-    }
-    refuse("cannot open the data {}: {}", request.path,
-           error ? error.message() : "no such file or folder");
+size_t Example::find(std::string_view field, DType type) const {
+  const auto found = std::ranges::find(fields_, field, &Field::name);
+  if (found == fields_.end()) {
+    Names names;
+    for (const Field& known : fields_) names.push_back(known.name);
+    refuse("the data set gives a field '{}', which the task does not have. {}", field,
+           suggest(field, names));
   }
-  return request.objective == Objective::classify_images ? open_images(request)
-                                                         : open_text(request);
+  if (found->type != type) {
+    refuse("the data set gives the field '{}' as {}, but the task has it as {}", field,
+           name_of(type), name_of(found->type));
+  }
+  return found - fields_.begin();
+}
+
+std::span<float> Example::floats(std::string_view field) const {
+  const size_t i = find(field, DType::f32);
+  return {reinterpret_cast<float*>(places_[i]), static_cast<size_t>(fields_[i].shape.elements())};
+}
+
+std::span<int32_t> Example::integers(std::string_view field) const {
+  const size_t i = find(field, DType::i32);
+  return {reinterpret_cast<int32_t*>(places_[i]), static_cast<size_t>(fields_[i].shape.elements())};
 }
 
 }  // namespace weft

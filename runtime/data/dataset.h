@@ -1,79 +1,97 @@
-// Examples by number, whatever the format of their files.
+// A data set gives examples by number, and an example is a set of named fields.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "runtime/data/objective.h"
+#include "kernels/dtype.h"
+#include "runtime/data/sizes.h"
 
 namespace weft {
 
 enum class Split : uint8_t { train, test };
 
-struct ImageShape {
-  int64_t rows = 0;
-  int64_t cols = 0;
-  int64_t channels = 0;
-  bool operator==(const ImageShape&) const = default;
+struct Field {
+  std::string name;
+  Shape shape;              // Of one example, so without `batch`.
+  DType type = DType::f32;  // Or i32.
+  int64_t limit = 0;        // If given, an i32 value that is not below it is an error.
 };
+using Fields = std::vector<Field>;
 
-struct DataRequest {
-  std::string path;
-  Objective objective = Objective::classify_images;
-  uint64_t seed = 0;        // Of a hold-out, and of masks.
-  bool needs_train = true;  // Otherwise data with only a test split will do.
-  ImageShape image;         // What a trained model takes; zeros leave it to the data.
-  int64_t classes = 0;      // Labels or tokens are below it; zero leaves classes to the data.
-  int64_t context = 0;      // Tokens in an example.
-  std::string tokenizer;    // A tokenizer.json, or empty.
-  // Of a trained model. Class folders then get these numbers, even where some are missing.
-  std::vector<std::string> class_names;
-  // Of the model that training goes on from. The same, but data with other classes is numbered
-  // anew.
-  std::vector<std::string> former_class_names;
-  // The fingerprint of the data that a model was trained on, or zero. Without `needs_train`, other
-  // images that come without a split are all test examples, while these keep their hold-out.
-  uint64_t trained_on = 0;
+// Where one example goes. Each field is row-major, and starts as zeros.
+class Example {
+ public:
+  Example(const Fields& fields, std::span<std::byte* const> places)
+      : fields_(fields), places_(places) {}
+
+  std::span<float> floats(std::string_view field) const;
+  std::span<int32_t> integers(std::string_view field) const;
+
+ private:
+  size_t find(std::string_view field, DType type) const;
+
+  const Fields& fields_;
+  std::span<std::byte* const> places_;
 };
 
 struct DataInfo {
-  std::string format;  // "IDX"
   int64_t train_examples = 0;
-  int64_t test_examples = 0;  // Zero only for a text too short to have one.
-  ImageShape image;           // Zeros for text.
-  int64_t classes = 0;
-  std::vector<std::string> class_names;  // Empty where classes are just numbers.
-  int64_t context = 0;                   // Zero for images.
-  int64_t targets_per_example = 1;       // The sum of an example's weights.
-  uint64_t fingerprint = 0;              // Differs for other data; the same for a moved copy.
-  bool dark_background = false;          // Light figures on black, as in MNIST. See load_picture.
-  double figure_share = 1;  // How much of the image's side such a figure spans: 20/28 in MNIST.
-  std::vector<std::string> notes;  // What the user should be told, such as a hold-out.
+  int64_t test_examples = 0;
+  // The values of the task's keys that the request left at 0.
+  std::map<std::string, double> sizes;
+  std::string format = "the program's own";
+  Names notes;        // What the user should be told at the start, such as a hold-out.
+  Names class_names;  // For the report's confusion matrix.
+  // It differs for other data, which a run is then not resumed on. With 0, weft hashes a few
+  // examples.
+  uint64_t fingerprint = 0;
+  std::map<std::string, std::string> saved;  // Goes into checkpoints, and returns as `former`.
+  bool slow = false;  // Whether a read takes much work, such as decoding, and so needs threads.
+  // A short batch is filled with copies of its first example, or else with zeros. Neither counts.
+  bool pads_with_zeros = false;
 };
 
-// Where one example goes. An image has `pixels` as [rows, cols, channels] in [0, 1], one label and
-// one weight. A text has `context` each of tokens, labels and weights. Weights are 0 or 1.
-struct Example {
-  std::span<float> pixels;
-  std::span<int32_t> tokens;
-  std::span<int32_t> labels;
-  std::span<float> weights;
+struct DataRequest {
+  std::string path;       // --data, which may be empty.
+  std::string tokenizer;  // A tokenizer.json, or empty.
+  Sizes sizes = Sizes();  // The model's and the task's keys. Those left to the data are 0.
+  uint64_t seed = 0;
+  bool needs_train = true;  // Otherwise only the test split is read.
+  // The fingerprint, class_names, sizes and `saved` of the data that the weights have learned from.
+  DataInfo former;
 };
 
+// An example as the report shows it among a classifier's mistakes.
+struct Preview {
+  std::string text;
+  std::string png;  // The bytes of a file.
+};
+
+// One rank of each node opens it, and reads what the node needs.
 class Dataset {
  public:
   virtual ~Dataset() = default;
-  virtual const DataInfo& info() const = 0;
-  // Safe to call from several threads. Masks differ from `epoch` to epoch.
+  virtual DataInfo info() const = 0;
+  // It is called from several threads at once. For the same results on any mesh and after a resume,
+  // anything random must depend on the seed, `epoch` and `index` alone.
   virtual void read(Split split, int64_t index, int64_t epoch, const Example& example) const = 0;
-  // Whether a read decodes a picture, and so is worth many threads.
-  virtual bool decodes() const { return false; }
+  virtual Preview preview(Split /*split*/, int64_t /*index*/) const { return {}; }
 };
 
-// Finds the format from the content of the file or folder.
-std::unique_ptr<Dataset> open_dataset(const DataRequest& request);
+// The readers of the built-in tasks. docs/data.md has their formats.
+
+// "images" [rows, cols, channels] in [0, 1], and i32 "labels". Decides those keys and `classes`.
+std::unique_ptr<Dataset> open_images(const DataRequest& request);
+// i32 "tokens", and as "labels" the token after each. Both are [context], and below `vocab`.
+std::unique_ptr<Dataset> open_text(const DataRequest& request);
+// "tokens" of which 15% are masked, the true ones as "labels", and "weights" that are 1 for those.
+std::unique_ptr<Dataset> open_masked_text(const DataRequest& request);
 
 }  // namespace weft

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <utility>
 
 #include "layouts/messages.h"
 #include "runtime/data/permutation.h"
@@ -21,24 +20,6 @@ constexpr int64_t kBytesPerThread = 1 << 20;
 constexpr int64_t kMaxThreads = 16;
 // Added to a counter by whoever leaves, so that nobody waits on it again.
 constexpr int64_t kGone = int64_t{1} << 60;
-
-struct RowWidths {
-  explicit RowWidths(const DataInfo& info)
-      : pixels(info.image.rows * info.image.cols * info.image.channels),
-        tokens(info.context),
-        targets(std::max<int64_t>(info.context, 1)) {}
-  int64_t bytes() const { return 4 * (pixels + tokens + 2 * targets); }
-
-  int64_t pixels;
-  int64_t tokens;
-  int64_t targets;
-};
-
-template <class T>
-std::span<T> carve(std::byte*& at, int64_t count) {
-  return {reinterpret_cast<T*>(std::exchange(at, at + count * sizeof(T))),
-          static_cast<size_t>(count)};
-}
 
 std::vector<int64_t> rows_of_node(Cluster& cluster, const std::vector<Range>& mine, int64_t batch) {
   const std::vector<std::string> all = cluster.all_gather(bytes_of(mine));
@@ -59,10 +40,10 @@ std::vector<int64_t> rows_of_node(Cluster& cluster, const std::vector<Range>& mi
   return rows;
 }
 
-int choose_threads(const Dataset& dataset, int64_t rows, int64_t slot_bytes) {
+int choose_threads(const DataInfo& data, int64_t rows, int64_t slot_bytes) {
   const int64_t cores = std::clamp<int64_t>(std::thread::hardware_concurrency(), 1, kMaxThreads);
   return static_cast<int>(
-      std::clamp<int64_t>(dataset.decodes() ? rows / 4 : slot_bytes / kBytesPerThread, 1, cores));
+      std::clamp<int64_t>(data.slow ? rows / 4 : slot_bytes / kBytesPerThread, 1, cores));
 }
 
 // The rank that frees a slot wakes the thread, and is about to launch a step. Under this policy the
@@ -87,35 +68,34 @@ struct Loader::Progress {
   char reason[4000];
 };
 
-int64_t Batch::place_of(Range rows) const {
+std::span<const std::byte> LoadedBatch::values(size_t field, Range rows) const {
+  if (rows.empty()) return {};
   const int64_t place = std::lower_bound(rows_.begin(), rows_.end(), rows.begin) - rows_.begin();
   const int64_t last = place + rows.size() - 1;
   if (last >= std::ssize(rows_) || rows_[place] != rows.begin || rows_[last] != rows.end - 1) {
     fail("rows {} to {} of the batch were not loaded on this node", rows.begin, rows.end);
   }
-  return place;
+  const size_t width = fields_[field].size() / rows_.size();
+  return fields_[field].subspan(place * width, rows.size() * width);
 }
 
 Loader::Loader(DataSource& source, const Batches& batches, const std::vector<Range>& rows)
-    : source_(source),
-      batches_(batches),
-      examples_(batches.split == Split::train ? source.info().train_examples
-                                              : source.info().test_examples) {
+    : source_(source), batches_(batches), examples_(source.examples_in(batches.split)) {
+  if (batches.limit > 0) examples_ = std::min(examples_, batches.limit);
   if (batches.batch < 1) refuse("a batch needs at least one example, not {}", batches.batch);
   if (examples_ == 0 && batches.steps > 0) {
     refuse("the data has no {} examples", batches.split == Split::train ? "training" : "test");
   }
-  Cluster& cluster = source.cluster_;
+  Cluster& cluster = source.cluster();
   node_rows_ = rows_of_node(cluster, rows, batches.batch);
-  slot_bytes_ =
-      ceil_div(std::max<int64_t>(std::ssize(node_rows_), 1) * RowWidths(source.info()).bytes(),
-               64) *
-      64;
+  int64_t row_bytes = 0;
+  for (const Field& field : source.fields()) row_bytes += bytes_in(field);
+  slot_bytes_ = ceil_div(std::max<int64_t>(std::ssize(node_rows_) * row_bytes, 1), 64) * 64;
   slots_ = std::clamp<int64_t>(kRingBytes / slot_bytes_, 3, 8);
 
-  const Dataset* dataset = source.dataset();
-  const int threads =
-      dataset != nullptr ? choose_threads(*dataset, std::ssize(node_rows_), slot_bytes_) : 0;
+  const int threads = source.dataset() != nullptr
+                          ? choose_threads(source.info(), std::ssize(node_rows_), slot_bytes_)
+                          : 0;
   thread_count_ =
       std::stoi(cluster.all_gather(std::to_string(threads))[cluster.rank() - cluster.local_rank()]);
   header_bytes_ = cluster.local_size() * int64_t{sizeof(SharedCounter)} +
@@ -134,7 +114,7 @@ Loader::~Loader() { stop(); }
 
 void Loader::stop() {
   stopping_ = true;
-  const Cluster& cluster = source_.cluster_;
+  const Cluster& cluster = source_.cluster();
   for (int rank = 0; rank < cluster.local_size(); ++rank) {
     // The first rank's threads may be waiting for any rank.
     if (rank == cluster.local_rank() || cluster.local_rank() == 0) released_by(rank).add(kGone);
@@ -150,40 +130,36 @@ Loader::Progress& Loader::progress_of(int thread) const {
   return reinterpret_cast<Progress*>(memory_.data() + header_bytes_)[-1 - thread];
 }
 
-Batch Loader::view(int64_t number) const {
-  const RowWidths widths(source_.info());
-  const int64_t rows = std::ssize(node_rows_);
+LoadedBatch Loader::view(int64_t number) const {
   const int64_t step = (batches_.first_step + number) % ceil_div(examples_, batches_.batch);
   std::byte* at = memory_.data() + header_bytes_ + number % slots_ * slot_bytes_;
-  Batch batch;
+  LoadedBatch batch;
   batch.real_examples = std::min(batches_.batch, examples_ - step * batches_.batch);
   batch.rows_ = node_rows_;
-  batch.all_ = {carve<float>(at, rows * widths.pixels), carve<int32_t>(at, rows * widths.tokens),
-                carve<int32_t>(at, rows * widths.targets), carve<float>(at, rows * widths.targets)};
+  for (const Field& field : source_.fields()) {
+    at += batch.fields_.emplace_back(at, node_rows_.size() * bytes_in(field)).size();
+  }
   return batch;
 }
 
 void Loader::fill(int64_t number, int thread) const {
-  const Batch batch = view(number);
+  const LoadedBatch batch = view(number);
   const int64_t steps_per_epoch = ceil_div(examples_, batches_.batch);
   const int64_t epoch = (batches_.first_step + number) / steps_per_epoch;
   const int64_t first = (batches_.first_step + number) % steps_per_epoch * batches_.batch;
   const Permutation shuffled(key_for(batches_.seed, SeedUse::shuffle, epoch), examples_);
   const int64_t rows = std::ssize(node_rows_);
+  std::vector<std::byte*> places(batch.fields_.size());
   for (int64_t i = rows * thread / thread_count_; i < rows * (thread + 1) / thread_count_; ++i) {
-    const Range row{node_rows_[i], node_rows_[i] + 1};
-    const Example example{batch.part(batch.all_.pixels, row), batch.part(batch.all_.tokens, row),
-                          batch.part(batch.all_.labels, row), batch.part(batch.all_.weights, row)};
-    if (row.begin < batch.real_examples) {
-      const int64_t index = first + row.begin;
-      source_.dataset()->read(batches_.split, batches_.shuffle ? shuffled(index) : index, epoch,
-                              example);
-    } else {
-      std::fill(example.pixels.begin(), example.pixels.end(), 0.0F);
-      std::fill(example.tokens.begin(), example.tokens.end(), 0);
-      std::fill(example.labels.begin(), example.labels.end(), 0);
-      std::fill(example.weights.begin(), example.weights.end(), 0.0F);
+    for (size_t field = 0; field < places.size(); ++field) {
+      const int64_t bytes = bytes_in(source_.fields()[field]);
+      places[field] = &batch.fields_[field][i * bytes];
+      std::memset(places[field], 0, bytes);
     }
+    const bool real = node_rows_[i] < batch.real_examples;
+    if (!real && source_.info().pads_with_zeros) continue;
+    const int64_t index = first + (real ? node_rows_[i] : 0);
+    source_.read(batches_.split, batches_.shuffle ? shuffled(index) : index, epoch, places);
   }
 }
 
@@ -194,7 +170,7 @@ void Loader::run_thread(int thread) {
   int64_t number = 0;
   try {
     for (; number < batches_.steps; ++number) {
-      for (int rank = 0; rank < source_.cluster_.local_size(); ++rank) {
+      for (int rank = 0; rank < source_.cluster().local_size(); ++rank) {
         // A full ring is left to drain by half, so the thread takes a core from the step less
         // often.
         SharedCounter& released = released_by(rank);
@@ -213,10 +189,10 @@ void Loader::run_thread(int thread) {
   }
 }
 
-Batch Loader::next() {
+LoadedBatch Loader::next() {
   if (taken_ == batches_.steps)
     fail("a loader of {} batches was asked for one more", batches_.steps);
-  Cluster& cluster = source_.cluster_;
+  Cluster& cluster = source_.cluster();
   if (taken_ > 0) released_by(cluster.local_rank()).add();
   ++taken_;
   for (int thread = 0; thread < thread_count_; ++thread) {
@@ -231,7 +207,7 @@ Batch Loader::next() {
       throw Error(progress.reason);
     }
   }
-  const Batch batch = view(taken_ - 1);
+  LoadedBatch batch = view(taken_ - 1);
   examples_loaded_ += std::lower_bound(node_rows_.begin(), node_rows_.end(), batch.real_examples) -
                       node_rows_.begin();
   return batch;

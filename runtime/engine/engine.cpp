@@ -1,18 +1,39 @@
 #include "runtime/engine/engine.h"
 
+#include <algorithm>
+
 #include "runtime/engine/shortage.h"
+#include "runtime/ops/probes.h"
 #include "runtime/ops/sources.h"
-#include "runtime/optimizers/update.h"
 
 namespace weft {
 
 std::span<const float> Results::operator[](const std::string& name) const {
+  const auto found = std::ranges::find(*fetches, name, &Fetch::name);
+  return found == fetches->end() ? std::span<const float>() : of(*found);
+}
+
+std::span<const float> Results::of(const Fetch& fetch) const {
+  return {reinterpret_cast<const float*>(output.data() + fetch.offset),
+          static_cast<size_t>(fetch.shape.elements())};
+}
+
+std::vector<std::pair<std::string, double>> Results::scalars(std::string_view prefix) const {
+  std::vector<std::pair<std::string, double>> found;
   for (const Fetch& fetch : *fetches) {
-    if (fetch.name != name) continue;
-    return {reinterpret_cast<const float*>(output.data() + fetch.offset),
-            static_cast<size_t>(fetch.shape.elements())};
+    if (!fetch.name.starts_with(prefix)) continue;
+    found.emplace_back(fetch.name.substr(prefix.size()), of(fetch)[0]);
   }
-  return {};
+  return found;
+}
+
+std::optional<std::string> Results::first_not_finite() const {
+  for (const auto& [op, found] : scalars(kProbePrefix)) {
+    if (found == 0) continue;
+    return fmt::format("the first value that is not finite is {}, from {}",
+                       found == kFoundInfinity ? "an infinity" : "a NaN", op);
+  }
+  return std::nullopt;
 }
 
 Engine::Engine(Cluster& cluster, Device& device, Programs programs, bool profile)
@@ -25,18 +46,12 @@ Engine::Engine(Cluster& cluster, Device& device, Programs programs, bool profile
   run(programs_.size() - 1, 0, nullptr);
 }
 
-bool Engine::provides(const Feed& feed) {
-  return feed.name == kStepInput || scalar_of_step(feed.name, 1);
-}
-
 void Engine::launch(int program, int64_t step, const Feeder& feeder) {
   std::byte* region = executables_[program]->input().data();
   for (const Feed& feed : programs_[program].feeds) {
     std::byte* out = region + feed.offset;
     if (feed.name == kStepInput) {
       write_scalar(static_cast<int32_t>(step), out);
-    } else if (const std::optional<double> value = scalar_of_step(feed.name, step)) {
-      write_scalar(static_cast<float>(*value), out);
     } else if (volume(feed.box) > 0) {
       feeder(feed, out);
     }

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "runtime/cluster/cluster.h"
@@ -20,6 +21,11 @@ struct Results : RunResult {
 
   // Empty if the program has no such output. Valid until its next launch.
   std::span<const float> operator[](const std::string& name) const;
+  std::span<const float> of(const Fetch& fetch) const;
+  // The scalar outputs whose names start with `prefix`, by the rest of their names.
+  std::vector<std::pair<std::string, double>> scalars(std::string_view prefix) const;
+  // A sentence on what the probes of --check-numerics found, if they found anything.
+  std::optional<std::string> first_not_finite() const;
 };
 
 class Engine {
@@ -30,9 +36,7 @@ class Engine {
   const Programs& programs() const { return programs_; }
   Device& device() const { return device_; }
 
-  // Whether the input depends on the step alone, so that no feeder is asked for it.
-  static bool provides(const Feed& feed);
-  // `step` keys the random numbers and the optimizer; `feeder` is asked for all other inputs.
+  // `step` keys the random numbers; `feeder` is asked for all other inputs.
   void launch(int program, int64_t step, const Feeder& feeder);
   Results finish(int program);
   Results run(int program, int64_t step, const Feeder& feeder);

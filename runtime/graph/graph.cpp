@@ -5,7 +5,6 @@
 #include <unordered_set>
 
 namespace weft {
-namespace {
 
 ScopeInfo describe_scope(const std::string& path) {
   for (size_t begin = 0; begin < path.size();) {
@@ -18,8 +17,6 @@ ScopeInfo describe_scope(const std::string& path) {
   return {path, path.substr(0, path.find('/')), false};
 }
 
-}  // namespace
-
 const ScopeInfo* Graph::scope_for(const Tensors& inputs, const Scope* scope) {
   if (forced_scope != nullptr) return forced_scope;
   if (scope != nullptr) {
@@ -27,9 +24,10 @@ const ScopeInfo* Graph::scope_for(const Tensors& inputs, const Scope* scope) {
     if (is_new) entry->second = describe_scope(scope->path());
     return &entry->second;
   }
-  int newest = 0;
-  for (const Tensor& input : inputs) newest = std::max(newest, input.id());
-  return producer(newest).scope;
+  const auto weight = [&](const Tensor& input) {
+    return std::pair(!tensors_[input.id()].scopeless, input.id());
+  };
+  return producer(std::ranges::max_element(inputs, {}, weight)->id()).scope;
 }
 
 Tensors Graph::add(std::shared_ptr<const Op> op, const Tensors& inputs,
@@ -41,14 +39,19 @@ Tensors Graph::add(std::shared_ptr<const Op> op, const Tensors& inputs,
   }
   node.scope = scope_for(inputs, scope);
   const int variable = node.op->role == Op::Role::view ? tensors_[node.inputs[0]].variable : -1;
+  const bool scopeless =
+      node.scope->path.empty() && node.op->role != Op::Role::state &&
+      (scope == nullptr || node.op->role != Op::Role::view) &&
+      std::ranges::all_of(node.inputs, [&](int id) { return tensors_[id].scopeless; });
   Tensors results;
   for (TensorType& output : outputs) {
     check.valid(output.shape);
     node.outputs.push_back(tensor_count());
     results.emplace_back(*this, tensor_count());
-    tensors_.push_back({std::move(output), static_cast<int>(nodes_.size()), variable});
+    tensors_.push_back({std::move(output), static_cast<int>(nodes_.size()), variable, scopeless});
   }
   nodes_.push_back(std::move(node));
+  if (on_node) on_node(nodes_.back(), check.where);
   return results;
 }
 
@@ -131,6 +134,19 @@ Names Graph::scope_paths() const {
     }
   }
   return {paths.begin(), paths.end()};
+}
+
+void Graph::require_parameters_in(const std::string& scope, std::string_view use) const {
+  std::set<std::string> known;
+  for (const Stored& stored : stored_) {
+    if (!stored.variable.trainable) continue;
+    const std::string& name = stored.variable.name;
+    if (covers(scope, name)) return;
+    for (size_t end = name.find('.'); end != std::string::npos; end = name.find('.', end + 1))
+      known.insert(name.substr(0, end));
+  }
+  refuse("the scope '{}', named {}, holds no parameter. {}", scope, use,
+         suggest(dotted(scope), {known.begin(), known.end()}));
 }
 
 Tensor add_op(std::shared_ptr<const Op> op, const Tensors& inputs, TensorType output,

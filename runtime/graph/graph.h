@@ -12,6 +12,7 @@
 #include "runtime/graph/checks.h"
 #include "runtime/graph/op.h"
 #include "runtime/graph/phase.h"
+#include "runtime/graph/tracing.h"
 
 namespace weft {
 
@@ -23,6 +24,8 @@ struct TensorType {
 struct TensorInfo : TensorType {
   int node = 0;
   int variable = -1;  // The variable that it is, as it was before the run, perhaps cast or renamed.
+  // An input or a constant of the root scope, or made of those alone. It decides no op's scope.
+  bool scopeless = false;
 };
 
 struct ScopeInfo {
@@ -31,6 +34,7 @@ struct ScopeInfo {
   std::string layer;
   bool numbered = false;
 };
+ScopeInfo describe_scope(const std::string& path);
 
 struct GraphNode {
   std::shared_ptr<const Op> op;
@@ -75,6 +79,7 @@ class Graph {
   // The node goes in `scope`, or else in that of its newest input.
   Tensors add(std::shared_ptr<const Op> op, const Tensors& inputs, std::vector<TensorType> outputs,
               const Check& check, const Scope* scope = nullptr);
+  const ScopeInfo* scope_for(const Tensors& inputs, const Scope* scope = nullptr);
   bool can_fuse(const Tensors& inputs, const Shape& dims, const Names& whole);
   // Makes the view `view` show `value`, an equal tensor that a later node computes. So a backward
   // op can take over a forward op's result. `value` must not depend on the view.
@@ -97,7 +102,7 @@ class Graph {
     Tensor initial;   // As the run finds it.
     Tensor current;   // As the run leaves it.
     Tensor computed;  // A parameter in the compute type.
-    Tensor read;      // The view of that which the latest pass uses, and takes its gradient at.
+    Tensors reads;  // Views of that, one for each pass that uses it. Gradients are taken at these.
   };
   // Declares a variable, or finds the one of that name.
   int declare(const Variable& variable, const Check& check);
@@ -113,24 +118,25 @@ class Graph {
   // All that a rule may name.
   Names dimension_names() const;
   Names scope_paths() const;
+  // Refuses a scope that holds no parameter. `use` says what it was named for.
+  void require_parameters_in(const std::string& scope, std::string_view use) const;
+
+  void begin_pass(Phase next) {
+    phase = next;
+    ++pass;
+  }
 
   // Where new nodes go. A gradient is in the scope of the op that it belongs to.
   Phase phase = Phase::forward;
   int pass = 0;
   const ScopeInfo* forced_scope = nullptr;
+  const GraphNode* differentiating = nullptr;  // The op whose gradient is being built.
 
-  // The micro-batch being built: inputs and random numbers with this dimension count from `first`
-  // in a whole of `whole.size`.
-  struct Part {
-    Dim whole;
-    int64_t first = 0;
-  } part;
-  Tensor offset;  // See Scope for these two.
-  Tensor real_examples;
+  Tracing tracing;
+  // Called with each new node, and the line that asked for it.
+  std::function<void(const GraphNode&, Where)> on_node;
 
  private:
-  const ScopeInfo* scope_for(const Tensors& inputs, const Scope* scope);
-
   GraphOptions options_;
   std::deque<GraphNode> nodes_;
   std::deque<TensorInfo> tensors_;

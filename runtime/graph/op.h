@@ -42,11 +42,14 @@ class Op {
   // One tensor for each input, null where it is not wanted or is zero. Its dimensions are the
   // input's, in any order. By default nothing flows back.
   virtual Tensors gradient(const Backward& /*backward*/) const { return {}; }
+  // Whether the model wrote an infinite number into it, as for a mask.
+  virtual bool holds_infinity() const { return false; }
   virtual void lower(Lowering& /*lowering*/) const {}
 
   std::string name;
   Sharding sharding;
   Role role;
+  bool differentiable = true;   // False for a fused gradient, which has no gradient of its own.
   std::vector<int> view_order;  // For each dimension of a view, the operand's that it is.
 };
 

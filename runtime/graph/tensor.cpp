@@ -24,8 +24,10 @@ Scope Scope::operator/(std::string_view name) const {
 
 bool Scope::training() const { return graph_->options().training; }
 
-Tensor Scope::real_examples() const { return graph_->real_examples; }
+Tensor Scope::real_examples() const { return graph_->tracing.real_examples; }
 
-Tensor Scope::offset() const { return graph_->offset; }
+Tensor Scope::offset() const { return graph_->tracing.offset; }
+
+bool Scope::frozen() const { return any_covers(graph_->tracing.frozen, path_); }
 
 }  // namespace weft

@@ -24,6 +24,11 @@ class Tensor {
  public:
   Tensor() = default;
   Tensor(Graph& graph, int id) : graph_(&graph), id_(id) {}
+  // A copy remembers the line that made it. That is how log(x), which takes its operand by value,
+  // knows its caller's line.
+  Tensor(const Tensor& other, Where where = {}) noexcept
+      : graph_(other.graph_), id_(other.id_), copied_at_(where) {}
+  Tensor& operator=(const Tensor&) = default;
 
   explicit operator bool() const { return graph_ != nullptr; }
   const Shape& shape() const;
@@ -33,14 +38,17 @@ class Tensor {
 
   Graph& graph() const;
   int id() const { return id_; }
+  Where copied_at() const { return copied_at_; }
 
  private:
   Graph* graph_ = nullptr;
   int id_ = -1;
+  Where copied_at_{"", 0};
 };
 
 // A path such as "h/0/mlp". It names parameters ("h.0.mlp.weight") and streams of random numbers,
-// and rules may be limited to it. An op is in the scope of its newest operand.
+// and rules may be limited to it. An op is in the scope of its newest operand. Inputs, and what is
+// made of them alone, do not count for that unless they have a scope of their own.
 class Scope {
  public:
   explicit Scope(Graph& graph, std::string path = "") : graph_(&graph), path_(std::move(path)) {}
@@ -53,9 +61,11 @@ class Scope {
   bool training() const;
   // While generating, the position of the token at hand, as a scalar. Otherwise no tensor.
   Tensor offset() const;
-  // While `weft train` trains on images, [batch]: 0 for the examples that only fill a short batch,
-  // and else 1. Otherwise no tensor.
+  // While `weft train` trains, [batch]: 0 for the examples that only fill a short batch, and
+  // else 1. Otherwise no tensor.
   Tensor real_examples() const;
+  // Whether its parameters are left as they are, as --freeze asks.
+  bool frozen() const;
 
   Graph& graph() const { return *graph_; }
   const std::string& path() const { return path_; }

@@ -1,4 +1,4 @@
-// The graphs that the commands run, built around a model.
+// The graphs that the commands run, built around a task.
 #pragma once
 
 #include <memory>
@@ -8,23 +8,30 @@
 
 namespace weft {
 
-// Their inputs. The loss is the sum of weight * cross-entropy, times kLossScale when training.
-constexpr const char* kImages = "images";
-constexpr const char* kTokens = "tokens";
-constexpr const char* kLabels = "labels";
-constexpr const char* kWeights = "weights";
-constexpr const char* kLossScale = "loss_scale";
-constexpr const char* kLearningRate = "learning_rate";
-constexpr const char* kOffset = "offset";
+// Their inputs are the task's fields, by name, and these.
+constexpr const char* kRealExamples = "weft.real_examples";  // As Scope::real_examples() gives it.
+constexpr const char* kExampleShare = "weft.example_share";  // 1 over the real examples of a step.
+constexpr const char* kLearningRate = "weft.learning_rate";
 
-// One step. Outputs: "loss", and "gradient_norm" when clipping.
+// Their outputs' names start with one of these.
+constexpr const char* kSumOf = "sum ";        // And then "loss" or a metric's name.
+constexpr const char* kWeightOf = "weight ";  // What to divide that sum by, if anything.
+constexpr const char* kLogged = "logged ";
+// And then its name. There is one for each micro-batch, in order, with `batch` first.
+constexpr const char* kPredicted = "predicted ";
+
+// One step. It also gives "gradient_norm" when clipping.
 std::unique_ptr<Graph> training_graph(const Job& job, const Target& target);
-// Outputs: "loss" and "correct", both summed, and for images "predicted" and "labels", [batch].
+// The loss and the metrics of a batch, and the predictions that a confusion matrix needs.
 std::unique_ptr<Graph> testing_graph(const Job& job, const Target& target);
-// Output: "probabilities" [batch, classes].
+// All predictions of a batch, and nothing else.
 std::unique_ptr<Graph> predicting_graph(const Job& job, const Target& target);
-// One token at kOffset, after those before it. Output: "logits".
-std::unique_ptr<Graph> generating_graph(const Job& job, const Target& target);
+// The task's loss, not laid out and without outputs: for looking at a model's parameters and
+// inputs.
+std::unique_ptr<Graph> model_graph(const Job& job);
+
+// An empty graph with the job's precision, seed and checks.
+std::unique_ptr<Graph> new_graph(const Job& job, const Target& target, bool training);
 
 // The numbers of a training job's programs.
 constexpr int kTrainingProgram = 0;

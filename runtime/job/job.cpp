@@ -4,6 +4,7 @@
 
 #include "layouts/messages.h"
 #include "runtime/checkpoint/checkpoint.h"
+#include "runtime/graph/checks.h"
 #include "runtime/job/hugging_face.h"
 
 namespace weft {
@@ -16,25 +17,21 @@ bool present(const fs::path& path) {
   return fs::exists(path, ignored);
 }
 
-const Model* find_model(const std::vector<Model>& models, const std::string& name) {
-  if (name.empty()) return nullptr;
-  const auto found = std::ranges::find(models, name, &Model::name);
-  if (found != models.end()) return &*found;
-  Names names;
-  for (const Model& model : models) names.push_back(model.name);
-  refuse("there is no model '{}'. {}", name, suggest(name, names));
-}
-
 // What a run or a Hugging Face folder says about its model. Of a run, also the options `kept`.
-Options described_by(const std::vector<Model>& models, const fs::path& path, const Options& given,
+Options described_by(const Catalog& catalog, const fs::path& path, const Options& given,
                      const Names& kept) {
   if (!present(path)) refuse("{} does not exist", path.string());
-  const Model* wanted = find_model(models, given.get("model"));
+  const Model* wanted = given.has("model") ? &catalog.model(given.get("model")) : nullptr;
   const std::optional<fs::path> run = run_folder_of(path);
   Options options;
   if (run) {
     const Options saved = read_options(*run / kSettingsName);
-    if (wanted == nullptr || wanted->name == saved.get("model")) options.sizes = saved.sizes;
+    if (wanted == nullptr || wanted->name == saved.get("model")) {
+      options.sizes = saved.sizes;
+      // A run of another program may have a task that this one lacks.
+      if (saved.has("task") && catalog.has_task(saved.get("task")))
+        options.values["task"] = saved.get("task");
+    }
     // Another context leaves the table of positions as it was trained.
     const auto positions = options.sizes.find("positions");
     if (given.sizes.contains("context") && positions != options.sizes.end() &&
@@ -45,7 +42,7 @@ Options described_by(const std::vector<Model>& models, const fs::path& path, con
       if (saved.has(name)) options.values[name] = saved.get(name);
     }
   } else if (present(path / "config.json")) {
-    options = read_config(path / "config.json", models, wanted);
+    options = read_config(path / "config.json", catalog.models, wanted);
   }
   if (const fs::path tokenizer = run.value_or(path) / "tokenizer.json"; present(tokenizer)) {
     options.values["tokenizer"] = tokenizer.string();
@@ -55,7 +52,7 @@ Options described_by(const std::vector<Model>& models, const fs::path& path, con
 
 }  // namespace
 
-Job Job::for_training(const std::vector<Model>& models, Options given) {
+Job Job::for_training(const Catalog& catalog, Options given) {
   const fs::path out = given.get("out");
   const bool resumes = given.get("resume") == "true";
   if (resumes && out.empty()) refuse("--resume needs --out, the folder of the run");
@@ -70,89 +67,118 @@ Job Job::for_training(const std::vector<Model>& models, Options given) {
     if (given.has("model") && given.get("model") != saved.get("model")) saved.sizes.clear();
     given.fill_from(saved);
   } else if (given.has("init")) {
-    given.fill_from(described_by(models, given.get("init"), given, {}));
+    const Options inherited = described_by(catalog, given.get("init"), given, {});
+    return {catalog, std::move(given), inherited};
   }
-  return {models, std::move(given)};
+  return {catalog, std::move(given), {}};
 }
 
-Job Job::from_weights(const std::vector<Model>& models, const std::string& from, Options given) {
+Job Job::from_weights(const Catalog& catalog, const std::string& from, Options given) {
   const Names kept = given.has("batch") ? Names{"precision", "seed"}
                                         : Names{"precision", "seed", "batch", "micro-batches"};
-  given.fill_from(described_by(models, from, given, kept));
-  if (!given.has("model")) {
+  const Options inherited = described_by(catalog, from, given, kept);
+  if (!given.has("model") && !inherited.has("model")) {
     refuse(
         "{} is neither a run's folder nor a Hugging Face folder with a config.json. For bare "
         "weights, name the model with --model",
         from);
   }
   given.values["init"] = from;
-  return {models, std::move(given)};
+  return {catalog, std::move(given), inherited};
 }
 
-Job::Job(const std::vector<Model>& models, Options options)
-    : model_(find_model(models, options.get("model"))), options_(std::move(options)) {
-  if (model_ == nullptr) {
-    Names names;
-    for (const Model& model : models) names.push_back(model.name);
-    refuse("--model is missing. Choose from: {}", join(names));
-  }
+Job::Job(const Catalog& catalog, Options options, const Options& inherited)
+    : catalog_(&catalog), options_(std::move(options)) {
+  const std::map<std::string, double> given_sizes = options_.sizes;
+  options_.fill_from({inherited.values});
+  model_ = &catalog.model(options_.get("model"));
   Options defaults{model_->options, model_->sizes};
   if (!defaults.has("steps")) defaults.values.emplace("epochs", "1");
   defaults.values.emplace("optimizer", "sgd");
-  if (!reads_text())
-    defaults.sizes.insert({{"rows", 0}, {"cols", 0}, {"channels", 0}, {"classes", 0}});
-  for (const auto& entry : options_.sizes) Sizes(defaults.sizes).real(entry.first);
-  options_.fill_from(defaults);
+  if (!catalog.own_tasks.empty()) defaults.values.emplace("task", catalog.own_tasks[0].name);
+  options_.fill_from({defaults.values});
+  task_ = catalog.task(options_.get("task"), *model_);
+
+  for (const auto& entry : task_.sizes) defaults.sizes.emplace(entry.first, 0);
+  for (const auto& entry : given_sizes) Sizes(defaults.sizes).real(entry.first);
+  // The keys of the task that the weights were trained on need not be this task's.
+  for (const auto& [key, value] : inherited.sizes) {
+    if (!defaults.sizes.contains(key)) continue;
+    const bool left_to_data = task_.sizes.contains(key) && defaults.sizes[key] == 0;
+    (left_to_data ? former_sizes_ : options_.sizes).emplace(key, value);
+  }
+  options_.fill_from({{}, defaults.sizes});
   options_ = with_defaults(options_);
-  settings_ = make_settings(options_);
+  read_settings();
   if (settings_.micro_batches > settings_.batch) {
     refuse("--micro-batches {} is more than the {} examples of a batch", settings_.micro_batches,
            settings_.batch);
   }
 }
 
+void Job::read_settings() {
+  settings_ = make_settings(options_);
+  catalog_->choose_optimizer(options_.get("optimizer"), settings_.optimizer);
+  const Schedule& schedule = settings_.schedule;
+  if (schedule.least_rate > schedule.rate)
+    refuse("--min-lr {} is above --lr {}", schedule.least_rate, schedule.rate);
+}
+
 Sizes Job::sizes() const {
   std::map<std::string, double> values = options_.sizes;
-  const std::map<std::string, double> mnist = {
-      {"rows", 28}, {"cols", 28}, {"channels", 1}, {"classes", 10}};
-  for (const auto& [key, value] : mnist) {
-    if (!reads_text() && values[key] == 0) values[key] = value;
+  for (const auto* fallbacks : {&former_sizes_, &task_.sizes}) {
+    for (const auto& [key, value] : *fallbacks) {
+      if (values[key] == 0) values[key] = value;
+    }
   }
   return Sizes(values);
 }
 
+Fields Job::fields() const {
+  Fields fields = task_.fields(sizes());
+  for (const Field& field : fields) {
+    const auto refuse_if = [&](bool wrong, const char* why) {
+      if (wrong) refuse("the field '{}' of the task '{}' {}", field.name, task_.name, why);
+    };
+    refuse_if(field.name.empty() || field.name.starts_with("weft."), "needs another name");
+    refuse_if(std::ranges::count(fields, field.name, &Field::name) > 1, "is declared twice");
+    refuse_if(field.type == DType::bf16, "must be f32 or i32");
+    refuse_if(field.shape.has("batch"), "has `batch`. Give the shape of one example");
+    Check{"fields"}.valid(field.shape);
+  }
+  return fields;
+}
+
+Items Job::items() const {
+  for (const Field& field : fields()) {
+    if (field.name == "tokens") return {"tokens", settings_.batch * field.shape.elements()};
+  }
+  return {"examples", settings_.batch};
+}
+
 void Job::set(const std::string& option, const std::string& value) {
   options_.values[option] = value;
-  settings_ = make_settings(options_);
+  read_settings();
 }
 
 DataRequest Job::data_request() const {
-  if (settings_.data.empty()) refuse("--data is missing: name a file or a folder");
-  const Sizes given(options_.sizes);
-  DataRequest request{
-      .path = settings_.data, .objective = model_->objective, .seed = settings_.seed};
-  if (reads_text()) {
-    request.classes = given.count("vocab");
-    request.context = given.count("context");
-    request.tokenizer = settings_.tokenizer;
-  } else {
-    request.image = {given.count("rows", 0), given.count("cols", 0), given.count("channels", 0)};
-    request.classes = given.count("classes", 0);
-  }
-  return request;
+  return {.path = settings_.data,
+          .tokenizer = settings_.tokenizer,
+          .sizes = Sizes(options_.sizes),
+          .seed = settings_.seed,
+          .former = {.sizes = former_sizes_}};
 }
 
 void Job::take_sizes_from(const DataInfo& data) {
-  if (reads_text()) return;
-  set_size("rows", static_cast<double>(data.image.rows));
-  set_size("cols", static_cast<double>(data.image.cols));
-  set_size("channels", static_cast<double>(data.image.channels));
-  set_size("classes", static_cast<double>(data.classes));
+  for (const auto& [key, value] : data.sizes) {
+    if (Sizes(options_.sizes).real(key) == 0) set_size(key, value);
+  }
+  options_.sizes = sizes().values();
 }
 
 std::string Job::saved_settings() const {
   Options saved = options_;
-  for (const char* name : {"out", "resume", "profile"}) saved.values.erase(name);
+  for (const char* name : {"out", "resume", "profile", "check-numerics"}) saved.values.erase(name);
   for (const char* name : {"data", "init", "tokenizer"}) {
     if (present(saved.get(name)))
       saved.values[name] = fs::absolute(saved.get(name)).lexically_normal();

@@ -1,4 +1,5 @@
-// A model with its sizes and settings, after all layers of options have been put together.
+// A model and its task with their sizes and settings, after all layers of options have been put
+// together.
 #pragma once
 
 #include <filesystem>
@@ -6,29 +7,39 @@
 
 #include "runtime/checkpoint/run_folder.h"
 #include "runtime/compile/target.h"
-#include "runtime/data/dataset.h"
+#include "runtime/job/catalog.h"
 #include "runtime/settings/settings.h"
-#include "runtime/tasks/model.h"
 
 namespace weft {
 
+// What speed is counted in.
+struct Items {
+  std::string name;  // "examples" or "tokens"
+  int64_t in_step = 0;
+};
+
+// The catalog must outlive it.
 class Job {
  public:
   // `--init` gives the model and its sizes, where it is a run or a Hugging Face folder. With
   // `--resume`, so does the run being resumed, which also gives its other settings.
-  static Job for_training(const std::vector<Model>& models, Options given);
+  static Job for_training(const Catalog& catalog, Options given);
   // The model in `from`, which becomes the job's `init`.
-  static Job from_weights(const std::vector<Model>& models, const std::string& from, Options given);
+  static Job from_weights(const Catalog& catalog, const std::string& from, Options given);
 
   const Model& model() const { return *model_; }
+  const Task& task() const { return task_; }
   const Options& options() const { return options_; }
   const Settings& settings() const { return settings_; }
-  // An image's sizes that neither the data nor the user has given are MNIST's.
+  // A key that is left to the data has the value that `--init` was trained with, or else the
+  // task's, until the data gives one.
   Sizes sizes() const;
-  bool reads_text() const { return model_->objective != Objective::classify_images; }
+  Fields fields() const;
+  Items items() const;
 
   void set(const std::string& option, const std::string& value);
   void set_size(const std::string& key, double value) { options_.sizes[key] = value; }
+  // Of `former`, it has only the sizes.
   DataRequest data_request() const;
   void take_sizes_from(const DataInfo& data);
 
@@ -39,9 +50,13 @@ class Job {
   std::string saved_settings() const;
 
  private:
-  Job(const std::vector<Model>& models, Options options);
+  Job(const Catalog& catalog, Options options, const Options& inherited);
+  void read_settings();
 
+  const Catalog* catalog_;
   const Model* model_;
+  Task task_;
+  std::map<std::string, double> former_sizes_;
   Options options_;
   Settings settings_;
 };

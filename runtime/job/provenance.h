@@ -7,20 +7,12 @@
 
 namespace weft {
 
-// What a run remembers of the data that it was trained on. Empty for other weights.
-struct Provenance {
-  uint64_t fingerprint = 0;
-  Names class_names;
-  bool dark_background = true;
-  double figure_share = 20.0 / 28;
+// A run's state with the data's fingerprint, its class names and what else it wants saved.
+RunState state_for(const DataInfo& data);
+// And back.
+DataInfo provenance_of(const RunState& state);
 
-  static Provenance of(const DataInfo& data);
-  std::map<std::string, std::string> to_notes() const;
-};
-
-Provenance provenance_of(const RunState& state);
-
-// The names of the classes in the checkpoint that training will resume or start from, if any.
-Names former_class_names(const Settings& settings);
+// That of the checkpoint that training will resume or start from. Empty for other weights.
+DataInfo find_provenance(const Settings& settings);
 
 }  // namespace weft

@@ -7,7 +7,8 @@
 #include "runtime/files/files.h"
 #include "runtime/job/graphs.h"
 #include "runtime/job/hugging_face.h"
-#include "runtime/optimizers/update.h"
+#include "runtime/job/provenance.h"
+#include "runtime/weights/load.h"
 #include "runtime/weights/write.h"
 
 namespace weft {
@@ -15,42 +16,46 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_weight(const Variable& variable) { return !is_within(variable.scope, kOptimizerScope); }
-
-Provenance with_init(Cluster& cluster, const Job& job,
-                     const std::function<void(const ReadWeight&)>& use) {
+std::optional<RunState> with_init(Cluster& cluster, const Job& job,
+                                  const std::function<void(WeightSource&)>& use) {
   const std::optional<HuggingFaceForm>& form = job.model().hugging_face;
-  const std::optional<RunState> run =
-      with_weights(cluster, job.settings().init, form ? form->prefix : "", use);
-  return run ? provenance_of(*run) : Provenance{};
+  return with_weights(cluster, job.settings().init, form ? form->prefix : "", use);
 }
 
-// A key/value cache is the one kind of variable that no file has.
+// Without the optimizer's state and a generating model's cache, which no file has.
 std::vector<Variable> weights_of(const Job& job) {
-  const auto graph = predicting_graph(job, Target{Rules()});
+  const auto graph = model_graph(job);
   std::vector<Variable> variables;
-  for (const Graph::Stored& stored : graph->stored()) {
-    if (is_weight(stored.variable)) variables.push_back(stored.variable);
-  }
+  for (const Graph::Stored& stored : graph->stored()) variables.push_back(stored.variable);
   return variables;
 }
 
 }  // namespace
 
-Provenance load_weights(Cluster& cluster, const Job& job, Engine& engine) {
-  return with_init(cluster, job, [&](const ReadWeight& read) {
-    for (const Variable& variable : weights_of(job)) {
-      const StoredTensor& stored = engine.programs().state().at(variable.name).stored;
-      const std::vector<float> values = read(variable, stored.box);
-      if (!values.empty())
-        engine.device().write_state(stored.offset, std::as_bytes(std::span(values)));
-    }
+DataInfo load_weights(Cluster& cluster, const Job& job, Engine& engine, bool may_renew_head) {
+  std::vector<Variable> variables = weights_of(job);
+  Names heads;
+  if (may_renew_head) {
+    heads = job.model().head;
+    if (const std::optional<std::string> last = last_layer_of(variables)) heads.push_back(*last);
+  }
+  // A task's own layers are not in the program that generates text.
+  std::set<std::string> in_programs;
+  for (const StoredTensor& tensor : engine.programs().stored_tensors())
+    in_programs.insert(tensor.name);
+  std::erase_if(variables, [&](const Variable& v) { return !in_programs.contains(v.name); });
+  Names notes;
+  const std::optional<RunState> run = with_init(cluster, job, [&](WeightSource& source) {
+    notes = load_variables(source, variables, heads, engine);
   });
+  if (!notes.empty() && cluster.rank() == 0)
+    fmt::print(stderr, "note: {}\n", join(notes, "\nnote: "));
+  return run ? provenance_of(*run) : DataInfo{};
 }
 
 Names copy_tokenizer(const Job& job, const fs::path& folder) {
   fs::path source = job.settings().tokenizer;
-  if (source.empty() || !job.reads_text()) return {};
+  if (source.empty()) return {};
   if (fs::is_directory(source)) source /= "tokenizer.json";
   Names names;
   const auto copy = [&](const fs::path& from, const std::string& name) {
@@ -68,13 +73,15 @@ Names copy_tokenizer(const Job& job, const fs::path& folder) {
 Names export_weights(Cluster& cluster, const Job& job, const fs::path& folder) {
   Names names = {"model.safetensors"};
   const std::vector<Variable> variables = weights_of(job);
-  with_init(cluster, job, [&](const ReadWeight& read) {
+  with_init(cluster, job, [&](WeightSource& source) {
     if (cluster.rank() != 0) return;
     std::error_code error;
     if (fs::create_directories(folder, error); error) {
       refuse("cannot make the folder {}: {}", folder.string(), error.message());
     }
-    write_weights(folder / names[0], variables, read);
+    write_weights(folder / names[0], variables, [&](const Variable& variable) {
+      return source.read(variable, whole_box(variable.shape));
+    });
   });
   if (cluster.rank() != 0) return {};
   // A key left at 0 for the model to work out has the size of the dimension of that name.

@@ -5,12 +5,14 @@
 
 #include "runtime/engine/engine.h"
 #include "runtime/job/job.h"
-#include "runtime/job/provenance.h"
 
 namespace weft {
 
-// Loads the job's `init`, and says on stderr if it has tensors that the model lacks. Collective.
-Provenance load_weights(Cluster& cluster, const Job& job, Engine& engine);
+// Loads the job's `init`, and says on stderr if it has tensors that the model lacks. With
+// `may_renew_head`, a head that does not fit keeps its first values, with a note. Gives the
+// provenance of the weights. Collective.
+DataInfo load_weights(Cluster& cluster, const Job& job, Engine& engine,
+                      bool may_renew_head = false);
 
 // Writes the job's `init` as model.safetensors, with config.json and the tokenizer where they
 // apply. Gives the names of the files.

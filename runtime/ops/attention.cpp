@@ -17,7 +17,9 @@ class AttentionOp final : public Op {
         scores_(scores),
         how_(std::move(how)),
         kernel_(kernel),
-        numbering_(std::move(numbering)) {}
+        numbering_(std::move(numbering)) {
+    differentiable = !kernel.gradient;
+  }
 
   Tensors gradient(const Backward& backward) const override {
     const Tensors& in = backward.inputs;

@@ -12,7 +12,9 @@ namespace {
 class ClassifierOp final : public Op {
  public:
   ClassifierOp(const Shape& dims, Classifying how)
-      : Op("classifier", {dims}), how_(std::move(how)) {}
+      : Op("classifier", {dims}), how_(std::move(how)) {
+    differentiable = false;
+  }
   void lower(Lowering& lowering) const override { lower_in_bands(lowering, how_); }
 
  private:
@@ -117,14 +119,15 @@ Trained train_head(const Head& head, Tensor labels, Tensor weights,
   return trained;
 }
 
-Scored score(Tensor logits, Tensor labels, const std::string& classes) {
+Scored score(Tensor logits, Tensor labels, const std::string& classes, Where where) {
   // Built in any case, since it checks the operands.
-  const Tensor losses = softmax_cross_entropy(logits, labels, classes);
+  const Tensor losses = softmax_cross_entropy(logits, labels, classes, where);
   const std::optional<Head> head = head_of(logits, classes);
   if (!head) return {losses, argmax(logits, classes)};
   const Tensors outputs = add_classifier(*head, {}, {labels}, {{rows_of(*head)}, {rows_of(*head)}});
   const Names order = losses.shape().names();
-  return {transpose(outputs[0], order), transpose(cast(outputs[1], DType::i32), order)};
+  return {for_valid_labels(transpose(outputs[0], order), labels, logits.dim(classes).size, where),
+          transpose(cast(outputs[1], DType::i32), order)};
 }
 
 }  // namespace weft

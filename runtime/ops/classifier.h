@@ -28,11 +28,18 @@ struct Trained {
 Trained train_head(const Head& head, Tensor labels, Tensor weights,
                    const std::vector<std::optional<DType>>& types);
 
+// The losses, but 0 where the label is negative and NaN where it is too large.
+Tensor for_valid_labels(Tensor losses, Tensor labels, int64_t classes, Where where);
+
+// softmax_cross_entropy with PyTorch's label smoothing.
+Tensor smoothed_cross_entropy(Tensor logits, Tensor labels, const std::string& classes,
+                              double amount, Where where);
+
 // softmax_cross_entropy and argmax of any logits, for testing a model. They have no gradient.
 struct Scored {
   Tensor losses;
   Tensor predicted;
 };
-Scored score(Tensor logits, Tensor labels, const std::string& classes);
+Scored score(Tensor logits, Tensor labels, const std::string& classes, Where where);
 
 }  // namespace weft

@@ -24,7 +24,9 @@ struct Geometry {
 class ConvolutionOp final : public Op {
  public:
   ConvolutionOp(const char* op_name, const Geometry& geometry, Pass pass)
-      : Op(op_name, geometry.sharding(pass)), geometry_(geometry), pass_(pass) {}
+      : Op(op_name, geometry.sharding(pass)), geometry_(geometry), pass_(pass) {
+    differentiable = pass == Pass::forward;
+  }
 
   Tensors gradient(const Backward& backward) const override {
     const auto make = [&](int i, const char* op_name, Pass pass, const Tensors& operands) {

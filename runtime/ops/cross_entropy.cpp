@@ -1,5 +1,6 @@
 // Softmax cross-entropy. With the classes split, only a few numbers for each label cross ranks.
 #include <algorithm>
+#include <cmath>
 
 #include "runtime/ops/classifier.h"
 #include "runtime/ops/classifier_bands.h"
@@ -76,9 +77,37 @@ Tensor softmax_cross_entropy(Tensor logits, Tensor labels, const std::string& cl
   const std::optional<Head> head = head_of(logits, classes);
   if (head) operands.insert(operands.end(), {head->x, head->weight});
   if (head && head->bias) operands.push_back(head->bias);
-  return add_op(
+  const Tensor losses = add_op(
       std::make_shared<CrossEntropyOp>(loss.shape().rank(), head, first_node, graph.nodes().size()),
       operands, {loss.shape()}, check);
+  return for_valid_labels(losses, labels, dim.size, where);
+}
+
+Tensor for_valid_labels(Tensor losses, Tensor labels, int64_t classes, Where where) {
+  const auto factor = [&](const Scalars& v) {
+    return select(v[0] < 0, 0, select(v[0] < static_cast<double>(classes), 1, NAN));
+  };
+  return losses * map("label_out_of_range", {Operand(labels, where)}, factor);
+}
+
+// Smoothing adds `amount` times the label's logit less the mean logit. Both are linear in a head's
+// weight, so they can be had without the logits, which then are never stored.
+Tensor smoothed_cross_entropy(Tensor logits, Tensor labels, const std::string& classes,
+                              double amount, Where where) {
+  const Tensor losses = softmax_cross_entropy(logits, labels, classes, where);
+  if (amount == 0) return losses;
+  const auto lead_of_label = [&](Tensor x) {
+    return cast(gather(x, labels, classes, where), DType::f32) - mean(x, {classes});
+  };
+  Tensor lead;
+  if (const std::optional<Head> head = head_of(logits, classes)) {
+    lead =
+        sum(lead_of_label(head->weight) * head->x, head->weight.shape().without({classes}).names());
+    if (head->bias) lead = lead + lead_of_label(head->bias);
+  } else {
+    lead = lead_of_label(logits);
+  }
+  return losses + lead * (greater_equal(labels, 0) * amount);
 }
 
 }  // namespace weft

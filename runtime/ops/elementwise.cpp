@@ -14,8 +14,11 @@ Tensor primitive(Fn fn, const std::vector<Operand>& operands) {
   return map(name_of(fn), operands, [fn](const Scalars& args) { return call(fn, args); });
 }
 
-Tensor unary(const char* name, Tensor x, const std::function<Scalar(Scalar)>& formula) {
-  return map(name, {x}, [&](const Scalars& args) { return formula(args[0]); });
+// These two take a reference, since another copy would forget the model's line.
+Tensor unary(Fn fn, const Tensor& x) { return primitive(fn, {Operand(x, x.copied_at())}); }
+Tensor unary(const char* name, const Tensor& x, const std::function<Scalar(Scalar)>& formula) {
+  return map(name, {Operand(x, x.copied_at())},
+             [&](const Scalars& args) { return formula(args[0]); });
 }
 
 }  // namespace
@@ -24,7 +27,7 @@ Tensor operator+(const Operand& a, const Operand& b) { return primitive(Fn::add,
 Tensor operator-(const Operand& a, const Operand& b) { return primitive(Fn::sub, {a, b}); }
 Tensor operator*(const Operand& a, const Operand& b) { return primitive(Fn::mul, {a, b}); }
 Tensor operator/(const Operand& a, const Operand& b) { return primitive(Fn::div, {a, b}); }
-Tensor operator-(Tensor x) { return primitive(Fn::neg, {x}); }
+Tensor operator-(Tensor x) { return unary(Fn::neg, x); }
 Tensor maximum(const Operand& a, const Operand& b) { return primitive(Fn::max, {a, b}); }
 Tensor minimum(const Operand& a, const Operand& b) { return primitive(Fn::min, {a, b}); }
 Tensor pow(const Operand& base, const Operand& exponent) {
@@ -43,18 +46,18 @@ Tensor where(const Operand& condition, const Operand& if_true, const Operand& if
              [](const Scalars& x) { return select(x[2], x[0], x[1]); });
 }
 
-Tensor abs(Tensor x) { return primitive(Fn::abs, {x}); }
-Tensor floor(Tensor x) { return primitive(Fn::floor, {x}); }
-Tensor sqrt(Tensor x) { return primitive(Fn::sqrt, {x}); }
-Tensor exp(Tensor x) { return primitive(Fn::exp, {x}); }
-Tensor log(Tensor x) { return primitive(Fn::log, {x}); }
-Tensor sin(Tensor x) { return primitive(Fn::sin, {x}); }
-Tensor cos(Tensor x) { return primitive(Fn::cos, {x}); }
-Tensor erf(Tensor x) { return primitive(Fn::erf, {x}); }
-Tensor tanh(Tensor x) { return primitive(Fn::tanh, {x}); }
-Tensor sigmoid(Tensor x) { return primitive(Fn::sigmoid, {x}); }
-Tensor relu(Tensor x) { return primitive(Fn::relu, {x}); }
-Tensor gelu_tanh(Tensor x) { return primitive(Fn::gelu_tanh, {x}); }
+Tensor abs(Tensor x) { return unary(Fn::abs, x); }
+Tensor floor(Tensor x) { return unary(Fn::floor, x); }
+Tensor sqrt(Tensor x) { return unary(Fn::sqrt, x); }
+Tensor exp(Tensor x) { return unary(Fn::exp, x); }
+Tensor log(Tensor x) { return unary(Fn::log, x); }
+Tensor sin(Tensor x) { return unary(Fn::sin, x); }
+Tensor cos(Tensor x) { return unary(Fn::cos, x); }
+Tensor erf(Tensor x) { return unary(Fn::erf, x); }
+Tensor tanh(Tensor x) { return unary(Fn::tanh, x); }
+Tensor sigmoid(Tensor x) { return unary(Fn::sigmoid, x); }
+Tensor relu(Tensor x) { return unary(Fn::relu, x); }
+Tensor gelu_tanh(Tensor x) { return unary(Fn::gelu_tanh, x); }
 
 Tensor sign(Tensor x) {
   return unary("sign", x, [](Scalar v) { return (0 < v) - (v < 0); });

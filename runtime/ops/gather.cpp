@@ -16,7 +16,9 @@ struct Lookup {
 
 class ScatterAddOp final : public Op {
  public:
-  ScatterAddOp(const Sharding& how, Lookup dims) : Op("scatter_add", how), dims_(std::move(dims)) {}
+  ScatterAddOp(const Sharding& how, Lookup dims) : Op("scatter_add", how), dims_(std::move(dims)) {
+    differentiable = false;
+  }
 
   void lower(Lowering& lowering) const override {
     const Local& table = lowering.outputs[0];

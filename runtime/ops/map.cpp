@@ -1,5 +1,6 @@
 // The one element-wise op, which evaluates a formula.
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/prune.h"
 #include "runtime/graph/graph.h"
@@ -48,6 +49,11 @@ class MapOp final : public Op {
       gradients[i] = sum(gradient, repeated);
     }
     return gradients;
+  }
+
+  bool holds_infinity() const override {
+    return std::ranges::any_of(expr_.terms,
+                               [](const kernels::Term& term) { return std::isinf(term.value); });
   }
 
   void lower(Lowering& lowering) const override {

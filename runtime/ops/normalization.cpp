@@ -10,7 +10,9 @@ namespace {
 class LayerNormOp final : public Op {
  public:
   LayerNormOp(const char* op_name, const Shape& rows, Names width, kernels::Kernel kernel)
-      : Op(op_name, {rows}), width_(std::move(width)), kernel_(std::move(kernel)) {}
+      : Op(op_name, {rows}), width_(std::move(width)), kernel_(std::move(kernel)) {
+    differentiable = std::holds_alternative<kernels::LayerNorm>(kernel_);
+  }
 
   Tensors gradient(const Backward& backward) const override {
     const Tensors& in = backward.inputs;
@@ -70,6 +72,7 @@ Tensor layer_norm(Tensor x, Tensor gain, Tensor bias, float epsilon, Where where
 Tensor rms_norm(Tensor x, Tensor gain, float epsilon, Where where) {
   const Check check{"rms_norm", where};
   check.same(check.united(x.shape(), gain.shape()), x.shape());
+  x = enter(Scope(x.graph(), x.graph().scope_for({x, gain})->path), x);
   return x * reciprocal_rms(x, gain.shape().names(), epsilon) * gain;
 }
 

@@ -108,7 +108,8 @@ struct TopK {
 TopK top_k(Tensor x, const std::string& over, const Dim& k, Where where = {});
 // Includes the element itself.
 Tensor cumsum(Tensor x, const std::string& along, Where where = {});
-// -log softmax(logits)[label], for each of the i32 labels.
+// -log softmax(logits)[label], for each of the i32 labels. A negative label is ignored, and gives
+// 0. One that is too large gives NaN.
 Tensor softmax_cross_entropy(Tensor logits, Tensor labels, const std::string& classes,
                              Where where = {});
 

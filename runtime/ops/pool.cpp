@@ -21,7 +21,9 @@ Sharding sharding_of(const ImageWindow& window, PoolPass pass) {
 class PoolOp final : public Op {
  public:
   PoolOp(std::string op_name, const ImageWindow& window, PoolPass pass)
-      : Op(std::move(op_name), sharding_of(window, pass)), window_(window), pass_(pass) {}
+      : Op(std::move(op_name), sharding_of(window, pass)), window_(window), pass_(pass) {
+    differentiable = !is_gradient(pass);
+  }
 
   Tensors gradient(const Backward& backward) const override {
     Tensors operands = {transpose(backward.gradient(), window_.result().names())};

@@ -1,5 +1,6 @@
 #include "runtime/ops/sources.h"
 
+#include <cmath>
 #include <numbers>
 
 #include "kernels/random.h"
@@ -14,6 +15,7 @@ class ConstantOp final : public Op {
  public:
   explicit ConstantOp(float value) : Op("constant", {}, Role::source), value_(value) {}
   void lower(Lowering& lowering) const override { lowering.fill(lowering.outputs[0].view, value_); }
+  bool holds_infinity() const override { return std::isinf(value_); }
 
  private:
   float value_;
@@ -55,9 +57,10 @@ Tensor draws(Fn fn, const Scope& scope, const Shape& shape, uint64_t key, Where 
 }  // namespace
 
 Numbering::Numbering(const Graph& graph, const Shape& shape, int64_t row_multiple)
-    : whole_(shape.replace(graph.part.whole.name, {graph.part.whole})),
-      batch_dim_(shape.find(graph.part.whole.name)),
-      first_(graph.part.first),
+    : whole_(
+          shape.replace(graph.tracing.micro_batch.batch.name, {graph.tracing.micro_batch.batch})),
+      batch_dim_(shape.find(graph.tracing.micro_batch.batch.name)),
+      first_(graph.tracing.micro_batch.first),
       row_multiple_(row_multiple) {}
 
 Box Numbering::in_whole(Box box) const {

@@ -5,8 +5,8 @@
 
 namespace weft {
 
-// The i32 scalar input that random numbers are keyed by. Sessions fill it.
-constexpr const char* kStepInput = "step";
+// The i32 scalar input that random numbers are keyed by. The engine fills it.
+constexpr const char* kStepInput = "weft.step";
 Tensor step_input(const Scope& scope);
 
 // The key of the random numbers of a scope.

@@ -9,8 +9,7 @@ namespace {
 
 int declare(const Scope& scope, const std::string& name, const Shape& shape, const Storage& storage,
             bool trainable, const Check& check) {
-  Variable variable{(scope / name).path(), scope.path(), shape, storage, trainable};
-  std::ranges::replace(variable.name, '/', '.');
+  Variable variable{dotted((scope / name).path()), scope.path(), shape, storage, trainable};
   Storage& filled = variable.storage;
   if (filled.file_order.empty()) filled.file_order = shape.names();
   Shape in_file;
@@ -38,10 +37,10 @@ Tensor parameter(const Scope& scope, const std::string& name, const Shape& shape
     stored.computed = cast(stored.initial, graph.options().compute_type);
     graph.mark_as_variable(stored.computed, number);
   }
-  if (!stored.read || graph.producer(stored.read.id()).pass != graph.pass) {
-    stored.read = enter(scope, stored.computed);
+  if (stored.reads.empty() || graph.producer(stored.reads.back().id()).pass != graph.pass) {
+    stored.reads.push_back(enter(scope, stored.computed));
   }
-  return stored.read;
+  return stored.reads.back();
 }
 
 Tensor state(const Scope& scope, const std::string& name, const Shape& shape, Init init,

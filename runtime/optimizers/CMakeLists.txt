@@ -1,2 +1,2 @@
-weft_library(optimizers PUBLIC weft_graph)
+weft_library(optimizers PUBLIC weft_ops)
 weft_set_up_code(weft_optimizers)

@@ -10,8 +10,14 @@ double Schedule::rate_at(int64_t step, int64_t total) const {
   const int64_t done = step - 1;
   switch (kind) {
     case Kind::cosine:
+    case Kind::linear: {
       if (done <= warmup) break;
-      return rate * (1 + std::cos(std::numbers::pi * (done - warmup) / (total - warmup))) / 2;
+      const double left =
+          kind == Kind::linear
+              ? static_cast<double>(total - done) / (total - warmup)
+              : (1 + std::cos(std::numbers::pi * (done - warmup) / (total - warmup))) / 2;
+      return least_rate + (rate - least_rate) * left;
+    }
     case Kind::step:
       return ramp * rate * std::pow(gamma, std::floor(static_cast<double>(done) / step_size));
     case Kind::inverse: return ramp * rate * std::pow(1 + gamma * done, -power);

@@ -1,210 +1,120 @@
 #include "runtime/optimizers/update.h"
 
-#include <algorithm>
-#include <cmath>
-#include <limits>
-
-#include "runtime/graph/gradients.h"
-#include "runtime/ops/formula.h"
-#include "runtime/ops/sources.h"
-#include "runtime/ops/view.h"
+#include "runtime/optimizers/formulas.h"
 
 namespace weft {
 namespace {
 
-constexpr double kBeta1 = 0.9;
-constexpr double kBeta2 = 0.999;
-// The host works these out, since 1 - beta^step loses most of its digits in fp32.
-constexpr const char* kFirstCorrection = "optimizer.first_correction";
-constexpr const char* kSecondCorrection = "optimizer.second_correction";
-
-Scope scope_of(Graph& graph, const Variable& variable) {
-  std::string path = variable.name;
-  std::ranges::replace(path, '.', '/');
-  return Scope(graph, kOptimizerScope) / path;
-}
-
-// One parameter's part of the update.
-struct Step {
-  Scope scope;
-  const Variable& variable;
-  Tensor weight;
-  Tensor gradient;
-  Operand clip;  // The factor on the gradient.
-  Tensor rate;
-  double decay;
-};
-
-Scalar scaled(const Step& step, Scalar gradient, Scalar clip) {
-  return step.clip.tensor ? gradient * clip : gradient;
-}
-
-void sgd(const Step& step, double momentum) {
-  std::vector<Operand> operands = {step.weight, step.gradient, step.clip, step.rate};
-  if (momentum != 0) operands.emplace_back(state(step.scope, "momentum", step.weight.shape()));
-  const Tensors results = map_many("sgd", operands, [&](const Scalars& x) -> Scalars {
-    Scalar direction = scaled(step, x[1], x[2]);
-    if (step.decay != 0) direction = direction + step.decay * x[0];
-    if (momentum == 0) return {x[0] - x[3] * direction};
-    direction = momentum * x[4] + direction;
-    return {x[0] - x[3] * direction, direction};
-  });
-  assign(step.weight, results[0]);
-  if (momentum != 0) assign(operands[4].tensor, results[1]);
-}
-
-void adamw(const Step& step) {
-  const Tensor first = state(step.scope, "mean", step.weight.shape());
-  const Tensor second = state(step.scope, "variance", step.weight.shape());
-  const Tensors results =
-      map_many("adamw",
-               {step.weight, step.gradient, step.clip, step.rate, first, second,
-                input(step.scope, kFirstCorrection, {}), input(step.scope, kSecondCorrection, {})},
-               [&](const Scalars& x) -> Scalars {
-                 const Scalar g = scaled(step, x[1], x[2]);
-                 const Scalar m = kBeta1 * x[4] + (1 - kBeta1) * g;
-                 const Scalar v = kBeta2 * x[5] + (1 - kBeta2) * g * g;
-                 const Scalar decayed = step.decay == 0 ? x[0] : x[0] * (1 - x[3] * step.decay);
-                 return {decayed - x[3] * x[6] * m / (sqrt(v) * x[7] + 1e-8), m, v};
-               });
-  assign(step.weight, results[0]);
-  assign(first, results[1]);
-  assign(second, results[2]);
-}
-
-// The dimensions that make up each dimension of a variable in files.
-std::vector<Names> file_dimensions(const Variable& variable) {
-  std::vector<Names> groups;
-  auto name = variable.storage.file_order.begin();
-  for (const int64_t size : variable.storage.file_shape) {
-    Names& group = groups.emplace_back();
-    for (int64_t covered = 1;
-         name != variable.storage.file_order.end() && (group.empty() || covered < size); ++name) {
-      covered *= variable.shape[variable.shape.find(*name)].size;
-      group.push_back(*name);
-    }
+void check_settings(const Graph& graph, const Optimizer& optimizer) {
+  for (const double beta : {optimizer.beta1, optimizer.beta2}) {
+    if (!(beta >= 0 && beta < 1)) refuse("a beta is {}, and must be at least 0 and below 1", beta);
   }
-  return groups;
+  for (const auto& entry : optimizer.rate_factors)
+    graph.require_parameters_in(entry.first, "for its own learning rate");
 }
 
-void adafactor(const Step& step) {
-  constexpr double kTiny = std::numeric_limits<float>::epsilon();
+Tensor rate_of(const Variable& variable, Tensor rate, const Optimizer& optimizer) {
+  double factor = 1;
+  size_t longest = 0;
+  for (const auto& [scope, value] : optimizer.rate_factors) {
+    if (scope.size() < longest || !covers(scope, variable.name)) continue;
+    longest = scope.size();
+    factor = value;
+  }
+  return factor == 1 ? rate : rate * factor;
+}
+
+Tensor norm_of(const ParameterGradients& gradients) {
+  Tensors squares;
+  for (const auto& [variable, g] : gradients) squares.push_back(sum(square(g), g.shape().names()));
+  return sqrt(add_all(squares));
+}
+
+std::map<int, StepCount> count_steps(Graph& graph, const ParameterGradients& gradients,
+                                     const Optimizer& optimizer, bool shared) {
+  std::map<int, StepCount> counts;
+  if (optimizer.kind == Optimizer::Kind::sgd && !optimizer.update) return counts;
+  const StepCount all = shared ? count_step(Scope(graph, kOptimizerScope), optimizer) : StepCount{};
+  for (const auto& entry : gradients) {
+    const Scope own = optimizer_scope(graph, graph.stored()[entry.first].variable);
+    counts[entry.first] = shared ? all : count_step(own, optimizer);
+  }
+  return counts;
+}
+
+void apply_own(const ParameterStep& step, const UpdateFunction& update) {
+  const Tensor gradient = transpose(enter(step.scope, step.gradient), step.weight.shape().names());
+  const Tensor next =
+      update({step.scope, enter(step.scope, step.weight),
+              step.factor.tensor ? gradient * enter(step.scope, step.factor.tensor) : gradient,
+              step.rate, enter(step.scope, step.step.count), step.decay});
   const Shape& shape = step.weight.shape();
-  const Tensor weight = enter(step.scope, step.weight);
-  const Tensor g = enter(step.scope, step.gradient) * step.clip;
-  const Tensor count = step_input(step.scope);
-  const auto average_squares = [&](const char* name, const Names& over) {
-    const Tensor old = state(step.scope, name, shape.without(over));
-    const Tensor next = old + (mean(square(g), over) - old) * pow(count, -0.8);
-    assign(old, next);
-    return next;
-  };
-  const auto rms = [&](Tensor x) { return sqrt(mean(square(x), shape.names())); };
-
-  Tensor variance;
-  if (const std::vector<Names> dims = file_dimensions(step.variable); dims.size() < 2) {
-    variance = average_squares("variance", {});
-  } else {
-    const Names& rows = dims[dims.size() - 2];
-    const Tensor by_row = average_squares("row_variance", dims.back());
-    variance =
-        by_row / maximum(mean(by_row, rows), kTiny) * average_squares("column_variance", rows);
+  if (!next || next.shape().rank() != shape.rank() ||
+      next.shape().without(shape.names()).rank() > 0) {
+    refuse("the optimizer must give the new value of '{}', which is {}, but it gives {}",
+           step.variable.name, to_string(shape), next ? to_string(next.shape()) : "nothing");
   }
-  const Tensor direction = g * rsqrt(maximum(variance, kTiny * kTiny));
-  const Tensor length =
-      maximum(rms(weight), 1e-3) * minimum(step.rate, rsqrt(count)) / maximum(rms(direction), 1);
-  assign(step.weight, weight * (1 - step.rate * step.decay) - direction * length);
+  assign(step.weight, next);
+}
+
+void apply(const ParameterStep& step, const Optimizer& optimizer) {
+  if (optimizer.update) return apply_own(step, optimizer.update);
+  switch (optimizer.kind) {
+    case Optimizer::Kind::sgd: return sgd(step, optimizer);
+    case Optimizer::Kind::adamw: return adamw(step, optimizer);
+    case Optimizer::Kind::adafactor: return adafactor(step);
+    case Optimizer::Kind::muon: return (suits_muon(step.variable) ? muon : adamw)(step, optimizer);
+  }
 }
 
 }  // namespace
 
-void Update::add_gradients(Tensor loss, bool last) {
-  Tensors reads;
-  std::vector<int> variables;
-  for (int v = 0; v < static_cast<int>(graph_.stored().size()); ++v) {
-    const Tensor read = graph_.stored()[v].read;
-    if (!read || graph_.producer(read.id()).pass != graph_.pass) continue;
-    reads.push_back(read);
-    variables.push_back(v);
+Tensor update_weights(const ParameterGradients& gradients, const Optimizer& optimizer,
+                      const Updating& how) {
+  Graph& graph = how.learning_rate.graph();
+  if (gradients.empty()) {
+    refuse("the loss depends on no parameter{}, so there is nothing to train",
+           graph.tracing.frozen.empty() ? "" : " that is not frozen");
   }
-  std::map<int, Tensor> arrivals;
-  backpropagate(loss, reads, [&](int i, Tensor gradient) {
-    const int variable = variables[i];
-    if (const auto earlier = sums_.extract(variable)) gradient = earlier.mapped() + gradient;
-    if (last || is_split_like_batch(variable)) {
-      arrivals[variable] = deliver_gradient(variable, gradient);
-    } else {
-      sums_[variable] = gradient;
-    }
-  });
-  for (const auto& [variable, gradient] : sums_) {
-    if (last) arrivals[variable] = deliver_gradient(variable, gradient);
-  }
-  graph_.phase = Phase::update;
-  for (const auto& [variable, gradient] : arrivals) {
-    Tensor& total = delivered_[variable];
-    total = total ? total + gradient : gradient;
-  }
-  graph_.phase = Phase::forward;
-  ++graph_.pass;
-}
-
-bool Update::is_split_like_batch(int variable) const {
-  const Variable& stored = graph_.stored()[variable].variable;
-  return (rules_.apply(stored.shape, stored.scope).used_axes() &
-          rules_.apply({graph_.part.whole}, stored.scope).used_axes()) != 0;
-}
-
-Tensor Update::deliver_gradient(int variable, Tensor gradient) const {
-  const Variable& stored = graph_.stored()[variable].variable;
-  return deliver(scope_of(graph_, stored), stored.name + ".grad", gradient);
-}
-
-Tensor Update::apply(Tensor learning_rate, const Optimizer& optimizer) {
-  if (delivered_.empty()) refuse("the loss depends on no parameter, so there is nothing to train");
-  graph_.phase = Phase::update;
+  check_settings(graph, optimizer);
+  graph.phase = Phase::update;
   Tensor norm;
-  Operand clip = 1;
+  Tensor factor = how.gradient_scale;
   if (optimizer.clip_norm > 0) {
-    Tensors squares;
-    for (const auto& [variable, g] : delivered_)
-      squares.push_back(sum(square(g), g.shape().names()));
-    norm = sqrt(add_all(squares));
-    clip = minimum(optimizer.clip_norm / (norm + 1e-6), 1);
+    norm = factor ? norm_of(gradients) * factor : norm_of(gradients);
+    const Tensor clip = minimum(optimizer.clip_norm / (norm + 1e-6), 1);
+    factor = factor ? factor * clip : clip;
   }
+  std::map<int, StepCount> counts = count_steps(graph, gradients, optimizer, how.shares_count);
   // Updates with the same formula follow each other, which lets them become one kernel.
   for (const bool decays : {true, false}) {
-    for (const auto& [variable, gradient] : delivered_) {
-      const Graph::Stored& stored = graph_.stored()[variable];
-      if ((stored.variable.storage.decay && optimizer.weight_decay != 0) != decays) continue;
-      const Scope scope = scope_of(graph_, stored.variable);
-      const Step step{scope,
-                      stored.variable,
-                      stored.initial,
-                      gradient,
-                      clip,
-                      enter(scope, learning_rate),
-                      decays ? optimizer.weight_decay : 0};
-      switch (optimizer.kind) {
-        case Optimizer::Kind::sgd: sgd(step, optimizer.momentum); break;
-        case Optimizer::Kind::adamw: adamw(step); break;
-        case Optimizer::Kind::adafactor: adafactor(step); break;
-      }
+    for (const auto& [number, gradient] : gradients) {
+      const Graph::Stored& stored = graph.stored()[number];
+      const Variable& variable = stored.variable;
+      if ((variable.storage.decay && optimizer.weight_decay != 0) != decays) continue;
+      const Scope scope = optimizer_scope(graph, variable);
+      apply({scope, variable, stored.current, gradient, factor ? Operand(factor) : Operand(1),
+             rate_of(variable, enter(scope, how.learning_rate), optimizer),
+             decays ? optimizer.weight_decay : 0, counts[number]},
+            optimizer);
     }
   }
   return norm;
 }
 
 void minimize(Tensor loss, Tensor learning_rate, const Optimizer& optimizer) {
-  Update update(loss.graph());
-  update.add_gradients(loss, true);
-  update.apply(learning_rate, optimizer);
+  Graph& graph = loss.graph();
+  for (const std::string& scope : optimizer.scopes)
+    graph.require_parameters_in(scope, "to be trained");
+  Accumulation accumulation(graph, Rules(), optimizer.scopes);
+  accumulation.add(loss, true);
+  update_weights(accumulation.gradients(), optimizer, {learning_rate});
 }
 
-std::optional<double> scalar_of_step(const std::string& name, int64_t step) {
-  if (name == kFirstCorrection) return 1 / (1 - std::pow(kBeta1, step));
-  if (name == kSecondCorrection) return 1 / std::sqrt(1 - std::pow(kBeta2, step));
-  return std::nullopt;
+bool is_optimizer_state(const std::string& name) { return covers(kOptimizerScope, name); }
+
+bool is_step_count(const std::string& name) {
+  return is_optimizer_state(name) && name.ends_with(".step");
 }
 
 }  // namespace weft

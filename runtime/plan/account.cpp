@@ -77,8 +77,8 @@ Account::Account(const Job& job, Hardware hardware)
     : hardware_(std::move(hardware)),
       model_(job.model().name),
       programs_(training_programs(job, job.target(hardware_.devices(), 0, hardware_.backend))),
-      items_name_(job.reads_text() ? "tokens" : "examples"),
-      items_(job.settings().batch * (job.reads_text() ? job.sizes().count("context") : 1)),
+      items_name_(job.items().name),
+      items_(job.items().in_step),
       model_flops_(model_flops(job)),
       peak_flops_(peak_flops(hardware_, job.settings())) {
   consider(programs_);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/job/graphs.h"
-
 namespace weft {
 namespace {
 
@@ -36,8 +34,10 @@ Candidates::Candidates(const Graph& graph) {
     }
   }
   for (const GraphNode& node : graph.nodes()) {
-    if (node.op->role != Op::Role::input || node.op->name != kTokens) continue;
-    sequence_ = graph.tensor(node.outputs[0]).shape.without({"batch"}).names();
+    // The first input of integers with a dimension besides the batch is taken for a sequence.
+    const TensorInfo& values = graph.tensor(node.outputs[0]);
+    if (node.op->role == Op::Role::input && values.type == DType::i32 && sequence_.empty())
+      sequence_ = values.shape.without({"batch"}).names();
   }
   // Of dimensions that always come together, such as heads and their depth, the outer one is first,
   // since splitting it leaves the inner one whole. A short one would not go far.

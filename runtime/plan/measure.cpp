@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "runtime/engine/engine.h"
-#include "runtime/graph/gradients.h"
+#include "runtime/ops/backpropagate.h"
 #include "runtime/ops/ops.h"
 #include "runtime/report/timing.h"
 
@@ -29,7 +29,9 @@ void both_passes(const Scope& scope, const std::vector<Shape>& shapes,
     operands.push_back(
         parameter(scope, std::to_string(operands.size()), shape, {Init::uniform(1)}));
   const Tensor y = forward(operands);
-  backpropagate(sum(square(y), y.shape().names()), operands, [&](int i, Tensor gradient) {
+  const Tensor loss = sum(square(y), y.shape().names());
+  scope.graph().begin_pass(Phase::backward);
+  backpropagate(loss, operands, [&](int i, Tensor gradient) {
     keep(scope / "gradient", std::to_string(i), gradient);
   });
 }

@@ -83,7 +83,7 @@ class Search {
           (rank_of(option.choice) >= rank_of(fitting[kChoicesListed - 1]) ||
            squeezed >= kMostSqueezed))
         break;
-      least_memory_ = std::min(least_memory_, option.cost.memory());
+      note_if_too_large(option.cost.memory());
       if (option.cost.state >= limit()) continue;
       squeezed += option.cost.memory() > limit() ? 1 : 0;
       if (const std::optional<Choice> choice = make_fit(option)) {
@@ -91,13 +91,7 @@ class Search {
       }
     }
     fitting = confirmed(fitting);
-    if (fitting.empty()) {
-      refuse(
-          "no layout fits in the {} of each of {} devices; the smallest found needs {}. Use more "
-          "devices, a smaller --batch, --precision bf16 or --optimizer adafactor",
-          format_bytes(static_cast<int64_t>(limit())), hardware_.devices(),
-          format_bytes(static_cast<int64_t>(least_memory_)));
-    }
+    if (fitting.empty()) refuse_all();
     return fitting;
   }
 
@@ -109,6 +103,22 @@ class Search {
   };
 
   double limit() const { return hardware_.device.memory_bytes; }
+  // An estimate that fits does not count, since its real program may not.
+  void note_if_too_large(double memory) {
+    if (memory > limit()) least_memory_ = std::min(least_memory_, memory);
+  }
+
+  [[noreturn]] void refuse_all() const {
+    Names remedies = {"more devices"};
+    if (job_.settings().batch > 1) remedies.emplace_back("a smaller --batch");
+    if (job_.settings().precision != Precision::bf16) remedies.emplace_back("--precision bf16");
+    if (job_.options().get("optimizer") != "adafactor")
+      remedies.emplace_back("--optimizer adafactor");
+    refuse("no layout fits in the {} of each of {} devices; the smallest found needs {}. Use {}",
+           format_bytes(static_cast<int64_t>(limit())), hardware_.devices(),
+           format_bytes(static_cast<int64_t>(least_memory_)), join(remedies, ", or "));
+  }
+
   // Each further rule must gain a little, since the forecast is not exact and simpler is safer.
   static double rank_of(const Choice& choice) {
     return choice.seconds * (1 + 0.002 * std::ranges::count(choice.layout, ':'));
@@ -199,7 +209,7 @@ class Search {
 
   std::vector<Option> list_options() const {
     const Job small = variant({"all:1", "none"}, std::min<int64_t>(depth_, 2));
-    const Candidates candidates(*predicting_graph(small, Target{Rules()}));
+    const Candidates candidates(*model_graph(small));
     const std::vector<Roles> all = all_roles(job_.settings().mesh, hardware_.devices());
     const std::vector<Names> splits = best_splits(candidates, all);
     std::vector<Option> options;
@@ -225,7 +235,7 @@ class Search {
       choice.recompute = recompute;
       for (Cost cost = recompute == option.choice.recompute ? option.cost : cost_of(choice);;
            cost = cost_of(choice)) {
-        least_memory_ = std::min(least_memory_, cost.memory());
+        note_if_too_large(cost.memory());
         choice.seconds = cost.seconds;
         choice.memory_bytes = cost.memory();
         if (best && best->seconds <= choice.seconds) break;
@@ -240,7 +250,7 @@ class Search {
   }
 
   // The first few that really fit, with the figures of their real programs in place of estimates.
-  std::vector<Choice> confirmed(const std::vector<Choice>& estimated) const {
+  std::vector<Choice> confirmed(const std::vector<Choice>& estimated) {
     std::vector<Choice> choices;
     int64_t layers_compiled = 0;
     for (Choice choice : estimated) {
@@ -254,6 +264,7 @@ class Search {
       choice.seconds = forecast(programs[kTrainingProgram].program, hardware_).seconds;
       choice.memory_bytes =
           static_cast<double>(programs.footprint(hardware_.devices_per_node).total());
+      note_if_too_large(choice.memory_bytes);
       if (choice.memory_bytes <= limit()) choices.push_back(choice);
     }
     std::ranges::stable_sort(choices, {}, rank_of);

@@ -38,7 +38,7 @@ void spell_out_strategy(Job& job, int ranks) {
   if (data.empty() && (strategy->state || strategy->experts)) {
     refuse("the layout '{}' needs a mesh with two axes, such as --mesh data:2,model:8", name);
   }
-  const Candidates candidates(*predicting_graph(job, Target{Rules()}));
+  const Candidates candidates(*model_graph(job));
   const std::optional<std::string> rules = candidates.layout_for(*strategy, data, model);
   if (!rules) {
     refuse("the model '{}' has nothing that the layout '{}' could split", job.model().name, name);

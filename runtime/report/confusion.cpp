@@ -27,16 +27,11 @@ Confusion::Confusion(const Dataset& dataset, std::span<const int32_t> labels,
   mistakes_ = std::ssize(wrong);
 
   // They are spread over the split, which may be sorted by class.
-  const ImageShape shape = dataset.info().image;
-  std::vector<float> pixels(shape.rows * shape.cols * shape.channels);
   const size_t count = std::min(wrong.size(), kShownMistakes);
   for (size_t i = 0; i < count; ++i) {
     const int64_t example = wrong[i * wrong.size() / count];
-    int32_t label = 0;
-    float weight = 0;
-    dataset.read(Split::test, example, 0,
-                 {.pixels = pixels, .labels = {&label, 1}, .weights = {&weight, 1}});
-    shown_.push_back({example, label, predicted[example], picture_address(shape, pixels)});
+    shown_.push_back(
+        {example, labels[example], predicted[example], dataset.preview(Split::test, example)});
   }
 }
 
@@ -103,10 +98,16 @@ std::string Confusion::html() const {
       R"(<p class="note">{} of {} test examples are classified wrongly.</p><div class="mistakes">)",
       format_count(mistakes_), format_count(examples_));
   for (const Mistake& mistake : shown_) {
-    html += fmt::format(
-        R"(<figure><img src="{0}" alt="test example {1}" title="test example {1}"><figcaption>is {2}<br>taken for <b>{3}</b></figcaption></figure>)"
-        "\n",
-        mistake.picture, mistake.example + 1, name_of(mistake.label), name_of(mistake.predicted));
+    const Preview& preview = mistake.preview;
+    const std::string title = fmt::format("test example {}", mistake.example + 1);
+    const std::string shown =
+        preview.png.empty()
+            ? escape_html(preview.text.empty() ? title : preview.text)
+            : fmt::format(R"(<img src="{0}" alt="{1}" title="{1}">{2})", png_address(preview.png),
+                          title, escape_html(preview.text));
+    html +=
+        fmt::format("<figure>{}<figcaption>is {}<br>taken for <b>{}</b></figcaption></figure>\n",
+                    shown, name_of(mistake.label), name_of(mistake.predicted));
   }
   return html + "</div>\n";
 }

@@ -26,7 +26,7 @@ class Confusion {
     int64_t example;
     int32_t label;
     int32_t predicted;
-    std::string picture;
+    Preview preview;
   };
 
   std::string name_of(int32_t label) const;

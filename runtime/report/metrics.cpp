@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <nlohmann/json.hpp>
 
 #include "layouts/messages.h"
 
@@ -26,12 +27,16 @@ void MetricsFile::append(const StepRecord& record) {
   std::string line =
       fmt::format(R"({{"step": {}, "loss": {}, "lr": {}, "step_ms": {:.3f}, "seconds": {:.3f})",
                   record.step, record.loss, record.lr, record.step_ms, record.seconds);
-  const auto add = [&](const char* name, std::optional<double> value) {
-    if (value && std::isfinite(*value)) line += fmt::format(", \"{}\": {}", name, *value);
+  const auto add = [&](const std::string& name, std::optional<double> value) {
+    if (!value || !std::isfinite(*value)) return;
+    using Json = nlohmann::json;
+    line += fmt::format(", {}: {}", Json(name).dump(-1, ' ', false, Json::error_handler_t::replace),
+                        *value);
   };
   add("gradient_norm", record.gradient_norm);
+  for (const auto& [name, value] : record.metrics) add(name, value);
   add("test_loss", record.test_loss);
-  add("test_accuracy", record.test_accuracy);
+  for (const auto& [name, value] : record.test_metrics) add("test_" + name, value);
   if (!(file_ << line << "}\n").flush())
     fail("cannot write {}: {}", path_.string(), std::strerror(errno));
 }

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "runtime/checkpoint/run_folder.h"
+#include "runtime/report/test_result.h"
 
 namespace weft {
 
@@ -17,7 +18,8 @@ struct StepRecord {
   double seconds = 0;  // Of the run so far, over all of its resumes.
   std::optional<double> gradient_norm;
   std::optional<double> test_loss;
-  std::optional<double> test_accuracy;
+  Metrics metrics;  // The task's, and the logged tensors.
+  Metrics test_metrics;
 };
 
 class MetricsFile {

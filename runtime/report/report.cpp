@@ -50,11 +50,15 @@ circle { fill: currentColor; }
 std::string tiles(const Report& report) {
   std::string html = R"(<div class="tiles">)";
   const auto tile = [&](const std::string& value, const std::string& name) {
-    html += fmt::format("<div><b>{}</b>{}</div>", value, name);
+    html += fmt::format("<div><b>{}</b>{}</div>", value, escape_html(name));
   };
   if (!report.tests.empty()) {
-    tile(fmt::format("{:.2f}%", 100 * report.tests.back().accuracy), "test accuracy");
-    tile(fmt::format("{:.4f}", report.tests.back().loss), "test loss");
+    const TestPoint& last = report.tests.back();
+    if (last.accuracy) tile(fmt::format("{:.2f}%", 100 * *last.accuracy), "test accuracy");
+    tile(fmt::format("{:.4f}", last.loss), "test loss");
+  }
+  for (const auto& [name, value] : report.test_metrics) {
+    if (name != "accuracy") tile(fmt::format("{:.4g}", value), "test " + name);
   }
   tile(format_count(report.steps), "steps");
   if (report.step_ms > 0) tile(fmt::format("{:.2f} ms", report.step_ms), "median step");
@@ -72,8 +76,21 @@ std::string curves(const Report& report) {
   Chart in_time{"Time to accuracy", "seconds", "%", {{"test", "test"}}};
   for (const TestPoint& test : report.tests) {
     loss.lines[1].points.push_back({static_cast<double>(test.step), test.loss});
-    accuracy.lines[0].points.push_back({static_cast<double>(test.step), 100 * test.accuracy});
-    in_time.lines[0].points.push_back({test.seconds, 100 * test.accuracy});
+    if (!test.accuracy) continue;
+    accuracy.lines[0].points.push_back({static_cast<double>(test.step), 100 * *test.accuracy});
+    in_time.lines[0].points.push_back({test.seconds, 100 * *test.accuracy});
+  }
+  std::string others;
+  for (const auto& [name, curve] : report.curves) {
+    if (name == "accuracy") {
+      accuracy.lines.push_back({"training", "train", curve.train});
+      for (ChartPoint& point : accuracy.lines.back().points) point.y *= 100;
+      continue;
+    }
+    others += draw_chart({name == "lr" ? "Learning rate" : name,
+                          "step",
+                          "",
+                          {{"training", "train", curve.train}, {"test", "test", curve.test}}});
   }
   if (report.target_accuracy && !report.tests.empty()) {
     const double target = 100 * *report.target_accuracy;
@@ -81,7 +98,7 @@ std::string curves(const Report& report) {
         {"target", "target", {{0, target}, {report.tests.back().seconds, target}}});
   }
   return R"(<h2>Curves</h2><div class="charts">)" + draw_chart(loss) + draw_chart(accuracy) +
-         draw_chart(in_time) + "</div>\n" +
+         draw_chart(in_time) + others + "</div>\n" +
          (report.tests.size() == 1
               ? R"(<p class="note">The run tested once. <code>--test-every N</code> gives more points.</p>)"
               : "");

@@ -10,6 +10,7 @@
 
 #include "runtime/report/chart.h"
 #include "runtime/report/confusion.h"
+#include "runtime/report/test_result.h"
 
 namespace weft {
 
@@ -17,7 +18,12 @@ struct TestPoint {
   int64_t step = 0;
   double seconds = 0;
   double loss = 0;
-  double accuracy = 0;
+  std::optional<double> accuracy;
+};
+
+// By step.
+struct Curves {
+  std::vector<ChartPoint> train, test;
 };
 
 struct RankReport {
@@ -46,6 +52,9 @@ struct Report {
   std::vector<RankReport> ranks;  // Host by host.
   std::string bottleneck;
   std::optional<Confusion> confusion;
+  Metrics test_metrics;  // Those of the last test.
+  // Every other curve by its name, such as "lr" or a metric's.
+  std::map<std::string, Curves> curves;
 };
 
 void write_report(const Report& report, const std::filesystem::path& path);

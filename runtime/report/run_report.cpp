@@ -10,32 +10,59 @@
 namespace weft {
 namespace {
 
-constexpr int64_t kMaxLossPoints = 3000;
+constexpr int64_t kMaxCurvePoints = 3000;
+
+// A curve whose points are each the mean of several steps.
+class Averaged {
+ public:
+  void add(ChartPoint point, int64_t steps_in_point) {
+    if (points_.empty() || count_ == steps_in_point) {
+      points_.emplace_back();
+      count_ = 0;
+    }
+    ChartPoint& mean = points_.back();
+    const auto count = static_cast<double>(++count_);
+    mean = {mean.x + (point.x - mean.x) / count, mean.y + (point.y - mean.y) / count};
+  }
+  const std::vector<ChartPoint>& points() const { return points_; }
+
+ private:
+  std::vector<ChartPoint> points_;
+  int64_t count_ = 0;
+};
+
+void add_test(Report& report, int64_t step, double seconds, const TestResult& test) {
+  report.tests.push_back({step, seconds, test.loss, test.accuracy()});
+  for (const auto& [name, value] : test.metrics)
+    report.curves[name].test.push_back({static_cast<double>(step), value});
+}
 
 // The file also has the steps from before a resume.
 void add_curves(const std::filesystem::path& run, Report& report) {
-  const int64_t stretch = std::max<int64_t>(ceil_div(report.steps, kMaxLossPoints), 1);
+  const int64_t steps_in_point = std::max<int64_t>(ceil_div(report.steps, kMaxCurvePoints), 1);
   std::ifstream file(run / kMetricsName);
-  ChartPoint sum;
-  int64_t count = 0;
+  std::map<std::string, Averaged> training;
   for (std::string line; std::getline(file, line);) {
     const nlohmann::json record = nlohmann::json::parse(line, nullptr, false);
-    const auto number = [&](const char* key) {
-      const auto found = record.find(key);
-      return found != record.end() && found->is_number() ? found->get<double>() : -1;
-    };
-    if (number("step") < 1 || number("step") > static_cast<double>(report.steps)) continue;
-    const auto step = static_cast<int64_t>(number("step"));
-    sum = {sum.x + number("step"), sum.y + number("loss")};
-    if (const auto steps = static_cast<double>(++count); count == stretch || step == report.steps) {
-      report.train_loss.push_back({sum.x / steps, sum.y / steps});
-      sum = {};
-      count = 0;
+    Metrics numbers;
+    for (const auto& item : record.items()) {
+      if (item.value().is_number()) numbers[item.key()] = item.value().get<double>();
     }
-    if (number("test_accuracy") >= 0)
-      report.tests.push_back(
-          {step, number("seconds"), number("test_loss"), number("test_accuracy")});
+    const double step = numbers["step"];
+    if (step < 1 || step > static_cast<double>(report.steps)) continue;
+    TestResult test;
+    for (const auto& [name, value] : numbers) {
+      if (name.starts_with("test_")) {
+        (name == "test_loss" ? test.loss : test.metrics[name.substr(5)]) = value;
+      } else if (name != "step" && name != "seconds" && name != "step_ms") {
+        training[name].add({step, value}, steps_in_point);
+      }
+    }
+    if (numbers.contains("test_loss"))
+      add_test(report, static_cast<int64_t>(step), numbers["seconds"], test);
   }
+  for (const auto& [name, curve] : training)
+    (name == "loss" ? report.train_loss : report.curves[name].train) = curve.points();
 }
 
 void add_ranks(const Summary& summary, const Names& devices, Report& report) {
@@ -55,17 +82,21 @@ void add_ranks(const Summary& summary, const Names& devices, Report& report) {
   }
 }
 
+std::string title_of(const Job& job) {
+  if (job.settings().data.empty()) return job.model().name;
+  const auto source = std::filesystem::absolute(job.settings().data).lexically_normal();
+  return fmt::format("{} on {}", job.model().name,
+                     (source.has_filename() ? source : source.parent_path()).filename().string());
+}
+
 }  // namespace
 
 Report report_of(const Job& job, const Summary& summary, const Dataset& dataset,
                  const Names& devices) {
   const Settings& settings = job.settings();
   const Options& options = job.options();
-  const DataInfo& data = dataset.info();
-  const std::filesystem::path source = std::filesystem::absolute(settings.data).lexically_normal();
-  Report report{.title = fmt::format(
-                    "{} on {}", summary.model,
-                    (source.has_filename() ? source : source.parent_path()).filename().string()),
+  const DataInfo data = dataset.info();
+  Report report{.title = title_of(job),
                 .notes = data.notes,
                 .steps = summary.steps,
                 .step_ms = 1e3 * summary.performance.step_seconds_median,
@@ -77,7 +108,9 @@ Report report_of(const Job& job, const Summary& summary, const Dataset& dataset,
   report.facts = {
       {"model", fmt::format("{}, {} parameters, {}", summary.model,
                             format_count(summary.parameters), options.get("precision"))},
-      {"data", fmt::format("{}: {}, {} training and {} test examples", settings.data, data.format,
+      {"task", job.task().name},
+      {"data", fmt::format("{}{}, {} training and {} test examples",
+                           settings.data.empty() ? "" : settings.data + ": ", data.format,
                            format_count(data.train_examples), format_count(data.test_examples))},
       {"training", fmt::format("batch {}, {}, {} schedule from a rate of {:g}, seed {}",
                                settings.batch, options.get("optimizer"), options.get("schedule"),
@@ -91,8 +124,9 @@ Report report_of(const Job& job, const Summary& summary, const Dataset& dataset,
   add_ranks(summary, devices, report);
   const TestResult& test = summary.test;
   if (test.examples > 0 && (report.tests.empty() || report.tests.back().step != summary.steps)) {
-    report.tests.push_back({summary.steps, summary.seconds, test.loss, test.accuracy});
+    add_test(report, summary.steps, summary.seconds, test);
   }
+  report.test_metrics = test.metrics;
   if (!test.predicted.empty()) report.confusion.emplace(dataset, test.labels, test.predicted);
   return report;
 }

@@ -25,7 +25,7 @@ void write_summary(const std::filesystem::path& run, const Summary& summary) {
       {"steps", summary.steps},
       {"seconds", summary.seconds},
       {"test_loss", if_tested(summary.test.loss)},
-      {"test_accuracy", if_tested(summary.test.accuracy)},
+      {"test_accuracy", Json()},
       {"test_examples", summary.test.examples},
       {"device", summary.device},
       {"mesh", summary.mesh},
@@ -41,6 +41,7 @@ void write_summary(const std::filesystem::path& run, const Summary& summary) {
       {"optimizer_bytes", summary.footprint.optimizer},
       {"peak_rss_bytes", summary.peak_rss_bytes},
       {"startup_seconds", summary.startup_seconds}};
+  for (const auto& [name, value] : summary.test.metrics) json["test_" + name] = if_tested(value);
   for (const NodeSummary& node : summary.nodes) {
     json["nodes"].push_back(
         {{"host", node.host}, {"ranks", node.ranks}, {"examples_loaded", node.examples_loaded}});

@@ -70,7 +70,7 @@ EventWriter::EventWriter(const std::filesystem::path& folder, int64_t first_step
 
 void EventWriter::add(const StepRecord& record) {
   tensorboard::Event event = event_at(record.step);
-  const auto add_scalar = [&](const char* tag, std::optional<double> number) {
+  const auto add_scalar = [&](const std::string& tag, std::optional<double> number) {
     if (!number) return;
     tensorboard::Summary::Value& value = *event.mutable_summary()->add_value();
     value.set_tag(tag);
@@ -81,7 +81,8 @@ void EventWriter::add(const StepRecord& record) {
   add_scalar("train/step_ms", record.step_ms);
   add_scalar("train/gradient_norm", record.gradient_norm);
   add_scalar("test/loss", record.test_loss);
-  add_scalar("test/accuracy", record.test_accuracy);
+  for (const auto& [name, value] : record.metrics) add_scalar("train/" + name, value);
+  for (const auto& [name, value] : record.test_metrics) add_scalar("test/" + name, value);
   write_record(event.SerializeAsString());
 }
 

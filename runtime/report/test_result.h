@@ -2,17 +2,28 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
 #include <vector>
 
 namespace weft {
 
+// By name.
+using Metrics = std::map<std::string, double>;
+
 struct TestResult {
   double loss = 0;
-  double accuracy = 0;
+  Metrics metrics;
   int64_t examples = 0;
-  // For images, by example.
+  // Of a task that gives each example one class.
   std::vector<int32_t> predicted;
   std::vector<int32_t> labels;
+
+  std::optional<double> accuracy() const {
+    const auto found = metrics.find("accuracy");
+    return found == metrics.end() ? std::nullopt : std::optional(found->second);
+  }
 };
 
 }  // namespace weft

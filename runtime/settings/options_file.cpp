@@ -1,90 +1,164 @@
-// Options as Protobuf text.
+// Options as Protobuf text. The message's type is made from the table of options.
+#include <google/protobuf/descriptor.pb.h>
+#include <google/protobuf/dynamic_message.h>
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "layouts/messages.h"
 #include "runtime/files/files.h"
 #include "runtime/files/text_format.h"
-#include "runtime/settings/settings.h"
-#include "runtime/settings/settings.pb.h"
+#include "runtime/settings/option_table.h"
 
 namespace weft {
 namespace {
 
-using Field = google::protobuf::FieldDescriptor;
+namespace pb = google::protobuf;
+using FieldProto = pb::FieldDescriptorProto;
 
-constexpr int kVersion = 1;
+// A file has the lowest version that holds its options, so that earlier releases read what they
+// can.
+constexpr int kNewestVersion = 2;
 
-const Field& field_of(const OptionSpec& spec) {
-  std::string name(spec.name);
+std::string field_name(std::string_view option) {
+  std::string name(option);
   std::ranges::replace(name, '-', '_');
-  return *proto::Settings::descriptor()->FindFieldByName(name);
+  return name;
 }
+
+FieldProto::Type type_of(const OptionSpec& spec) {
+  if (spec.placeholder.empty()) return FieldProto::TYPE_BOOL;
+  if (spec.placeholder == "N") return FieldProto::TYPE_INT64;
+  const bool real = spec.placeholder == "X" || spec.placeholder == "SECONDS";
+  return real ? FieldProto::TYPE_DOUBLE : FieldProto::TYPE_STRING;
+}
+
+// An empty message with `version`, the repeated `set`, and a field for each option.
+class SettingsMessage {
+ public:
+  SettingsMessage() {
+    pb::FileDescriptorProto file;
+    file.set_name("settings.proto");
+    pb::DescriptorProto& type = *file.add_message_type();
+    type.set_name("Settings");
+    const auto add = [&](std::string_view option, FieldProto::Type of, bool repeats) {
+      FieldProto& added = *type.add_field();
+      added.set_name(field_name(option));
+      added.set_number(type.field_size());
+      added.set_type(of);
+      added.set_label(repeats ? FieldProto::LABEL_REPEATED : FieldProto::LABEL_OPTIONAL);
+    };
+    add("version", FieldProto::TYPE_INT64, false);
+    for (const OptionSpec& spec : option_specs()) {
+      add(spec.name, type_of(spec), spec.repeats);
+      if (spec.name == "model") add("set", FieldProto::TYPE_STRING, true);
+    }
+    message_.reset(factory_.GetPrototype(pool_.BuildFile(file)->message_type(0))->New());
+  }
+
+  pb::Message& message() { return *message_; }
+
+  // The values of a field, as text.
+  Names get(std::string_view option) const {
+    const pb::FieldDescriptor* field = field_of(option);
+    const pb::Reflection& fields = *message_->GetReflection();
+    Names values;
+    if (field->is_repeated()) {
+      for (int i = 0; i < fields.FieldSize(*message_, field); ++i)
+        values.push_back(fields.GetRepeatedString(*message_, field, i));
+    } else if (!fields.HasField(*message_, field)) {
+      return {};
+    } else if (field->type() == pb::FieldDescriptor::TYPE_STRING) {
+      values.push_back(fields.GetString(*message_, field));
+    } else {
+      pb::TextFormat::PrintFieldValueToString(*message_, field, -1, &values.emplace_back());
+    }
+    return values;
+  }
+
+  void add(std::string_view option, const std::string& value) {
+    const pb::FieldDescriptor* field = field_of(option);
+    const pb::Reflection& fields = *message_->GetReflection();
+    pb::Message* to = message_.get();
+    if (field->is_repeated()) return fields.AddString(to, field, value);
+    switch (field->type()) {
+      case pb::FieldDescriptor::TYPE_STRING: return fields.SetString(to, field, value);
+      case pb::FieldDescriptor::TYPE_BOOL: return fields.SetBool(to, field, value == "true");
+      case pb::FieldDescriptor::TYPE_DOUBLE:
+        return fields.SetDouble(to, field, parse_real(value, option, 0, 1e30));
+      default: return fields.SetInt64(to, field, parse_count(value, option, 0, INT64_MAX));
+    }
+  }
+
+ private:
+  const pb::FieldDescriptor* field_of(std::string_view option) const {
+    return message_->GetDescriptor()->FindFieldByName(field_name(option));
+  }
+
+  pb::DescriptorPool pool_;
+  pb::DynamicMessageFactory factory_;
+  std::unique_ptr<pb::Message> message_;
+};
 
 }  // namespace
 
-Options parse_options(std::string_view text, std::string_view name) {
-  proto::Settings file;
-  const LineOf line_of = parse_text_format(text, name, file);
-  if (file.version() > kVersion) {
-    refuse("{} has settings of version {}, and this weft reads up to {}", name, file.version(),
-           kVersion);
+Options parse_options(std::string_view text, std::string_view name, const OptionCheck& also_check) {
+  SettingsMessage file;
+  const LineOf line_of = parse_text_format(text, name, file.message());
+  for (const std::string& version : file.get("version")) {
+    if (std::stoll(version) <= kNewestVersion) continue;
+    refuse("{} has settings of version {}, and this weft reads up to {}", name, version,
+           kNewestVersion);
   }
-  const auto on_line = [&](int line, const auto& check) {
-    try {
-      check();
-    } catch (const InputError& error) {
-      refuse("{}, line {}: {}", name, line, error.what());
+  // Calls `use` with each value of a field, and puts the value's line into any refusal.
+  const auto each_value = [&](std::string_view option, bool repeats, const auto& use) {
+    const Names values = file.get(option);
+    for (int i = 0; i < std::ssize(values); ++i) {
+      try {
+        use(values[i]);
+      } catch (const InputError& error) {
+        // The values of a list in brackets have no line of their own.
+        const std::string field = field_name(option);
+        const int line =
+            repeats ? std::max({1, line_of(field, i), line_of(field, 0)}) : line_of(field, -1);
+        refuse("{}, line {}: {}", name, line, error.what());
+      }
     }
   };
   Options options;
   for (const OptionSpec& spec : option_specs()) {
-    const Field& field = field_of(spec);
-    if (!proto::Settings::GetReflection()->HasField(file, &field)) continue;
-    std::string& value = options.values[std::string(spec.name)];
-    if (field.type() == Field::TYPE_STRING) {
-      value = proto::Settings::GetReflection()->GetString(file, &field);
-    } else {
-      google::protobuf::TextFormat::PrintFieldValueToString(file, &field, -1, &value);
-    }
-    on_line(line_of(std::string(field.name()), -1), [&] {
-      make_settings({{{std::string(spec.name), value}}});
+    const std::string option(spec.name);
+    each_value(option, spec.repeats, [&](const std::string& value) {
+      make_settings({{{option, value}}});
+      if (also_check) also_check(option, value);
+      options.values[option] = join(file.get(option), "\n");
     });
   }
-  for (int i = 0; i < file.set_size(); ++i) {
-    on_line(line_of("set", 0) == 0 ? 1 : std::max(line_of("set", i), line_of("set", 0)),
-            [&] { options.set_size(file.set(i)); });
-  }
+  each_value("set", true, [&](const std::string& value) { options.set_size(value); });
   return options;
 }
 
-Options read_options(const std::filesystem::path& path) {
-  return parse_options(read_whole_file(path, kMaxTextFormatBytes), path.string());
+Options read_options(const std::filesystem::path& path, const OptionCheck& also_check) {
+  return parse_options(read_whole_file(path, kMaxTextFormatBytes), path.string(), also_check);
 }
 
 std::string to_text(const Options& options) {
-  proto::Settings file;
-  file.set_version(kVersion);
-  const auto& fields = *proto::Settings::GetReflection();
+  SettingsMessage file;
+  int version = 1;
   for (const OptionSpec& spec : option_specs()) {
-    const std::string value = options.get(std::string(spec.name));
-    if (value.empty()) continue;
-    const Field& field = field_of(spec);
-    switch (field.type()) {
-      case Field::TYPE_STRING: fields.SetString(&file, &field, value); break;
-      case Field::TYPE_BOOL: fields.SetBool(&file, &field, value == "true"); break;
-      case Field::TYPE_DOUBLE:
-        fields.SetDouble(&file, &field, parse_real(value, spec.name, 0, 1e30));
-        break;
-      default: fields.SetInt64(&file, &field, parse_count(value, spec.name, 0, INT64_MAX));
-    }
+    const std::string name(spec.name);
+    if (options.get(name).empty()) continue;
+    version = std::max(version, spec.since_version);
+    for (const std::string& value : spec.repeats ? options.get_all(name) : Names{options.get(name)})
+      file.add(name, value);
   }
-  for (const auto& [key, value] : options.sizes) file.add_set(fmt::format("{}={}", key, value));
-  google::protobuf::TextFormat::Printer printer;
+  file.add("version", std::to_string(version));
+  for (const auto& [key, value] : options.sizes) file.add("set", fmt::format("{}={}", key, value));
+  pb::TextFormat::Printer printer;
   printer.SetUseUtf8StringEscaping(true);
   std::string text;
-  if (!printer.PrintToString(file, &text)) fail("cannot write the settings as text");
+  if (!printer.PrintToString(file.message(), &text)) fail("cannot write the settings as text");
   return text;
 }
 

@@ -31,7 +31,9 @@ struct Settings {
   std::optional<double> target_accuracy;
   int64_t test_every = 0;
   int64_t test_limit = 0;
-  Optimizer optimizer;
+  Optimizer optimizer;  // Its kind is for the job to fill in.
+  Names frozen;
+  double label_smoothing = 0;
   Schedule schedule;
   uint64_t seed = 0;
   bool shuffle = true;
@@ -42,13 +44,14 @@ struct Settings {
   bool resume = false;
   double timeout = 0;
   bool profile = false;
+  bool check_numerics = false;
 
   DType compute_type() const { return precision == Precision::bf16 ? DType::bf16 : DType::f32; }
 };
 
 // Adds weft's own defaults.
 Options with_defaults(Options options);
-Settings make_settings(const Options& options);
+Settings make_settings(const Options& given);
 
 // Refuses a mesh that does not have `ranks` ranks. The layout "auto" counts as the default, and so
 // does the name of a strategy.

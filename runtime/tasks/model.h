@@ -7,25 +7,10 @@
 #include <string>
 
 #include "runtime/data/objective.h"
+#include "runtime/data/sizes.h"
 #include "runtime/graph/tensor.h"
 
 namespace weft {
-
-// A model's keys, after `--set`. An image model also has rows, cols, channels and classes.
-class Sizes {
- public:
-  explicit Sizes(std::map<std::string, double> values = {}) : values_(std::move(values)) {}
-
-  double real(const std::string& key) const;
-  // Refuses a value that is not a whole number, or is below `least`.
-  int64_t count(const std::string& key, int64_t least = 1) const;
-  // The dimension that has the key's name and value.
-  Dim dim(const std::string& key) const { return {key, count(key)}; }
-  const std::map<std::string, double>& values() const { return values_; }
-
- private:
-  std::map<std::string, double> values_;
-};
 
 struct Prediction {
   Tensor logits;   // The labels' dimensions, and last that of the classes or the vocabulary.
@@ -45,7 +30,7 @@ struct HuggingFaceForm {
 struct Model {
   std::string name;
   std::string summary;
-  Objective objective = Objective::classify_images;
+  Objective objective = Objective::classify_images;  // It names the task, unless --task does.
   // The keys of `--set` and their defaults. A text model has `context` and `vocab`.
   std::map<std::string, double> sizes;
   // Defaults for options, by their names without dashes in front: {"lr", "0.05"}.
@@ -54,6 +39,8 @@ struct Model {
   // It is called for each program and each micro-batch.
   std::function<Prediction(const Scope& scope, Tensor input, const Sizes& sizes)> predict;
   std::optional<HuggingFaceForm> hugging_face;
+  // The scopes that may start anew under --init. The last layer may in any case.
+  Names head = {};
 };
 
 }  // namespace weft

@@ -1,31 +1,56 @@
 #include "runtime/train/feeding.h"
 
+#include <algorithm>
+
 #include "runtime/job/graphs.h"
 
 namespace weft {
+namespace {
+
+size_t field_of(const Feed& feed, const Fields& fields) {
+  const auto field = std::ranges::find(fields, feed.name, &Field::name);
+  if (field == fields.end() || field->type != feed.type || !feed.shape.has("batch") ||
+      feed.shape.without({"batch"}).sizes() != field->shape.sizes()) {
+    refuse(
+        "the model asks for an input '{}' that is no field of its task. Only a program with its "
+        "own loop can give that",
+        feed.name);
+  }
+  return field - fields.begin();
+}
+
+}  // namespace
 
 std::vector<Range> rows_needed(const Compiled& compiled) {
   std::vector<Range> rows;
   for (const Feed& feed : compiled.feeds) {
-    if (feed.shape.rank() > 0 && volume(feed.box) > 0) rows.push_back(feed.box[0]);
+    if (feed.shape.rank() > 0 && volume(feed.box) > 0 && feed.name != kRealExamples)
+      rows.push_back(feed.box[0]);
   }
   return rows;
 }
 
-void feed_batch(const Batch& batch, const Feed& feed, std::byte* out) {
-  if (feed.name != kImages && feed.name != kTokens && feed.name != kLabels &&
-      feed.name != kWeights) {
-    refuse("the model asks for an input '{}', which only a program with its own loop can give",
-           feed.name);
+bool feed_counts(int64_t real_examples, const Feed& feed, std::byte* out) {
+  if (feed.name == kExampleShare) {
+    write_scalar(static_cast<float>(1.0 / static_cast<double>(real_examples)), out);
+  } else if (feed.name == kRealExamples) {
+    auto* flags = reinterpret_cast<float*>(out);
+    for (int64_t row = feed.box[0].begin; row < feed.box[0].end; ++row)
+      *flags++ = row < real_examples ? 1 : 0;
+  } else {
+    return false;
   }
-  const Range rows = feed.box[0];
+  return true;
+}
+
+void feed_batch(const LoadedBatch& batch, const Fields& fields, int64_t step, const Feed& feed,
+                std::byte* out) {
+  if (feed_counts(batch.real_examples, feed, out)) return;
+  if (asks_for_step(feed)) return write_scalar(static_cast<int32_t>(step), out);
   Box held = whole_box(feed.shape);
-  held[0] = rows;
-  const void* values = feed.name == kImages   ? static_cast<const void*>(batch.pixels(rows).data())
-                       : feed.name == kTokens ? static_cast<const void*>(batch.tokens(rows).data())
-                       : feed.name == kLabels ? static_cast<const void*>(batch.labels(rows).data())
-                                              : batch.weights(rows).data();
-  copy_box(values, held, feed.box, out);
+  const size_t field = field_of(feed, fields);
+  held[0] = feed.box[0];
+  copy_box(batch.values(field, held[0]).data(), held, feed.box, out);
 }
 
 }  // namespace weft

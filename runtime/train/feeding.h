@@ -6,10 +6,20 @@
 
 namespace weft {
 
-// The rows of the global batch of which a program needs any part.
+// The rows of the global batch of which a program needs any field.
 std::vector<Range> rows_needed(const Compiled& compiled);
 
-// Writes a feed of images, tokens, labels or weights.
-void feed_batch(const Batch& batch, const Feed& feed, std::byte* out);
+// Writes the inputs that depend only on how many of the batch's examples are real. False for
+// others.
+bool feed_counts(int64_t real_examples, const Feed& feed, std::byte* out);
+
+// Whether it is an i32 scalar called "step". Where nobody gives that, it is the step's number.
+inline bool asks_for_step(const Feed& feed) {
+  return feed.name == "step" && feed.shape.rank() == 0 && feed.type == DType::i32;
+}
+
+// Writes any input but the learning rate.
+void feed_batch(const LoadedBatch& batch, const Fields& fields, int64_t step, const Feed& feed,
+                std::byte* out);
 
 }  // namespace weft

@@ -6,8 +6,14 @@
 
 #include "kernels/random.h"
 #include "runtime/job/graphs.h"
+#include "runtime/ops/ops.h"
 
 namespace weft {
+namespace {
+
+constexpr const char* kOffset = "weft.offset";
+
+}  // namespace
 
 int32_t sample(std::span<const float> logits, const Sampling& sampling, int64_t draw) {
   if (std::ranges::any_of(logits, [](float logit) { return std::isnan(logit); })) {
@@ -30,6 +36,18 @@ int32_t sample(std::span<const float> logits, const Sampling& sampling, int64_t 
   }
   const double point = total * kernels::random_uniform(sampling.seed, draw);
   return order[std::ranges::upper_bound(cumulative, point) - cumulative.begin()];
+}
+
+std::unique_ptr<Graph> generating_graph(const Job& job, const Target& target) {
+  auto graph = new_graph(job, target, false);
+  const Scope scope(*graph);
+  graph->tracing.offset = input(scope, kOffset, {}, DType::i32);
+  const Tensor token = input(scope, "tokens", {{"batch", 1}, {"position", 1}}, DType::i32);
+  const Sizes sizes = job.sizes();
+  graph->add_output("logits", predict_checked(scope, job.model(), token, sizes, token.shape(),
+                                              sizes.count("vocab"))
+                                  .logits);
+  return graph;
 }
 
 void generate(Engine& engine, std::vector<int32_t> tokens, int64_t context,

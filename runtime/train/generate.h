@@ -5,6 +5,7 @@
 #include <span>
 
 #include "runtime/engine/engine.h"
+#include "runtime/job/job.h"
 
 namespace weft {
 
@@ -22,5 +23,8 @@ int32_t sample(std::span<const float> logits, const Sampling& sampling, int64_t 
 // start. Collective.
 void generate(Engine& engine, std::vector<int32_t> tokens, int64_t context,
               const Sampling& sampling, const std::function<bool(int32_t)>& take);
+
+// The model on one token, after those before it.
+std::unique_ptr<Graph> generating_graph(const Job& job, const Target& target);
 
 }  // namespace weft

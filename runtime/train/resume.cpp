@@ -1,6 +1,7 @@
 #include "runtime/train/resume.h"
 
-#include "runtime/checkpoint/checkpoint.h"
+#include "runtime/job/provenance.h"
+#include "runtime/weights/load.h"
 
 namespace weft {
 namespace {
@@ -15,6 +16,16 @@ void require_same_run(const Checkpoint& checkpoint, const Job& job, const DataIn
     differences.push_back(
         fmt::format("--{} was {} and is now {}", name, before.get(name), now.get(name)));
   }
+  const std::string task = before.has("task")
+                               ? before.get("task")
+                               : builtin_tasks()[static_cast<int>(job.model().objective)].name;
+  if (task != job.task().name)
+    differences.push_back(fmt::format("--task was {} and is now {}", task, job.task().name));
+  // A parameter that was frozen has no state to go on from.
+  for (const std::string& scope : before.get_all("freeze")) {
+    if (!any_covers(now.get_all("freeze"), scope))
+      differences.push_back(fmt::format("{} was frozen", scope));
+  }
   const auto has_momentum = [](const Options& options) {
     return options.get("optimizer") == "sgd" && make_settings(options).optimizer.momentum != 0;
   };
@@ -25,10 +36,11 @@ void require_same_run(const Checkpoint& checkpoint, const Job& job, const DataIn
     if (old == before.sizes.end() || old->second == value) continue;
     differences.push_back(fmt::format("{} was {} and is now {}", key, old->second, value));
   }
-  if (checkpoint.state().data_fingerprint != fingerprint_text(data)) {
+  const std::string fingerprint = state_for(data).data_fingerprint;
+  if (checkpoint.state().data_fingerprint != fingerprint) {
     differences.push_back(fmt::format(
         "the data was {} (fingerprint {}) and is now {} (fingerprint {})", before.get("data"),
-        checkpoint.state().data_fingerprint, now.get("data"), fingerprint_text(data)));
+        checkpoint.state().data_fingerprint, now.get("data"), fingerprint));
   }
   if (differences.empty()) return;
   refuse(
@@ -39,16 +51,12 @@ void require_same_run(const Checkpoint& checkpoint, const Job& job, const DataIn
 
 }  // namespace
 
-std::string fingerprint_text(const DataInfo& data) {
-  return fmt::format("{:016x}", data.fingerprint);
-}
-
 std::optional<RunState> resume(Cluster& cluster, const Job& job, const DataInfo& data,
                                Engine& engine) {
   const auto checkpoint =
       use_newest_checkpoint(cluster, job.settings().out, [&](const Checkpoint& saved) {
         require_same_run(saved, job, data);
-        saved.load(engine.programs().stored_tensors(), engine.device());
+        load_state(saved, engine);
       });
   return checkpoint ? std::optional(checkpoint->state()) : std::nullopt;
 }

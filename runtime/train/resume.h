@@ -10,8 +10,6 @@
 
 namespace weft {
 
-std::string fingerprint_text(const DataInfo& data);
-
 // Loads the state, or gives nothing if the run has no checkpoint. Refuses, showing the difference,
 // a job that would not continue the same run. Collective.
 std::optional<RunState> resume(Cluster& cluster, const Job& job, const DataInfo& data,

@@ -1,12 +1,11 @@
-#include "runtime/train/session.h"
-
-#include <algorithm>
-#include <cstring>
-
+// Defining and running a Session's routines. session_storage.cpp has its stored tensors.
 #include "runtime/device/discovery.h"
-#include "runtime/engine/engine.h"
-#include "runtime/settings/settings.h"
+#include "runtime/ops/logged_outputs.h"
+#include "runtime/ops/probes.h"
+#include "runtime/ops/sources.h"
 #include "runtime/settings/strategy_names.h"
+#include "runtime/train/feeding.h"
+#include "runtime/train/session_state.h"
 
 namespace weft {
 namespace {
@@ -26,11 +25,27 @@ Settings settings_of(const SessionOptions& given) {
   }
   Settings settings = make_settings(options);
   settings.seed = given.seed;
+  settings.check_numerics = given.check_numerics;
   return settings;
 }
 
-// The elements of an input, after checking them against what the program declares.
-const void* elements_of(const Inputs& inputs, const Feed& feed) {
+// The least box that holds all that this rank reads of an input.
+Box own_box(const Compiled& compiled, const std::string& input) {
+  std::optional<Box> all;
+  for (const Feed& feed : compiled.feeds) {
+    if (feed.name != input) continue;
+    if (!all || volume(*all) == 0) all = feed.box;
+    for (size_t d = 0; d < feed.box.size() && volume(feed.box) > 0; ++d) {
+      Range& range = (*all)[d];
+      range = {std::min(range.begin, feed.box[d].begin), std::max(range.end, feed.box[d].end)};
+    }
+  }
+  if (!all) refuse("the routine reads no input '{}'", input);
+  return *all;
+}
+
+// The elements of an input, after checking that they are those of the box `held`.
+const void* elements_of(const Inputs& inputs, const Feed& feed, const Box& held) {
   const auto found = inputs.find(feed.name);
   if (found == inputs.end()) refuse("the input '{}' is missing", feed.name);
   const void* data = std::get_if<float>(&found->second);
@@ -40,115 +55,110 @@ const void* elements_of(const Inputs& inputs, const Feed& feed) {
   const auto* integers = std::get_if<std::span<const int32_t>>(&found->second);
   if (integers != nullptr) std::tie(data, count) = std::pair(integers->data(), integers->size());
   const DType type = integers != nullptr ? DType::i32 : DType::f32;
-  if (type != feed.type || static_cast<int64_t>(count) != feed.shape.elements()) {
-    refuse("the input '{}' is {}{}, but {} values of {} were given", feed.name, name_of(feed.type),
-           to_string(feed.shape), count, name_of(type));
+  if (type != feed.type || static_cast<int64_t>(count) != volume(held)) {
+    refuse("the input '{}' is {}{}{}, but {} values of {} were given", feed.name,
+           name_of(feed.type), to_string(feed.shape),
+           held == whole_box(feed.shape)
+               ? ""
+               : fmt::format(", of which this rank's part has {} values", volume(held)),
+           count, name_of(type));
   }
   return data;
 }
 
 }  // namespace
 
-class Session::State {
- public:
-  explicit State(const SessionOptions& options) : settings_(settings_of(options)) {
-    OpenedDevice opened = open_device(cluster, settings_.device, settings_.threads);
-    if (cluster.rank() == 0 && !opened.why_cpu.empty()) fmt::print(stderr, "{}\n", opened.why_cpu);
-    device_ = std::move(opened.device);
-    programs_.emplace(target_of(settings_, cluster.size(), cluster.rank(), device_->backend()));
-  }
+Session::State::State(const SessionOptions& options) : settings_(settings_of(options)) {
+  OpenedDevice opened = open_device(cluster, settings_.device, settings_.threads);
+  device_ = std::move(opened.device);
+  device_description =
+      device_->description() + (opened.why_cpu.empty() ? "" : ": " + opened.why_cpu);
+  programs_.emplace(target_of(settings_, cluster.size(), cluster.rank(), device_->backend()));
+}
 
-  Routine define(const Build& build, bool training) {
-    if (engine_) refuse("define every routine before the session first runs, reads or writes");
-    Graph graph({training, settings_.recompute, settings_.compute_type(), settings_.seed,
-                 keeps_whole_under(programs_->target())});
-    for (const auto& [name, tensor] : build(Scope(graph))) graph.add_output(name, tensor);
-    is_training.push_back(training);
-    return {programs_->add(graph)};
-  }
+Routine Session::State::define(const Build& build, bool training) {
+  if (engine_) refuse("define every routine before the session first runs, reads or writes");
+  Graph graph({training, settings_.recompute, settings_.compute_type(), settings_.seed,
+               keeps_whole_under(programs_->target())});
+  if (settings_.check_numerics) probe_every_op(graph);
+  for (const auto& [name, tensor] : build(Scope(graph))) graph.add_output(name, tensor);
+  add_logged_outputs(graph, "");
+  const int number = programs_->add(graph);
+  is_training_.push_back(training);
+  return {number};
+}
 
-  Engine& engine() {
-    if (!engine_) {
-      programs_->complete(settings_.seed, /*checks_rules=*/!settings_.layout.empty());
-      engine_.emplace(cluster, *device_, std::move(*programs_));
+Engine& Session::State::engine() {
+  if (!engine_) {
+    programs_->complete(settings_.seed, /*checks_rules=*/!settings_.layout.empty());
+    engine_.emplace(cluster, *device_, std::move(*programs_));
+  }
+  return *engine_;
+}
+
+const Compiled& Session::State::compiled(Routine routine) {
+  if (routine.number < 0 || routine.number >= std::ssize(is_training_))
+    refuse("the routine is not one that this session defined");
+  return engine().programs()[routine.number];
+}
+
+std::map<std::string, std::vector<float>> Session::State::run(Routine routine, const Inputs& inputs,
+                                                              bool whole) {
+  const Compiled& program = compiled(routine);
+  const auto held = [&](const Feed& feed) {
+    return whole ? whole_box(feed.shape) : own_box(program, feed.name);
+  };
+  const auto takes_step = [&](const Feed& feed) {
+    return feed.name == kStepInput || (asks_for_step(feed) && !inputs.contains(feed.name));
+  };
+  // Also where this rank needs none of an input, so that all ranks refuse alike.
+  const auto check = [&] {
+    for (const Feed& feed : program.feeds) {
+      if (!takes_step(feed)) elements_of(inputs, feed, held(feed));
     }
-    return *engine_;
+  };
+  whole ? check() : cluster.together(check);  // A part may be wrong on one rank alone.
+  if (is_training_[routine.number]) cluster.set_step(++steps);
+  const Results results =
+      engine().run(routine.number, steps, [&](const Feed& feed, std::byte* out) {
+        if (takes_step(feed)) return write_scalar(static_cast<int32_t>(steps), out);
+        copy_box(elements_of(inputs, feed, held(feed)), held(feed), feed.box, out);
+      });
+  if (const auto found = results.first_not_finite()) fail("{}", *found);
+  std::map<std::string, std::vector<float>> outputs;
+  for (const Fetch& fetch : *results.fetches) {
+    if (fetch.name.starts_with(kProbePrefix)) continue;
+    outputs[fetch.name].assign(results.of(fetch).begin(), results.of(fetch).end());
   }
-
-  Cluster cluster;
-  std::vector<bool> is_training;
-  int64_t step = 0;
-
- private:
-  Settings settings_;
-  std::unique_ptr<Device> device_;
-  std::optional<Programs> programs_;
-  std::optional<Engine> engine_;
-};
+  return outputs;
+}
 
 Session::Session(const SessionOptions& options) : state_(std::make_unique<State>(options)) {}
 Session::~Session() = default;
 
 int Session::rank() const { return state_->cluster.rank(); }
 int Session::ranks() const { return state_->cluster.size(); }
+std::string Session::device() const { return state_->device_description; }
+int64_t Session::steps() const { return state_->steps; }
 
 Routine Session::define(const Build& build) { return state_->define(build, false); }
 Routine Session::define_training(const Build& build) { return state_->define(build, true); }
 
 std::map<std::string, std::vector<float>> Session::run(Routine routine, const Inputs& inputs) {
-  if (routine.number < 0 || routine.number >= std::ssize(state_->is_training))
-    refuse("the routine is not one that this session defined");
-  Engine& engine = state_->engine();
-  // Also where this rank needs none of an input, so that all ranks refuse alike.
-  for (const Feed& feed : engine.programs()[routine.number].feeds) {
-    if (!Engine::provides(feed)) elements_of(inputs, feed);
-  }
-  if (state_->is_training[routine.number]) state_->cluster.set_step(++state_->step);
-  const Results results =
-      engine.run(routine.number, state_->step, [&](const Feed& feed, std::byte* out) {
-        copy_box(elements_of(inputs, feed), whole_box(feed.shape), feed.box, out);
-      });
-  std::map<std::string, std::vector<float>> outputs;
-  for (const Fetch& fetch : *results.fetches) {
-    const std::span<const float> values = results[fetch.name];
-    outputs[fetch.name].assign(values.begin(), values.end());
-  }
-  return outputs;
+  return state_->run(routine, inputs, true);
 }
 
-std::vector<float> Session::read(const std::string& name) {
-  Engine& engine = state_->engine();
-  const StateLayout::Entry& entry = engine.programs().state().at(name);
-  std::string mine(entry.stored.primary ? volume(entry.stored.box) * sizeof(float) : 0, '\0');
-  if (!mine.empty())
-    engine.device().read_state(entry.stored.offset, std::as_writable_bytes(std::span(mine)));
-  const Names parts = state_->cluster.all_gather(mine);
-
-  const Shape& shape = entry.variable.shape;
-  const Mesh& mesh = engine.programs().target().rules.mesh();
-  const kernels::View whole = kernels::dense_view(0, DType::f32, shape.sizes());
-  std::vector<float> values(shape.elements());
-  for (int rank = 0; rank < mesh.size(); ++rank) {
-    if (parts[rank].empty()) continue;
-    const char* next = parts[rank].data();
-    const Box box = box_of(shape, entry.layout, mesh, mesh.coordinates(rank));
-    for_each_run(narrow(whole, whole_box(shape), box), [&](int64_t offset, int64_t count) {
-      std::memcpy(&values[offset], next, count * sizeof(float));
-      next += count * sizeof(float);
-    });
-  }
-  return values;
+std::map<std::string, std::vector<float>> Session::run_parts(Routine routine, const Inputs& parts) {
+  return state_->run(routine, parts, false);
 }
 
-void Session::write(const std::string& name, std::span<const float> values) {
-  Engine& engine = state_->engine();
-  const StateLayout::Entry& entry = engine.programs().state().at(name);
-  const Shape& shape = entry.variable.shape;
-  if (std::ssize(values) != shape.elements())
-    refuse("'{}' is {}, but {} values were given", name, to_string(shape), values.size());
-  std::vector<std::byte> mine(volume(entry.stored.box) * sizeof(float));
-  copy_box(values.data(), whole_box(shape), entry.stored.box, mine.data());
-  if (!mine.empty()) engine.device().write_state(entry.stored.offset, mine);
+InputPart Session::part_of(Routine routine, const std::string& input) {
+  InputPart part;
+  for (const Range range : own_box(state_->compiled(routine), input)) {
+    part.begin.push_back(range.begin);
+    part.sizes.push_back(range.size());
+  }
+  return part;
 }
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 #include "runtime/train/stepper.h"
 
 #include "runtime/report/summary.h"
+#include "runtime/train/totals.h"
 
 namespace weft {
 
@@ -11,12 +12,10 @@ Stepper::Stepper(Cluster& cluster, Engine& engine, const Job& job)
   depth_ = engine.device().backend() == kernels::Backend::cpu || profile_ ? 1 : kRunsInFlight;
 }
 
-void Stepper::launch(int64_t step, double rate, int64_t targets, Waits waits,
-                     const Feeder& feeder) {
+void Stepper::launch(int64_t step, double rate, Waits waits, const Feeder& feeder) {
   cluster_.set_step(step);
   engine_.launch(kTrainingProgram, step, [&](const Feed& feed, std::byte* out) {
     if (feed.name == kLearningRate) return write_scalar(static_cast<float>(rate), out);
-    if (feed.name == kLossScale) return write_scalar(static_cast<float>(1.0 / targets), out);
     feeder(feed, out);
   });
   launched_.push_back({step, rate, waits});
@@ -31,16 +30,19 @@ std::optional<StepRecord> Stepper::finish(bool drain) {
   times_.add(seconds, oldest.waits.input, oldest.waits.control, results);
   if (profile_) profile_->add(oldest.step, results);
   if (startup_seconds_ == 0) startup_seconds_ = seconds_since_process_start();
-  StepRecord record{oldest.step, results["loss"][0], oldest.rate, 1e3 * seconds};
+  if (const auto found = results.first_not_finite()) fail("at step {}, {}", oldest.step, *found);
+  Totals totals;
+  totals.add(results);
+  StepRecord record{oldest.step, totals.loss(), oldest.rate, 1e3 * seconds};
+  record.metrics = totals.metrics();
+  for (const auto& [name, value] : results.scalars(kLogged)) record.metrics[name] = value;
   if (const auto norm = results["gradient_norm"]; !norm.empty()) record.gradient_norm = norm[0];
   return record;
 }
 
 Performance Stepper::performance() const {
-  const int64_t items =
-      job_.settings().batch * (job_.reads_text() ? job_.sizes().count("context") : 1);
   return times_.summarize(cluster_, engine_.device(), engine_.programs()[kTrainingProgram].program,
-                          job_.settings().compute_type(), items);
+                          job_.settings().compute_type(), job_.items().in_step);
 }
 
 }  // namespace weft

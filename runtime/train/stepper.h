@@ -20,9 +20,10 @@ class Stepper {
     double input = 0;
     double control = 0;
   };
-  // `targets` is the sum of the batch's weights, and `feeder` gives the batch.
-  void launch(int64_t step, double rate, int64_t targets, Waits waits, const Feeder& feeder);
+  // `feeder` gives all inputs but the learning rate.
+  void launch(int64_t step, double rate, Waits waits, const Feeder& feeder);
   // The oldest step that is under way, if another cannot be launched before it ends, or if `drain`.
+  // Fails if --check-numerics has found a value that is not finite.
   std::optional<StepRecord> finish(bool drain);
   // Leaves the time since the last step out of the next one's.
   void skip_time() { clock_.lap(); }

@@ -1,41 +1,63 @@
 #include "runtime/train/testing.h"
 
-#include <cstring>
-
 #include "runtime/job/graphs.h"
 #include "runtime/train/feeding.h"
+#include "runtime/train/totals.h"
 
 namespace weft {
+namespace {
 
-TestResult run_test(Engine& engine, int program, DataSource& data, int64_t batch, int64_t limit) {
+Predictions predictions_in(const Results& results, int64_t real_examples) {
+  Predictions all;
+  for (const Fetch& fetch : *results.fetches) {
+    if (!fetch.name.starts_with(kPredicted)) continue;
+    Predicted& predicted = all[fetch.name.substr(std::string_view(kPredicted).size())];
+    predicted.shape = fetch.shape.without({"batch"});
+    const std::span<const float> values = results.of(fetch);
+    predicted.values.insert(predicted.values.end(), values.begin(), values.end());
+  }
+  for (auto& [name, predicted] : all)
+    predicted.values.resize(real_examples * predicted.shape.elements());
+  return all;
+}
+
+}  // namespace
+
+int64_t for_each_test_batch(Engine& engine, int program, DataSource& data, const Settings& settings,
+                            const std::function<void(const Results&, const Predictions&)>& use) {
   const int64_t all = data.info().test_examples;
-  TestResult result{.examples = limit > 0 ? std::min(limit, all) : all};
-  const int64_t steps = ceil_div(result.examples, batch);
-  if (steps == 0) return result;
-  Loader loader(data, {.split = Split::test, .batch = batch, .steps = steps},
+  const int64_t examples = settings.test_limit > 0 ? std::min(settings.test_limit, all) : all;
+  const int64_t steps = ceil_div(examples, settings.batch);
+  if (steps == 0) return 0;
+  Loader loader(data,
+                {.split = Split::test, .batch = settings.batch, .steps = steps, .limit = examples},
                 rows_needed(engine.programs()[program]));
   for (int64_t step = 0; step < steps; ++step) {
-    const Batch examples = loader.next();
-    const int64_t counted = std::min(batch, result.examples - step * batch);
+    const LoadedBatch batch = loader.next();
     const Results results = engine.run(program, 0, [&](const Feed& feed, std::byte* out) {
-      feed_batch(examples, feed, out);
-      if (feed.name != kWeights) return;
-      const int64_t row_bytes = volume(feed.box) / feed.box[0].size() * size_of(feed.type);
-      const int64_t kept = intersect(feed.box[0], {0, counted}).size();
-      std::memset(out + kept * row_bytes, 0, (feed.box[0].size() - kept) * row_bytes);
+      feed_batch(batch, data.fields(), 0, feed, out);
     });
-    result.loss += results["loss"][0];
-    result.accuracy += results["correct"][0];
-    if (const auto predicted = results["predicted"]; !predicted.empty()) {
-      const auto labels = results["labels"];
-      result.predicted.insert(result.predicted.end(), predicted.begin(),
-                              predicted.begin() + counted);
-      result.labels.insert(result.labels.end(), labels.begin(), labels.begin() + counted);
-    }
+    if (const auto found = results.first_not_finite())
+      fail("in test batch {}, {}", step + 1, *found);
+    use(results, predictions_in(results, batch.real_examples));
   }
-  const auto targets = static_cast<double>(result.examples * data.info().targets_per_example);
-  result.loss /= targets;
-  result.accuracy /= targets;
+  return examples;
+}
+
+TestResult run_test(Engine& engine, int program, DataSource& data, const Settings& settings) {
+  TestResult result;
+  Totals totals;
+  const auto add = [&](const Results& results, const Predictions& predictions) {
+    totals.add(results);
+    for (const auto& [name, predicted] : predictions) {
+      std::vector<int32_t>& all = name == "class" ? result.predicted : result.labels;
+      all.insert(all.end(), predicted.values.begin(), predicted.values.end());
+    }
+  };
+  result.examples = for_each_test_batch(engine, program, data, settings, add);
+  if (result.examples == 0) return result;
+  result.loss = totals.loss();
+  result.metrics = totals.metrics();
   return result;
 }
 

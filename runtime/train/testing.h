@@ -4,11 +4,23 @@
 #include "runtime/data/loader.h"
 #include "runtime/engine/engine.h"
 #include "runtime/report/test_result.h"
+#include "runtime/settings/settings.h"
 
 namespace weft {
 
-// Runs a testing_graph's program over every test example once, or over the first `limit` if that is
-// not zero. Collective.
-TestResult run_test(Engine& engine, int program, DataSource& data, int64_t batch, int64_t limit);
+// One of a task's predictions for the real examples of a batch.
+struct Predicted {
+  Shape shape;  // Of one example.
+  std::vector<float> values;
+};
+using Predictions = std::map<std::string, Predicted>;
+
+// Runs a program over every test example once, or over the first --test-limit, and calls `use` with
+// each batch's results. Gives the number of examples. Collective.
+int64_t for_each_test_batch(Engine& engine, int program, DataSource& data, const Settings& settings,
+                            const std::function<void(const Results&, const Predictions&)>& use);
+
+// The same for a testing_graph's program.
+TestResult run_test(Engine& engine, int program, DataSource& data, const Settings& settings);
 
 }  // namespace weft

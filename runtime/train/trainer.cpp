@@ -7,6 +7,7 @@
 #include "runtime/cluster/relaunch.h"
 #include "runtime/cluster/stop_requests.h"
 #include "runtime/files/files.h"
+#include "runtime/job/provenance.h"
 #include "runtime/job/weights.h"
 #include "runtime/report/progress.h"
 #include "runtime/report/run_report.h"
@@ -31,6 +32,16 @@ std::optional<double> number_in(const RunState& state, const std::string& note) 
   const auto found = state.notes.find(note);
   if (found == state.notes.end()) return std::nullopt;
   return parse_real(found->second, "the checkpoint's " + note, 0, 1e30);
+}
+
+// "loss 0.0312, accuracy 99.01%"
+std::string describe(const TestResult& test) {
+  std::string text = fmt::format("loss {:.4f}", test.loss);
+  for (const auto& [name, value] : test.metrics) {
+    text += name == "accuracy" ? fmt::format(", accuracy {:.2f}%", 100 * value)
+                               : fmt::format(", {} {:.4g}", name, value);
+  }
+  return text;
 }
 
 class Trainer {
@@ -101,13 +112,13 @@ class Trainer {
     bool stopping = false;
     for (double control = 0; step_ < last_step_ && !seconds_to_target_ && !stopping;) {
       Stopwatch waited;
-      const Batch batch = loader.next();
+      const LoadedBatch batch = loader.next();
       examples_loaded_ = loader.examples_loaded();
       ++step_;
       stepper_.launch(step_, settings_.schedule.rate_at(step_, last_step_),
-                      batch.real_examples * data_.info().targets_per_example,
-                      {waited.seconds(), control},
-                      [&](const Feed& feed, std::byte* out) { feed_batch(batch, feed, out); });
+                      {waited.seconds(), control}, [&](const Feed& feed, std::byte* out) {
+                        feed_batch(batch, data_.fields(), step_, feed, out);
+                      });
       waited.lap();
       stopping = stop_requests_.agreed() && step_ < last_step_;
       writer_.poll();
@@ -131,14 +142,16 @@ class Trainer {
       writer_.finish();
       fail(
           "the {} is not finite at step {}, so the run stops, and its checkpoints are left as they "
-          "were. Try a lower --lr, a --warmup or a --clip-norm",
-          finite_loss ? "gradient" : "loss", record.step);
+          "were. --check-numerics finds the op where that begins{}",
+          finite_loss ? "gradient" : "loss", record.step,
+          record.step > 1 ? ". If training diverged, try a lower --lr, a --warmup or a --clip-norm"
+                          : "");
     }
     if (progress_) progress_->show(record.step, record.loss);
     if (tests) test();
     if (test_ && test_->examples > 0) {
       record.test_loss = test_->loss;
-      record.test_accuracy = test_->accuracy;
+      record.test_metrics = test_->metrics;
     }
     record.seconds = seconds();
     if (metrics_) metrics_->append(record);
@@ -146,19 +159,20 @@ class Trainer {
   }
 
   void test() {
-    test_ = run_test(engine_, kTestingProgram, data_, settings_.batch, settings_.test_limit);
+    test_ = run_test(engine_, kTestingProgram, data_, settings_);
     if (test_->examples == 0) return;
-    say(fmt::format("test after step {}: loss {:.4f}, accuracy {:.2f}% on {} examples", step_,
-                    test_->loss, 100 * test_->accuracy, format_count(test_->examples)));
-    if (settings_.target_accuracy && test_->accuracy >= *settings_.target_accuracy &&
+    say(fmt::format("test after step {}: {} on {} examples", step_, describe(*test_),
+                    format_count(test_->examples)));
+    if (settings_.target_accuracy && test_->accuracy() >= settings_.target_accuracy &&
         !seconds_to_target_) {
       seconds_to_target_ = seconds();
     }
   }
 
   void save() {
-    RunState state{step_, job_.saved_settings(), fingerprint_text(data_.info()),
-                   Provenance::of(data_.info()).to_notes()};
+    RunState state = state_for(data_.info());
+    state.step = step_;
+    state.settings = job_.saved_settings();
     state.notes["seconds"] = fmt::format("{}", seconds());
     if (seconds_to_target_) {
       state.notes["target"] = fmt::format("{}", *settings_.target_accuracy);
@@ -178,7 +192,7 @@ class Trainer {
                     .mesh = to_string(programs.target().rules.mesh()),
                     .layout = to_string(programs.target().rules),
                     .seconds_to_target = seconds_to_target_,
-                    .items = job_.reads_text() ? "tokens" : "examples",
+                    .items = job_.items().name,
                     .performance = stepper_.performance(),
                     .footprint = programs.footprint(cluster_.local_size()),
                     .allocated_bytes = engine_.device().allocated_bytes(),
@@ -208,7 +222,7 @@ class Trainer {
                 : "did not reach the target accuracy; allow more --steps or --epochs");
       }
       say((stepper_.profile() ? stepper_.profile()->table() : "") +
-          describe(summary.performance, summary.items, cluster_) + "results are in " +
+          weft::describe(summary.performance, summary.items, cluster_) + "results are in " +
           settings_.out);
     });
   }
@@ -239,7 +253,8 @@ class Trainer {
 int train(Cluster& cluster, const Job& job, DataSource& data, Engine& engine) {
   std::optional<RunState> resumed;
   if (job.settings().resume) resumed = resume(cluster, job, data.info(), engine);
-  if (!resumed && !job.settings().init.empty()) load_weights(cluster, job, engine);
+  if (!resumed && !job.settings().init.empty())
+    load_weights(cluster, job, engine, /*may_renew_head=*/true);
   return Trainer(cluster, job, data, engine, resumed).run();
 }
 

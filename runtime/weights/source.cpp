@@ -17,18 +17,29 @@ std::string to_string(const std::vector<int64_t>& sizes) {
   return "[" + join(parts) + "]";
 }
 
-class FileWeights {
+class FileWeights final : public WeightSource {
  public:
   FileWeights(std::string path, std::string prefix)
       : path_(std::move(path)), files_(path_), prefix_(std::move(prefix)) {}
 
-  std::vector<float> read(const Variable& variable, const Box& box) {
-    const TensorEntry& entry = find(variable.name);
-    if (entry.shape != variable.storage.file_shape) {
+  Match match(const Variable& variable) override {
+    const TensorEntry* entry = find(variable.name);
+    if (entry == nullptr) return Match::missing;
+    used_.insert(entry->name);
+    return entry->shape == variable.storage.file_shape ? Match::fits : Match::other_shape;
+  }
+
+  std::vector<float> read(const Variable& variable, const Box& box) override {
+    const Match found = match(variable);
+    if (found == Match::missing) {
+      refuse("{} has no tensor '{}'. {}", path_, variable.name,
+             suggest(variable.name, files_.names()));
+    }
+    const TensorEntry& entry = *find(variable.name);
+    if (found == Match::other_shape) {
       refuse("'{}' in {} has the shape {}, and the model needs {}", entry.name, path_,
              to_string(entry.shape), to_string(variable.storage.file_shape));
     }
-    used_.insert(entry.name);
     std::vector<int64_t> sizes;
     Box part;
     Shape part_shape;
@@ -53,7 +64,7 @@ class FileWeights {
   }
 
  private:
-  const TensorEntry& find(const std::string& name) const {
+  const TensorEntry* find(const std::string& name) const {
     Names spellings = {name};
     if (name.ends_with("Norm.weight"))
       spellings.push_back(name.substr(0, name.size() - 6) + "gamma");
@@ -62,9 +73,9 @@ class FileWeights {
       const TensorEntry* entry = files_.find(spelling);
       if (entry == nullptr && spelling.starts_with(prefix_))
         entry = files_.find(spelling.substr(prefix_.size()));
-      if (entry != nullptr) return *entry;
+      if (entry != nullptr) return entry;
     }
-    refuse("{} has no tensor '{}'. {}", path_, name, suggest(name, files_.names()));
+    return nullptr;
   }
 
   std::string path_;
@@ -73,54 +84,72 @@ class FileWeights {
   std::set<std::string> used_;
 };
 
-std::vector<float> read_saved(const Checkpoint& checkpoint, const Variable& variable,
-                              const Box& box) {
-  const SavedTensor* saved = checkpoint.find(variable.name);
-  if (saved == nullptr)
-    refuse("{} has no tensor '{}'", checkpoint.folder().string(), variable.name);
-  if (saved->shape != variable.shape.sizes()) {
-    refuse("'{}' in {} has the shape {}, and the model needs {}", variable.name,
-           checkpoint.folder().string(), to_string(saved->shape), to_string(variable.shape));
+class SavedWeights final : public WeightSource {
+ public:
+  explicit SavedWeights(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
+
+  Match match(const Variable& variable) override {
+    used_.insert(variable.name);
+    const SavedTensor* saved = checkpoint_.find(variable.name);
+    if (saved == nullptr) return Match::missing;
+    return saved->shape == variable.shape.sizes() ? Match::fits : Match::other_shape;
   }
-  std::vector<float> values(volume(box));
-  if (!values.empty()) checkpoint.read(variable.name, box, values);
-  return values;
-}
+
+  std::vector<float> read(const Variable& variable, const Box& box) override {
+    const Match found = match(variable);
+    if (found == Match::missing)
+      refuse("{} has no tensor '{}'", checkpoint_.folder().string(), variable.name);
+    if (found == Match::other_shape) {
+      refuse("'{}' in {} has the shape {}, and the model needs {}", variable.name,
+             checkpoint_.folder().string(), to_string(checkpoint_.find(variable.name)->shape),
+             to_string(variable.shape));
+    }
+    std::vector<float> values(volume(box));
+    if (!values.empty()) checkpoint_.read(variable.name, box, values);
+    return values;
+  }
+
+  Names unused() const {
+    Names names;
+    for (const SavedTensor& tensor : checkpoint_.tensors()) {
+      if (!used_.contains(tensor.name) && !is_optimizer_state(tensor.name))
+        names.push_back(tensor.name);
+    }
+    return names;
+  }
+
+ private:
+  const Checkpoint& checkpoint_;
+  std::set<std::string> used_;
+};
 
 }  // namespace
 
 std::optional<RunState> with_weights(Cluster& cluster, const std::string& path,
                                      const std::string& prefix,
-                                     const std::function<void(const ReadWeight&)>& use) {
-  const auto note = [&](const Names& unused) {
-    if (unused.empty() || cluster.rank() != 0) return;
-    fmt::print(stderr, "note: the model does not use {} of the tensors in {}, such as '{}'\n",
-               unused.size(), path, printable(unused[0], 100));
-  };
-  if (run_folder_of(path)) {
-    std::set<std::string> used;
+                                     const std::function<void(WeightSource&)>& use) {
+  Names unused;
+  std::optional<RunState> run;
+  if (run_folder_of(path) || !list_checkpoints(path).empty()) {
     const auto checkpoint = use_newest_checkpoint(cluster, path, [&](const Checkpoint& saved) {
-      use([&](const Variable& variable, const Box& box) {
-        used.insert(variable.name);
-        return read_saved(saved, variable, box);
-      });
+      SavedWeights weights(saved);
+      use(weights);
+      unused = weights.unused();
     });
     if (!checkpoint) refuse("the run {} has no checkpoint yet", path);
-    Names unused;
-    for (const SavedTensor& tensor : checkpoint->tensors()) {
-      if (!used.contains(tensor.name) &&
-          !tensor.name.starts_with(kOptimizerScope + std::string(".")))
-        unused.push_back(tensor.name);
-    }
-    note(unused);
-    return checkpoint->state();
+    run = checkpoint->state();
+  } else {
+    cluster.together([&] {
+      FileWeights weights(path, prefix);
+      use(weights);
+      unused = weights.unused();
+    });
   }
-  cluster.together([&] {
-    FileWeights weights(path, prefix);
-    use([&](const Variable& variable, const Box& box) { return weights.read(variable, box); });
-    note(weights.unused());
-  });
-  return std::nullopt;
+  if (!unused.empty() && cluster.rank() == 0) {
+    fmt::print(stderr, "note: the model does not use {} of the tensors in {}, such as '{}'\n",
+               unused.size(), path, printable(unused[0], 100));
+  }
+  return run;
 }
 
 }  // namespace weft

@@ -11,14 +11,21 @@
 
 namespace weft {
 
-// Gives a box of a variable, dense in the order of its dimensions in memory.
-using ReadWeight = std::function<std::vector<float>(const Variable&, const Box&)>;
+class WeightSource {
+ public:
+  enum class Match : uint8_t { fits, missing, other_shape };
 
-// Calls `use`, which is not collective, with a reader of the weights at `path`. Names in files may
-// lack `prefix`. Says on stderr if there are tensors that `use` did not read. Gives the state of
-// the run, if `path` is one. Collective.
+  virtual ~WeightSource() = default;
+  virtual Match match(const Variable& variable) = 0;
+  // A box of the variable, dense in the order of its dimensions in memory. Refuses unless it fits.
+  virtual std::vector<float> read(const Variable& variable, const Box& box) = 0;
+};
+
+// Calls `use`, which is not collective, with the weights at `path`. Names in files may lack
+// `prefix`. Says on stderr if there are tensors that `use` did not ask about. Gives the state of
+// the run, if `path` has checkpoints. Collective.
 std::optional<RunState> with_weights(Cluster& cluster, const std::string& path,
                                      const std::string& prefix,
-                                     const std::function<void(const ReadWeight&)>& use);
+                                     const std::function<void(WeightSource&)>& use);
 
 }  // namespace weft

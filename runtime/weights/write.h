@@ -5,7 +5,10 @@
 
 namespace weft {
 
+// Gives all of a variable, in the order of its dimensions in memory.
+using ReadWhole = std::function<std::vector<float>(const Variable&)>;
+
 void write_weights(const std::filesystem::path& file, const std::vector<Variable>& variables,
-                   const ReadWeight& read);
+                   const ReadWhole& read);
 
 }  // namespace weft

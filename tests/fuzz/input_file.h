@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "layouts/error.h"
-#include "runtime/data/dataset.h"
+#include "runtime/data/file_reader.h"
 #include "tests/support/support.h"
 
 namespace weft::test {
@@ -34,9 +34,9 @@ int unless_refused(Work work) {
 }
 
 // Reads the first and the last example of each split, which must be sound.
-inline void read_ends(const DataRequest& request) {
-  const auto dataset = open_dataset(request);
-  const DataInfo& info = dataset->info();
+inline void read_ends(const FileRequest& request) {
+  const auto dataset = open_files(request);
+  const FileInfo& info = dataset->info();
   std::vector<float> pixels(info.image.rows * info.image.cols * info.image.channels);
   std::vector<int32_t> tokens(info.context);
   std::vector<int32_t> labels(std::max<int64_t>(info.context, 1));

@@ -33,6 +33,8 @@ int main(int argc, char** argv) try {
   }
   seed("csv", "Title\r\n\"\";a;b;c;d;Class\r\n0;1,5;2;3;4;cat\r\n1;0;0;0;9;dog\r\n");
   seed("tokens", std::string(bytes_of(std::array<int32_t, 276>{20240520, 1, 40})));
+  for (const char* type : {"<f4", ">i4", "<u4"})
+    seed("npy", npy(type, {2, 1, 3}, std::string(24, 0)));
   seed("tokens", gzip("Some words, enough for a few examples of each split."));
   seed("safetensors",
        R"({"__metadata__":{"a":"b"},"w":{"dtype":"F16","shape":[2,3,4],"data_offsets":[0,48]}})");

@@ -141,14 +141,14 @@ TEST(MachineCode, IsWhatTheForecastChargesFor) {
 }
 
 TEST(MachineCode, OfTheGeneratedKernelsOfAStepSpillsNothing) {
-  const std::vector<Model> models = builtin_models();
+  const Catalog catalog{builtin_models()};
   std::set<std::string> seen;
   for (const Options& options :
        {Options{{{"model", "gpt2"}, {"precision", "bf16"}, {"batch", "64"}}, {{"layers", 2}}},
         Options{{{"model", "gpt2"}, {"precision", "bf16"}, {"batch", "64"}},
                 {{"layers", 2}, {"dropout", 0}}},
         Options{{{"model", "lenet"}}}}) {
-    const Job job = Job::for_training(models, options);
+    const Job job = Job::for_training(catalog, options);
     const Programs programs = training_programs(job, job.target(1, 0, Backend::cuda));
     for (const Instruction& instruction : programs[kTrainingProgram].program.instructions) {
       for (const weft::Launch& launch :

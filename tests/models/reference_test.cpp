@@ -70,6 +70,25 @@ TEST_F(Reference, TheProjectsOwnCases) {
   }
 }
 
+TEST_F(Reference, MuonSmoothingAndFreezingUnderEveryLayout) {
+  for (const char* name : {"tests/reference/gpt-muon", "tests/reference/gpt-frozen"}) {
+    for (const char* options : {"", "--check-numerics", "--mesh all:2 --layout zero1",
+                                "--mesh all:3 --layout fsdp --micro-batches 2",
+                                "--mesh data:2,model:2 --layout fsdp+tensor --recompute",
+                                "--mesh x:2,y:2 --layout embed:x,vocab:y,position:y"}) {
+      expect_match(source_path(name), "", std::string("--device cpu ") + options, true);
+    }
+  }
+}
+
+TEST_F(Reference, MuonSmoothingAndFreezingOnGpus) {
+  SKIP_WITHOUT_CUDA();
+  expect_match(source_path("tests/reference/gpt-muon"), on_gpus(2) + on_ranks(2),
+               "--device cuda --layout tensor", true);
+  expect_match(source_path("tests/reference/gpt-frozen"), on_gpus(1),
+               "--device cuda --mesh all:1 --check-numerics", true);
+}
+
 TEST_F(Reference, LenetOnOneToFourRanks) {
   expect_match(lenet, "", "--device cpu", true);
   expect_match(lenet, on_ranks(2), "--device cpu", true);

@@ -27,26 +27,30 @@ def follow(
     update: Callable[[], None],
     batches: list[Examples],
     test: Examples,
+    smoothing: float = 0,
 ) -> dict[str, object]:
     """Trains on the batches, then tests. `update` applies and clears the gradients."""
 
-    def loss_of(logits: Tensor, targets: Tensor) -> Tensor:
-        return functional.cross_entropy(logits.flatten(0, -2), targets.flatten())
+    def loss_of(logits: Tensor, targets: Tensor, smoothing: float = 0) -> Tensor:
+        return functional.cross_entropy(
+            logits.flatten(0, -2), targets.flatten(), label_smoothing=smoothing
+        )
 
     losses = []
     for inputs, targets in batches:
-        loss = loss_of(logits_of(inputs), targets)
+        loss = loss_of(logits_of(inputs), targets, smoothing)
         loss.backward()
         update()
         losses.append(loss.item())
     inputs, targets = test
     logits = logits_of(inputs)
+    right = (logits.argmax(-1) == targets)[targets >= 0]
     return {
         "losses": losses,
         "examples": sum(len(targets) for _, targets in batches),
         "test_examples": len(targets),
         "test_loss": loss_of(logits, targets).item(),
-        "test_accuracy": (logits.argmax(-1) == targets).double().mean().item(),
+        "test_accuracy": right.double().mean().item(),
     }
 
 

@@ -36,7 +36,7 @@ uint64_t fingerprint_of(const ImageTable& table, uint64_t seed) {
 }
 
 // Looks at some images for what load_picture needs to know of them.
-void describe_figures(const ImageTable& table, DataInfo& info) {
+void describe_figures(const ImageTable& table, FileInfo& info) {
   if (table.shape.channels != 1) return;
   Picture image{table.shape, std::vector<float>(values_in(table.shape))};
   const int64_t samples = std::min<int64_t>(table.size(), 33);
@@ -55,9 +55,9 @@ void describe_figures(const ImageTable& table, DataInfo& info) {
     info.figure_share = shares[shares.size() / 2];
 }
 
-class ImageDataset : public Dataset {
+class ImageReader : public FileReader {
  public:
-  explicit ImageDataset(const DataRequest& request) {
+  explicit ImageReader(const FileRequest& request) {
     ImageSources sources = find_image_sources(request.path);
     info_.format = to_string((sources.train ? *sources.train : sources.tests[0]).format);
     TableHints hints{request.image, request.class_names};
@@ -90,7 +90,7 @@ class ImageDataset : public Dataset {
     }
     if (!test_.table && !train_.table) open_train(*sources.train);
 
-    for (const Part* part : {&train_, &test_}) {
+    for (const Subset* part : {&train_, &test_}) {
       if (part->table) take_in(*part->table, request);
     }
     if (!test_.table) split_training_table(request);
@@ -99,19 +99,19 @@ class ImageDataset : public Dataset {
     describe_figures(*(train_.table ? train_ : test_).table, info_);
   }
 
-  const DataInfo& info() const override { return info_; }
+  const FileInfo& info() const override { return info_; }
   bool decodes() const override { return test_.table->decodes; }
 
-  void read(Split split, int64_t index, int64_t /*epoch*/, const Example& example) const override {
-    const Part& part = split == Split::train ? train_ : test_;
+  void read(Split split, int64_t index, int64_t /*epoch*/,
+            const FileExample& example) const override {
+    const Subset& part = split == Split::train ? train_ : test_;
     const int64_t record = part.records.empty() ? index : part.records[index];
     part.table->read(record, example.pixels);
     example.labels[0] = part.table->labels[record];
-    example.weights[0] = 1;
   }
 
  private:
-  struct Part {
+  struct Subset {
     std::shared_ptr<ImageTable> table;
     std::vector<int64_t> records;  // Empty for all of them.
     int64_t size() const {
@@ -136,7 +136,7 @@ class ImageDataset : public Dataset {
     table.class_names = former;
   }
 
-  void take_in(const ImageTable& table, const DataRequest& request) {
+  void take_in(const ImageTable& table, const FileRequest& request) {
     const bool first = info_.image.rows == 0;
     ImageShape wanted = first ? request.image : info_.image;
     for (const auto size : {&ImageShape::rows, &ImageShape::cols, &ImageShape::channels}) {
@@ -148,7 +148,7 @@ class ImageDataset : public Dataset {
              first ? "the model takes" : "the training images are", to_string(wanted));
     }
     info_.image = table.shape;
-    info_.classes = std::max<int64_t>({info_.classes, request.classes, 2});
+    info_.classes = std::max<int64_t>({info_.classes, request.classes, request.least_classes, 2});
     if (request.classes == 0)
       info_.classes = std::max(info_.classes, std::ssize(table.class_names));
     for (int64_t index = 0; index < table.size(); ++index) {
@@ -172,7 +172,7 @@ class ImageDataset : public Dataset {
   }
 
   // Both parts keep the order of the file.
-  void split_training_table(const DataRequest& request) {
+  void split_training_table(const FileRequest& request) {
     test_.table = train_.table;
     if (!request.needs_train && request.trained_on != 0 &&
         request.trained_on != info_.fingerprint) {
@@ -193,15 +193,15 @@ class ImageDataset : public Dataset {
                     request.path, format_count(held), format_count(all), request.seed));
   }
 
-  DataInfo info_;
-  Part train_;
-  Part test_;
+  FileInfo info_;
+  Subset train_;
+  Subset test_;
 };
 
 }  // namespace
 
-std::unique_ptr<Dataset> open_images(const DataRequest& request) {
-  return std::make_unique<ImageDataset>(request);
+std::unique_ptr<FileReader> open_image_files(const FileRequest& request) {
+  return std::make_unique<ImageReader>(request);
 }
 
 }  // namespace weft

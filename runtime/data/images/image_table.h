@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/data/dataset.h"
+#include "runtime/data/file_reader.h"
 
 namespace weft {
 

@@ -4,13 +4,13 @@
 #include <filesystem>
 #include <vector>
 
-#include "runtime/data/dataset.h"
+#include "runtime/data/file_reader.h"
 
 namespace weft {
 
 // Gives [rows, cols, channels] in [0, 1], from a PNG or JPEG of any kind and size.
 //
-// The last two arguments are the training data's, from DataInfo. With a dark background the figure
+// The last two arguments are the training data's, from FileInfo. With a dark background the figure
 // is found on its paper, made light on black, scaled and centred, as MNIST's digits were. Otherwise
 // the picture is stretched to `shape`, like those of a training folder.
 std::vector<float> load_picture(const std::filesystem::path& path, const ImageShape& shape,

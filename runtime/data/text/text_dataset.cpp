@@ -42,7 +42,7 @@ TextFiles files_in(const fs::path& folder) {
          folder.string());
 }
 
-TextFiles find_text_files(const DataRequest& request) {
+TextFiles find_text_files(const FileRequest& request) {
   const fs::path path = request.path;
   if (fs::is_directory(path)) return files_in(path);
   const std::string name = path.filename().string();
@@ -57,9 +57,9 @@ TextFiles find_text_files(const DataRequest& request) {
   return files;
 }
 
-class TextDataset : public Dataset {
+class TextReader : public FileReader {
  public:
-  explicit TextDataset(const DataRequest& request)
+  explicit TextReader(const FileRequest& request)
       : seed_(request.seed), masked_(request.objective == Objective::masked_tokens) {
     TextFiles files = find_text_files(request);
     if (request.needs_train && files.train.empty())
@@ -97,14 +97,13 @@ class TextDataset : public Dataset {
     check_sizes(request);
   }
 
-  const DataInfo& info() const override { return info_; }
+  const FileInfo& info() const override { return info_; }
 
-  void read(Split split, int64_t index, int64_t epoch, const Example& example) const override {
+  void read(Split split, int64_t index, int64_t epoch, const FileExample& example) const override {
     const int64_t first = (split == Split::train ? train_ : test_).begin + index * body_;
     if (!masked_) {
       read_tokens(first, example.tokens);
       read_tokens(first + 1, example.labels);
-      std::fill(example.weights.begin(), example.weights.end(), 1.0F);
       return;
     }
     const int64_t offset = (info_.context - body_) / 2;
@@ -119,7 +118,7 @@ class TextDataset : public Dataset {
   }
 
  private:
-  static std::optional<Tokenizer> choose_tokenizer(const DataRequest& request, TextFormat format) {
+  static std::optional<Tokenizer> choose_tokenizer(const FileRequest& request, TextFormat format) {
     if (request.classes == kByteVocabulary) return std::nullopt;
     if (!request.tokenizer.empty()) {
       const bool needed =
@@ -137,7 +136,7 @@ class TextDataset : public Dataset {
     return std::nullopt;
   }
 
-  void set_shape(const DataRequest& request, const std::optional<Tokenizer>& tokenizer) {
+  void set_shape(const FileRequest& request, const std::optional<Tokenizer>& tokenizer) {
     info_.context = body_ = request.context;
     if (masked_ && tokenizer) {
       const SpecialTokens& special = tokenizer->special();
@@ -158,7 +157,7 @@ class TextDataset : public Dataset {
     return std::max<int64_t>(tokens.size() - (masked_ ? 0 : 1), 0) / body_;
   }
 
-  void check_sizes(const DataRequest& request) {
+  void check_sizes(const FileRequest& request) {
     const auto describe = [&](const char* split, Range tokens) {
       return fmt::format("{} is too short: its {} split has {} tokens, and one example takes {}.",
                          request.path, split, format_count(tokens.size()),
@@ -195,7 +194,7 @@ class TextDataset : public Dataset {
     }
   }
 
-  DataInfo info_;
+  FileInfo info_;
   uint64_t seed_;
   bool masked_;
   int64_t body_ = 0;  // The tokens that an example takes from the stream, without [CLS] and [SEP].
@@ -210,8 +209,8 @@ class TextDataset : public Dataset {
 
 }  // namespace
 
-std::unique_ptr<Dataset> open_text(const DataRequest& request) {
-  return std::make_unique<TextDataset>(request);
+std::unique_ptr<FileReader> open_text_files(const FileRequest& request) {
+  return std::make_unique<TextReader>(request);
 }
 
 }  // namespace weft

@@ -1,10 +1,10 @@
 // A data set for language models, cut from a stream of tokens.
 #pragma once
 
-#include "runtime/data/dataset.h"
+#include "runtime/data/file_reader.h"
 
 namespace weft {
 
-std::unique_ptr<Dataset> open_text(const DataRequest& request);
+std::unique_ptr<FileReader> open_text_files(const FileRequest& request);
 
 }  // namespace weft

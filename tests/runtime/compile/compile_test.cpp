@@ -19,8 +19,8 @@ using Counts = std::map<std::string, int>;
 
 Programs compiled(const Options& options, int rank = 0,
                   kernels::Backend backend = kernels::Backend::cuda) {
-  const std::vector<Model> models = builtin_models();
-  const Job job = Job::for_training(models, options);
+  const Catalog catalog{builtin_models()};
+  const Job job = Job::for_training(catalog, options);
   return training_programs(job,
                            job.target(job.settings().mesh.value_or(Mesh()).size(), rank, backend));
 }

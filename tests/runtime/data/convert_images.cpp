@@ -7,7 +7,7 @@ int main(int argc, char** argv) try {
   using namespace weft;
   using namespace weft::test;
   if (argc != 6) refuse("usage: convert_images DATA idx|csv|caffe|caffe2|png EXAMPLES COPIES OUT");
-  const auto dataset = open_dataset({.path = argv[1]});
+  const auto dataset = open_files({.path = argv[1]});
   const std::string format = argv[2];
   for (const Split split : {Split::train, Split::test}) {
     const bool train = split == Split::train;

@@ -55,7 +55,7 @@ class Csv : public testing::Test {
   Images read(const std::string& text, ImageShape shape = {}) const {
     write_file(folder / "test.csv", text);
     return images_of(
-        *open_dataset({.path = folder / "test.csv", .needs_train = false, .image = shape}),
+        *open_files({.path = folder / "test.csv", .needs_train = false, .image = shape}),
         Split::test);
   }
   std::string refusal(const std::string& text) const {
@@ -196,7 +196,7 @@ TEST_F(Csv, KagglesUnlabelledTestFileGivesAHoldOut) {
   write_file(folder / "test.csv",
              edited(clean, [](int, Cells& cells) { cells.erase(cells.begin()); }));
   write_file(folder / "sample_submission.csv", "ImageId,Label\n1,0\n");
-  const DataInfo info = open_dataset({.path = folder.path()})->info();
+  const FileInfo info = open_files({.path = folder.path()})->info();
   EXPECT_EQ(std::pair(info.train_examples, info.test_examples), std::pair(11L, 1L));
   EXPECT_THAT(info.notes, AllOf(Contains(HasSubstr("test.csv has no labels")),
                                 Contains(HasSubstr("held out"))));

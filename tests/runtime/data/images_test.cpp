@@ -25,11 +25,11 @@ std::multiset<std::pair<int, std::string>> unordered(const Images& images) {
 
 class ImageData : public testing::Test {
  protected:
-  std::unique_ptr<Dataset> open(std::string_view name, DataRequest request = {}) const {
+  std::unique_ptr<FileReader> open(std::string_view name, FileRequest request = {}) const {
     request.path = folder / name;
-    return open_dataset(request);
+    return open_files(request);
   }
-  std::string refusal(std::string_view name, const DataRequest& request = {}) const {
+  std::string refusal(std::string_view name, const FileRequest& request = {}) const {
     try {
       open(name, request);
     } catch (const InputError& error) {
@@ -168,7 +168,7 @@ TEST_F(ImageData, AHoldOutIsSeededAndAnnounced) {
   EXPECT_FALSE(held == images_of(*open("all", {.seed = 2}), Split::test));
 
   // Testing a model on its own data must not use what it was trained on; other data is all fair.
-  const DataRequest testing{
+  const FileRequest testing{
       .seed = 1, .needs_train = false, .trained_on = dataset->info().fingerprint};
   EXPECT_TRUE(held == images_of(*open("all", testing), Split::test));
   write_idx(folder / "other/digits", test);
@@ -253,7 +253,7 @@ TEST_F(ImageData, NamedClassesKeepTheirNumbersWhereSomeAreMissing) {
   for (const char* name :
        {"train/car/a.png", "train/train/b.PNG", "train/<b>x/c.png", "test/train/d.png"})
     write_file(folder / name, picture);
-  const DataInfo info = open("")->info();
+  const FileInfo info = open("")->info();
   EXPECT_THAT(info.class_names, ElementsAre("<b>x", "car", "train"));
   EXPECT_THAT(images_of(*open(""), Split::test).labels, ElementsAre(2));
   EXPECT_THAT(
@@ -282,8 +282,8 @@ TEST_F(ImageData, PicturesOfOtherSizesAndKindsAreBroughtToOne) {
 TEST(Mnist, HasItsKnownContent) {
   const auto path = data_path("data/mnist");
   if (!path) GTEST_SKIP() << "$WEFT_TEST_DATA has no data/mnist";
-  const auto dataset = open_dataset({.path = *path});
-  const DataInfo& info = dataset->info();
+  const auto dataset = open_files({.path = *path});
+  const FileInfo& info = dataset->info();
   EXPECT_EQ(std::tuple(info.train_examples, info.test_examples, info.classes),
             std::tuple(60000, 10000, 10));
   EXPECT_TRUE(info.dark_background);

@@ -4,13 +4,14 @@
 #include <algorithm>
 
 #include "layouts/messages.h"
-#include "runtime/data/loader.h"
+#include "tests/runtime/data/image_source.h"
 
 int main(int argc, char** argv) try {
   using namespace weft;
+  using namespace weft::test;
   Cluster cluster;
   try {
-    DataSource source(cluster, {.path = argv[1]});
+    DataSource source = image_source(cluster, argv[1]);
     const Batches batches{
         .batch = std::stoi(argv[2]), .shuffle = true, .seed = 5, .steps = std::stoi(argv[3])};
     const int64_t block = ceil_div(batches.batch, cluster.size());
@@ -23,10 +24,11 @@ int main(int argc, char** argv) try {
       Loader beside(source, {.split = Split::test, .batch = 1, .steps = 1000}, {{0, 1}});
       const bool leaves = argc > 4 && cluster.rank() == std::stoi(argv[4]);
       for (int64_t step = 0; step < (leaves ? 1 : batches.steps); ++step) {
-        const Batch batch = loader.next();
+        const LoadedBatch batch = loader.next();
         for (int64_t row = mine.begin; row < mine.end; ++row) {
-          steps[step] +=
-              batch.weights(row)[0] == 1 ? fmt::format("{} ", batch.labels(row)[0]) : "- ";
+          steps[step] += row < batch.real_examples
+                             ? fmt::format("{} ", labels_of(batch, {row, row + 1})[0])
+                             : "- ";
         }
         beside.next();
       }

@@ -1,11 +1,10 @@
-#include "runtime/data/loader.h"
-
 #include <gmock/gmock.h>
 
 #include <set>
 
 #include "layouts/messages.h"
 #include "runtime/data/permutation.h"
+#include "tests/runtime/data/image_source.h"
 #include "tests/runtime/data/samples.h"
 #include "tests/support/ranks.h"
 
@@ -34,12 +33,6 @@ TEST(Permutation, IsOneToOneAndEven) {
 }
 
 // Every training example has its own label.
-// GoogleMock 1.11 cannot match a span.
-template <class T>
-std::vector<T> copy_of(std::span<const T> values) {
-  return {values.begin(), values.end()};
-}
-
 class Loading : public testing::Test {
  protected:
   Loading() {
@@ -47,12 +40,12 @@ class Loading : public testing::Test {
     write_idx(folder / "test", images.first(2));
   }
   std::vector<int> labels(const Batches& batches) {
-    DataSource source(cluster, {.path = folder.path()});
+    DataSource source = image_source(cluster, folder.path());
     Loader loader(source, batches, {{0, batches.batch}});
     std::vector<int> all;
     for (int64_t step = 0; step < batches.steps; ++step) {
-      const Batch batch = loader.next();
-      for (const int label : batch.labels(Range{0, batch.real_examples})) all.push_back(label);
+      const LoadedBatch batch = loader.next();
+      for (const int label : labels_of(batch, {0, batch.real_examples})) all.push_back(label);
     }
     return all;
   }
@@ -71,19 +64,18 @@ class Loading : public testing::Test {
 };
 
 TEST_F(Loading, AShortBatchIsFilledWithNothing) {
-  DataSource source(cluster, {.path = folder.path()});
+  DataSource source = image_source(cluster, folder.path());
   Loader loader(source, {.batch = 8, .steps = 40}, {{0, 2}, {1, 3}, {6, 8}});
   for (int epoch = 0; epoch < 20; ++epoch) {
-    const Batch full = loader.next();
-    EXPECT_THAT(copy_of(full.labels(Range{6, 8})), ElementsAre(6, 7));
-    EXPECT_EQ(full.pixels(7)[5],
+    const LoadedBatch full = loader.next();
+    EXPECT_THAT(labels_of(full, {6, 8}), ElementsAre(6, 7));
+    EXPECT_EQ(pixels_of(full, {7, 8})[5],
               static_cast<float>(static_cast<uint8_t>(images.pixels[7][5])) / 255);
-    EXPECT_THAT(error_of([&] { full.labels(Range{2, 7}); }), HasSubstr("not loaded"));
-    const Batch last = loader.next();
+    EXPECT_THAT(error_of([&] { labels_of(full, {2, 7}); }), HasSubstr("not loaded"));
+    const LoadedBatch last = loader.next();
     EXPECT_EQ(last.real_examples, 1);
-    EXPECT_THAT(copy_of(last.labels(Range{0, 3})), ElementsAre(8, 0, 0));
-    EXPECT_THAT(copy_of(last.weights(Range{0, 3})), ElementsAre(1, 0, 0));
-    EXPECT_THAT(copy_of(last.pixels(Range{6, 8})), Each(0));
+    EXPECT_THAT(labels_of(last, {0, 3}), ElementsAre(8, 0, 0));
+    EXPECT_THAT(pixels_of(last, {6, 8}), Each(0));
   }
   EXPECT_EQ(loader.examples_loaded(), 20 * 6);
   EXPECT_THAT(error_of([&] { loader.next(); }), HasSubstr("one more"));
@@ -102,11 +94,11 @@ TEST_F(Loading, AStepDependsOnSeedAndNumberAlone) {
 TEST_F(Loading, ABadRecordComesAtItsStep) {
   write_class_folders(folder / "pictures/train", images);
   write_class_folders(folder / "pictures/test", images);
-  DataSource source(cluster, {.path = folder / "pictures"});
+  DataSource source = image_source(cluster, folder / "pictures");
   write_file(folder / "pictures/train/5/000005-0.png", "");
   Loader loader(source, {.batch = 2, .steps = 100}, {{0, 2}});
-  EXPECT_THAT(copy_of(loader.next().labels(Range{0, 2})), ElementsAre(0, 1));
-  EXPECT_THAT(copy_of(loader.next().labels(Range{0, 2})), ElementsAre(2, 3));
+  EXPECT_THAT(labels_of(loader.next(), {0, 2}), ElementsAre(0, 1));
+  EXPECT_THAT(labels_of(loader.next(), {0, 2}), ElementsAre(2, 3));
   EXPECT_THROW(loader.next(), InputError);
 }
 

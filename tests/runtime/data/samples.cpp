@@ -96,17 +96,16 @@ Images random_images(int count, ImageShape shape, int classes, unsigned seed) {
   return images;
 }
 
-Images images_of(const Dataset& dataset, Split split, int64_t limit) {
-  const DataInfo& info = dataset.info();
+Images images_of(const FileReader& dataset, Split split, int64_t limit) {
+  const FileInfo& info = dataset.info();
   Images images{info.image};
   std::vector<float> pixels(info.image.rows * info.image.cols * info.image.channels);
   for (int64_t i = 0;
        i < std::min(limit, split == Split::train ? info.train_examples : info.test_examples); ++i) {
     int32_t label = -1;
-    float weight = 0;
-    dataset.read(split, i, 0, {.pixels = pixels, .labels = {&label, 1}, .weights = {&weight, 1}});
+    dataset.read(split, i, 0, {.pixels = pixels, .labels = {&label, 1}});
     std::string& bytes = images.pixels.emplace_back();
-    for (const float pixel : pixels) bytes += static_cast<char>(std::lround(pixel * weight * 255));
+    for (const float pixel : pixels) bytes += static_cast<char>(std::lround(pixel * 255));
     images.labels.push_back(label);
   }
   return images;
@@ -118,6 +117,16 @@ std::string big_endian(uint64_t value, int bytes) {
   std::string out;
   while (bytes-- > 0) out += static_cast<char>(value >> (8 * bytes));
   return out;
+}
+
+std::string npy(const std::string& type, const std::vector<int64_t>& shape,
+                std::string_view values) {
+  std::string sizes;
+  for (const int64_t size : shape) sizes += fmt::format("{}, ", size);
+  const std::string header =
+      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}", type, sizes);
+  return fmt::format("\x93NUMPY\x01{0}{1}{0}{2:<117}\n{3}", '\0', static_cast<char>(118), header,
+                     values);
 }
 
 std::string idx_images(const Images& images) {

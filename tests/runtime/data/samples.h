@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/data/dataset.h"
+#include "runtime/data/file_reader.h"
 
 namespace weft::test {
 
@@ -23,7 +23,7 @@ struct Images {
 // Noise with a black border, and labels that count up to `classes` again and again.
 Images random_images(int count, ImageShape shape, int classes, unsigned seed);
 // A split of a data set, with its pixels times 255.
-Images images_of(const Dataset& dataset, Split split, int64_t limit = INT64_MAX);
+Images images_of(const FileReader& dataset, Split split, int64_t limit = INT64_MAX);
 
 std::string gzip(const std::string& bytes);
 std::string big_endian(uint64_t value, int bytes);
@@ -31,6 +31,10 @@ std::string idx_images(const Images& images);
 std::string idx_labels(const Images& images);
 // Writes PREFIX-images-idx3-ubyte and PREFIX-labels-idx1-ubyte.
 void write_idx(const std::filesystem::path& prefix, const Images& images);
+
+// A .npy file of version 1. `type` is like "<f4".
+std::string npy(const std::string& type, const std::vector<int64_t>& shape,
+                std::string_view values);
 
 // With the header label,pixel0,pixel1,...
 std::string csv(const Images& images);

@@ -42,7 +42,7 @@ class Text : public testing::Test {
     std::vector<int32_t> labels;
     std::vector<float> weights;
   };
-  static Row row(const Dataset& dataset, Split split, int64_t index, int64_t epoch = 0) {
+  static Row row(const FileReader& dataset, Split split, int64_t index, int64_t epoch = 0) {
     const size_t context = dataset.info().context;
     Row out{std::vector<int32_t>(context), std::vector<int32_t>(context),
             std::vector<float>(context)};
@@ -54,13 +54,13 @@ class Text : public testing::Test {
     write_file(folder / name, content);
     return folder / name;
   }
-  static std::unique_ptr<Dataset> open(const std::string& path, int64_t vocabulary,
-                                       const std::string& tokenizer = "") {
-    return open_dataset({.path = path,
-                         .objective = Objective::next_token,
-                         .classes = vocabulary,
-                         .context = 3,
-                         .tokenizer = tokenizer});
+  static std::unique_ptr<FileReader> open(const std::string& path, int64_t vocabulary,
+                                          const std::string& tokenizer = "") {
+    return open_files({.path = path,
+                       .objective = Objective::next_token,
+                       .classes = vocabulary,
+                       .context = 3,
+                       .tokenizer = tokenizer});
   }
   template <class Token>
   static std::string counting(int first, int count) {
@@ -171,11 +171,11 @@ TEST_F(Text, BadFilesAreRefused) {
 }
 
 TEST_F(Text, MasksFollowBert) {
-  const auto dataset = open_dataset({.path = file("a.bin", counting<uint16_t>(10, 50'000)),
-                                     .objective = Objective::masked_tokens,
-                                     .classes = 60'000,
-                                     .context = 42,
-                                     .tokenizer = file("tokenizer.json", kWordPiece)});
+  const auto dataset = open_files({.path = file("a.bin", counting<uint16_t>(10, 50'000)),
+                                   .objective = Objective::masked_tokens,
+                                   .classes = 60'000,
+                                   .context = 42,
+                                   .tokenizer = file("tokenizer.json", kWordPiece)});
   ASSERT_EQ(dataset->info().targets_per_example, 6);
   int masks = 0;
   int kept = 0;

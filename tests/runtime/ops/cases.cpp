@@ -188,7 +188,7 @@ std::vector<OpCase> op_cases() {
        [](Draw& x) {
          const T in = x.operand({x.a, x.b, x.c});
          const T logits = dot(in, x.operand({x.c, x.d}), {"c"});
-         const Scored scored = score(logits, x.indices({x.a, x.b}, x.d.size), "d");
+         const Scored scored = score(logits, x.indices({x.a, x.b}, x.d.size), "d", {});
          return stop_gradient(scored.losses + 10 * scored.predicted) + sum(in, {"c"});
        },
        false},

@@ -8,7 +8,7 @@
 #include "runtime/device/cpu/cpu_device.h"
 #include "runtime/device/discovery.h"
 #include "runtime/engine/engine.h"
-#include "runtime/graph/gradients.h"
+#include "runtime/ops/backpropagate.h"
 #include "tests/runtime/ops/cases.h"
 
 namespace weft::test {
@@ -75,7 +75,9 @@ class Trial {
     const Tensor weight = random_uniform(scope / "weight", y.shape()) + 0.5;
     graph.add_output("y", y);
     graph.add_output("weight", weight);
-    backpropagate(sum(y * weight, y.shape().names()), draw.parameters, [&](int i, Tensor gradient) {
+    const Tensor loss = sum(y * weight, y.shape().names());
+    graph.begin_pass(Phase::backward);
+    backpropagate(loss, draw.parameters, [&](int i, Tensor gradient) {
       graph.add_output(fmt::format("gradient {}", i),
                        transpose(gradient, draw.parameters[i].shape().names()));
       graph.add_output(fmt::format("direction {}", i), draw.directions[i]);

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "runtime/data/images/decode.h"
+#include "runtime/data/images/thumbnail.h"
 #include "runtime/files/files.h"
 #include "runtime/report/html.h"
 #include "runtime/report/report.h"
@@ -59,7 +60,7 @@ TEST(TensorBoard, EventsFollowTheFormatAndAResumeComesLast) {
 TEST(Report, PicturesSurviveTheirEncoding) {
   for (const int64_t cols : {1, 2, 3}) {
     const std::vector<float> pixels(3 * cols, 0.2F);
-    const std::string address = picture_address({1, cols, 3}, pixels);
+    const std::string address = png_address(thumbnail({1, cols, 3}, pixels));
     const Outcome png = run("base64 -d <<< " + quote(address.substr(address.find(',') + 1)));
     EXPECT_EQ(decode_picture(png.out, "the picture").values, pixels);
   }
@@ -82,8 +83,10 @@ TEST(Report, ShowsTheRunAndKeepsTextAsText) {
                 .layout = markup,
                 .ranks = {{markup, markup, markup, 3, 1, 0}, {"b"}},
                 .bottleneck = markup};
-  report.confusion.emplace(*open_dataset({.path = folder.path()}), std::vector{0, 0, 1},
-                           std::vector{0, 1, 1});
+  report.confusion.emplace(
+      *open_images({.path = folder.path(),
+                    .sizes = Sizes({{"rows", 0}, {"cols", 0}, {"channels", 0}, {"classes", 0}})}),
+      std::vector{0, 0, 1}, std::vector{0, 1, 1});
   write_report(report, folder / "report.html");
   const std::string html = read_file(folder / "report.html");
   EXPECT_THAT(html, Not(ContainsRegex("<script|<b>x|nan|https?:")));

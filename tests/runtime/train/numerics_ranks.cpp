@@ -75,9 +75,9 @@ TEST(Numerics, TheGradientNormCountsEachElementOnce) {
   const Floats norm = run("i:x", [](const Scope& s) {
     const Tensor split = parameter(s, "split", {{"i", 2}}, {});
     const Tensor replicated = parameter(s, "replicated", {}, {});
-    Update update(s.graph());
-    update.add_gradients(sum(split * (3 - 3 * range(s, {"i", 2})), {"i"}) + replicated * 4, true);
-    return update.apply(constant(s, {}, 1), {.clip_norm = 1});
+    Accumulation sums(s.graph());
+    sums.add(sum(split * (3 - 3 * range(s, {"i", 2})), {"i"}) + replicated * 4, true);
+    return update_weights(sums.gradients(), {.clip_norm = 1}, {constant(s, {}, 1)});
   });
   EXPECT_THAT(norm, ElementsAre(5));
 }
@@ -85,9 +85,9 @@ TEST(Numerics, TheGradientNormCountsEachElementOnce) {
 TEST(Numerics, NoGradientPassesStopGradient) {
   const Floats norm = run("none", [](const Scope& s) {
     const Tensor w = parameter(s, "w", {}, {Init::constant(3)});
-    Update update(s.graph());
-    update.add_gradients(w * stop_gradient(w), true);
-    return update.apply(constant(s, {}, 1), {.clip_norm = 1});
+    Accumulation sums(s.graph());
+    sums.add(w * stop_gradient(w), true);
+    return update_weights(sums.gradients(), {.clip_norm = 1}, {constant(s, {}, 1)});
   });
   EXPECT_THAT(norm, ElementsAre(3));  // That of w * w would be 6.
 }
@@ -95,13 +95,13 @@ TEST(Numerics, NoGradientPassesStopGradient) {
 TEST(Numerics, MicroBatchesCountTokensAndNotBatches) {
   // Of 10 counted tokens with the values 1 to 10, the parts have 1, none and 9.
   const Floats weight = run("position:x,position:y", [](const Scope& s) {
-    Update update(s.graph());
+    Accumulation sums(s.graph());
     for (const auto& [first, counted] : {std::pair(1, 1), {0, 0}, {2, 9}}) {
       const Tensor position = range(s, {"position", 9});
       const Tensor losses = parameter(s, "w", {}, {}) * (position + first);
-      update.add_gradients(sum(losses * less(position, counted) * 0.1, {"position"}), counted == 9);
+      sums.add(sum(losses * less(position, counted) * 0.1, {"position"}), counted == 9);
     }
-    update.apply(constant(s, {}, 1), {});
+    update_weights(sums.gradients(), {}, {constant(s, {}, 1)});
     return Tensor();
   });
   EXPECT_THAT(weight, ElementsAre(FloatNear(-5.5F, 1e-6)));

@@ -29,6 +29,8 @@ TEST(Schedule, FollowsItsFormulas) {
   EXPECT_EQ(rate("constant", "4", 4), 2);
   EXPECT_EQ(rate("cosine", "0", 1), 2);
   EXPECT_DOUBLE_EQ(rate("cosine", "4", 55), 1);
+  EXPECT_EQ(rate("linear", "4", 5), 2);
+  EXPECT_DOUBLE_EQ(rate("linear", "4", 80), 0.5);
   EXPECT_EQ(rate("step", "0", 10), 2);
   EXPECT_DOUBLE_EQ(rate("step", "0", 21), 0.02);
   EXPECT_DOUBLE_EQ(rate("inverse", "0", 10001), 2 * std::pow(2, -0.75));
@@ -40,6 +42,22 @@ TEST(Options, EveryOneSurvivesAFile) {
   const Options read = parse_options(to_text(options), "text");
   EXPECT_EQ(read.values, options.values);
   EXPECT_EQ(read.sizes, options.sizes);
+}
+
+TEST(Options, AFileHasTheLowestVersionThatHoldsIt) {
+  EXPECT_THAT(to_text(with_defaults({})), StartsWith("version: 1\n"));
+  const Options options = read_options(source_path("tests/released/version2.txtpb"));
+  EXPECT_THAT(to_text(options), StartsWith("version: 2\n"));
+  EXPECT_EQ(parse_options(to_text(options), "text").values, options.values);
+  const Settings settings = make_settings(options);
+  EXPECT_THAT(settings.frozen, testing::ElementsAre("transformer/wte", "transformer.h.0"));
+  EXPECT_EQ(settings.optimizer.rate_factors.at("transformer/ln_f"), 0.5);
+  EXPECT_EQ(
+      std::tuple(settings.optimizer.beta1, settings.optimizer.beta2, settings.optimizer.epsilon),
+      std::tuple(0.8, 0.95, 1e-6));
+  EXPECT_EQ(
+      std::tuple(settings.label_smoothing, settings.schedule.least_rate, settings.check_numerics),
+      std::tuple(0.1, 1e-5, true));
 }
 
 TEST(Bottleneck, NamesTheCause) {

@@ -1,4 +1,4 @@
-#include "runtime/graph/gradients.h"
+#include "runtime/ops/backpropagate.h"
 
 #include <algorithm>
 #include <unordered_set>
@@ -73,8 +73,6 @@ void backpropagate(Tensor loss, const Tensors& targets,
   }
   const std::unordered_set<int> varies = dependents(graph, targets, first, last);
 
-  graph.phase = Phase::backward;
-  ++graph.pass;
   Recomputer recomputer(graph);
   std::unordered_map<int, Tensor> gradients = {{loss.id(), constant(Scope(graph), {}, 1)}};
   for (int n = last; n >= first; --n) {
@@ -89,6 +87,14 @@ void backpropagate(Tensor loss, const Tensors& targets,
         std::ranges::count(backward.wanted, true) == 0) {
       continue;
     }
+    if (!node.op->differentiable) {
+      refuse(
+          "the loss depends on a gradient that passes through {} in the scope '{}', and that op "
+          "has no second derivative. Wrap the gradient in stop_gradient(), or build the layer from "
+          "element-wise ops and products",
+          node.op->name, node.scope->path);
+    }
+    graph.differentiating = &node;
     backward.inputs = recomputer.values(node.inputs, *node.scope);
     backward.outputs = recomputer.values(node.outputs, *node.scope);
     graph.forced_scope = node.scope;
@@ -100,6 +106,7 @@ void backpropagate(Tensor loss, const Tensors& targets,
       total = total ? total + part : part;
     }
     graph.forced_scope = nullptr;
+    graph.differentiating = nullptr;
   }
 }
 

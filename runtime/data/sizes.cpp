@@ -1,4 +1,4 @@
-#include "runtime/tasks/model.h"
+#include "runtime/data/sizes.h"
 
 #include <cmath>
 

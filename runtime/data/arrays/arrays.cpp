@@ -1,0 +1,219 @@
+#include "runtime/data/arrays/arrays.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "layouts/messages.h"
+#include "runtime/data/arrays/npy.h"
+#include "runtime/data/permutation.h"
+#include "runtime/data/split_names.h"
+
+namespace weft {
+namespace {
+
+namespace fs = std::filesystem;
+
+// By the field's name.
+using ArrayPaths = std::map<std::string, fs::path>;
+
+// Whether the file is "x.npy", or like "X_train.npy" or "train-x.npy", for the field "x".
+bool names_field(const fs::path& file, const std::string& field) {
+  Names words = words_of(file.stem().string());
+  if (words == words_of(field)) return true;
+  std::erase_if(words, [](const std::string& word) { return role_of(word) != Role::unknown; });
+  return words == words_of(field);
+}
+
+class ArrayFinder {
+ public:
+  ArrayFinder(const fs::path& folder, const Fields& fields) : fields_(fields) {
+    for (const fs::directory_entry& entry : list_folder(folder)) {
+      const Role role = role_of(entry.path().filename().string());
+      if (!entry.is_directory()) {
+        consider(entry.path(), role);
+      } else if (role != Role::unknown) {
+        for (const fs::directory_entry& inner : list_folder(entry)) consider(inner.path(), role);
+      }
+    }
+  }
+
+  std::map<Role, ArrayPaths> by_role;
+  Names passed_over;
+
+ private:
+  void consider(const fs::path& file, Role role) {
+    const std::string extension = lower_case(file.extension().string());
+    if (extension != ".npy" && extension != ".npz") return;
+    const auto field =
+        std::ranges::find_if(fields_, [&](const Field& f) { return names_field(file, f.name); });
+    if (extension == ".npz" || field == fields_.end()) return passed_over.push_back(file.string());
+    const auto [earlier, is_new] = by_role[role].emplace(field->name, file);
+    if (!is_new) {
+      refuse("{} and {} both hold the field '{}' of one split. Remove one",
+             earlier->second.string(), file.string(), field->name);
+    }
+  }
+
+  const Fields& fields_;
+};
+
+class Arrays final : public Dataset {
+ public:
+  Arrays(const DataRequest& request, const Fields& fields, const Names& optional)
+      : request_(request), fields_(fields) {
+    if (request.path.empty()) refuse("--data is missing: name a folder of .npy files");
+    if (std::error_code ignored; !fs::is_directory(request.path, ignored)) {
+      refuse("{} is no folder. This task reads a folder with a .npy file for each field: {}",
+             request.path, join(file_names()));
+    }
+    ArrayFinder found(request.path, fields);
+    std::map<Role, ArrayPaths>& by_role = found.by_role;
+    const Role train = by_role.contains(Role::train) ? Role::train : Role::unknown;
+    const Role test = by_role.contains(Role::validation) ? Role::validation : Role::test;
+    const bool has_test = by_role.contains(test);
+    if (request.needs_train || !has_test)
+      train_ = open_split(by_role[train], "training", optional, found.passed_over);
+    if (has_test) test_ = open_split(by_role[test], "test", optional, found.passed_over);
+    for (const auto& [role, paths] : by_role) {
+      if (role == train || role == test) continue;
+      for (const auto& entry : paths) found.passed_over.push_back(entry.second.string());
+    }
+    if (!found.passed_over.empty())
+      info_.notes.push_back(fmt::format("Not used: {}.", printable(join(found.passed_over), 1000)));
+    info_.format = ".npy arrays";
+    info_.train_examples = examples_in(train_);
+    info_.test_examples = examples_in(test_);
+    if (!has_test) split_training_files();
+  }
+
+  DataInfo info() const override { return info_; }
+
+  void read(Split split, int64_t index, int64_t /*epoch*/, const Example& example) const override {
+    const int64_t row = row_of(split, index);
+    const Files& files = split == Split::train ? train_ : test_;
+    for (const Field& field : fields_) {
+      const auto file = files.find(field.name);
+      if (file == files.end()) continue;
+      field.type == DType::i32 ? file->second->read(row, example.integers(field.name))
+                               : file->second->read(row, example.floats(field.name));
+    }
+  }
+
+ private:
+  using Files = std::map<std::string, std::shared_ptr<const NpyFile>>;
+
+  static int64_t examples_in(const Files& files) {
+    return files.empty() ? 0 : files.begin()->second->examples();
+  }
+
+  Names file_names() const {
+    Names names;
+    for (const Field& field : fields_) names.push_back(field.name + ".npy");
+    return names;
+  }
+
+  Files open_split(const ArrayPaths& paths, const char* split, const Names& optional,
+                   const Names& others) {
+    Files files;
+    for (const Field& field : fields_) {
+      const auto path = paths.find(field.name);
+      if (path == paths.end() && std::ranges::count(optional, field.name) > 0) continue;
+      if (path == paths.end()) {
+        refuse(
+            "{0} has no {1}.npy for its {2} split.{3} Save each field with numpy.save, as "
+            "{1}.npy, train/{1}.npy or {1}_train.npy",
+            request_.path, field.name, split,
+            others.empty() ? "" : fmt::format(" It has {}.", printable(join(others), 300)));
+      }
+      const auto file = std::make_shared<const NpyFile>(path->second);
+      if (!files.empty() && file->examples() != examples_in(files)) {
+        refuse("{} has {} examples, but {} has {}", file->name(), file->examples(),
+               files.begin()->second->name(), examples_in(files));
+      }
+      take_shape(field, *file);
+      files[field.name] = file;
+    }
+    return files;
+  }
+
+  // Dimensions of size 1 may be missing or extra, as in labels of the shape (N, 1).
+  void take_shape(const Field& field, const NpyFile& file) {
+    std::vector<int64_t> found = file.example_shape();
+    const auto rank = static_cast<size_t>(field.shape.rank());
+    while (found.size() > rank && std::ranges::count(found, 1) > 0)
+      found.erase(std::ranges::find(found, 1));
+    found.resize(std::max(found.size(), rank), 1);
+    Shape wanted;
+    for (const Dim& dim : field.shape) {
+      const auto key = request_.sizes.values().find(dim.name);
+      const bool open = key != request_.sizes.values().end() && key->second == 0;
+      if (open) info_.sizes.emplace(dim.name, found[wanted.rank()]);
+      wanted.push_back({dim.name, open ? static_cast<int64_t>(info_.sizes[dim.name]) : dim.size});
+    }
+    std::vector<int64_t> sizes = wanted.sizes();
+    std::erase(sizes, 1);
+    std::erase(found, 1);
+    if (sizes != found) {
+      refuse("{} has examples of the shape [{}], but the field '{}' is {}", file.name(),
+             fmt::join(file.example_shape(), ", "), field.name, to_string(wanted));
+    }
+  }
+
+  // Testing on other files than the run's takes all of them. The run's own keep their hold-out.
+  void split_training_files() {
+    constexpr int64_t kMaxHoldOut = 10'000;
+    test_ = train_;
+    const int64_t all = info_.train_examples;
+    info_.saved["unsplit arrays"] = digest();
+    const auto former = request_.former.saved.find("unsplit arrays");
+    if (!request_.needs_train &&
+        (former == request_.former.saved.end() || former->second != digest())) {
+      std::swap(info_.train_examples, info_.test_examples);
+      return;
+    }
+    if (all < 2)
+      refuse("{} has one example, which cannot serve both training and testing", request_.path);
+    const Permutation shuffled(key_for(request_.seed, SeedUse::hold_out), all);
+    held_.resize(std::clamp<int64_t>(all / 10, 1, kMaxHoldOut));
+    for (int64_t i = 0; i < std::ssize(held_); ++i) held_[i] = shuffled(i);
+    std::ranges::sort(held_);
+    info_.test_examples = std::ssize(held_);
+    info_.train_examples -= info_.test_examples;
+    info_.notes.push_back(fmt::format(
+        "{} has no test split, so {} of its {} examples are held out for testing, chosen by seed "
+        "{}.",
+        request_.path, format_count(info_.test_examples), format_count(all), request_.seed));
+  }
+
+  // Of the start of each file, which has its shape and first values.
+  std::string digest() const {
+    uint64_t hash = 0;
+    for (const auto& entry : train_)
+      hash = hash_bytes(read_head(entry.second->name(), 1 << 16), hash);
+    return std::to_string(hash);
+  }
+
+  int64_t row_of(Split split, int64_t index) const {
+    if (held_.empty()) return index;
+    if (split == Split::test) return held_[index];
+    // held_[i] - i training examples come before the i-th held one.
+    const auto is_before = [&](const int64_t& row) { return row - (&row - held_.data()) <= index; };
+    return index + (std::partition_point(held_.begin(), held_.end(), is_before) - held_.begin());
+  }
+
+  DataRequest request_;
+  Fields fields_;
+  DataInfo info_;
+  Files train_, test_;
+  std::vector<int64_t> held_;  // The rows that are held out for testing, ascending.
+};
+
+}  // namespace
+
+std::unique_ptr<Dataset> open_arrays(const DataRequest& request, const Fields& fields,
+                                     const Names& optional) {
+  return std::make_unique<Arrays>(request, fields, optional);
+}
+
+}  // namespace weft

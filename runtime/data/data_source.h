@@ -1,0 +1,41 @@
+// A data set as a job has it: open on each node's first rank, and described to all ranks.
+#pragma once
+
+#include <functional>
+
+#include "runtime/cluster/cluster.h"
+#include "runtime/data/dataset.h"
+
+namespace weft {
+
+// The bytes of one example's field.
+inline int64_t bytes_in(const Field& field) { return field.shape.elements() * size_of(field.type); }
+
+class DataSource {
+ public:
+  // `fields_for` is called on every rank, since the data may decide the fields' sizes. An error on
+  // any node is thrown on all ranks, and nodes with different data are refused. Collective.
+  DataSource(Cluster& cluster, const std::function<std::unique_ptr<Dataset>()>& open,
+             const std::function<Fields(const DataInfo&)>& fields_for);
+
+  Cluster& cluster() const { return cluster_; }
+  const DataInfo& info() const { return info_; }
+  const Fields& fields() const { return fields_; }
+  int64_t examples_in(Split split) const {
+    return split == Split::train ? info_.train_examples : info_.test_examples;
+  }
+  // Null except on a node's first rank.
+  const Dataset* dataset() const { return dataset_.get(); }
+  // Reads an example into zeroed `places`, one for each field, and checks the fields' limits.
+  void read(Split split, int64_t index, int64_t epoch, std::span<std::byte* const> places) const;
+
+ private:
+  uint64_t hash_some_examples() const;
+
+  Cluster& cluster_;
+  std::unique_ptr<Dataset> dataset_;
+  DataInfo info_;
+  Fields fields_;
+};
+
+}  // namespace weft

@@ -1,0 +1,42 @@
+// What the code that calls a model tells the model's ops and layers, and what they hand back to it.
+// The graph only carries this, and the compiler never reads it.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "runtime/graph/tensor.h"
+
+namespace weft {
+
+// Inputs and random numbers with the dimension `batch` count from `first` in the whole batch.
+struct MicroBatch {
+  Dim batch;
+  int64_t first = 0;
+};
+
+// The statistics of a logged tensor, over all micro-batches so far. A scalar has only the first
+// two.
+struct LoggedTensor {
+  Tensor sum, count, squares, peak;
+};
+
+struct Tracing {
+  MicroBatch micro_batch;
+  Tensor offset;  // See Scope for these three.
+  Tensor real_examples;
+  Names frozen;
+  double label_smoothing = 0;
+  bool smoothed = false;  // Whether a loss has applied it.
+  std::map<std::string, LoggedTensor> logged;
+};
+
+// Whether `name`, a scope's or a stored tensor's, is `scope` or lies within it. Both may be written
+// with slashes or, as in PyTorch, with dots.
+bool covers(std::string_view scope, std::string_view name);
+bool any_covers(const Names& scopes, std::string_view name);
+
+// "h.0.mlp" for "h/0/mlp".
+std::string dotted(std::string path);
+
+}  // namespace weft

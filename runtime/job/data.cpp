@@ -1,0 +1,52 @@
+#include "runtime/job/data.h"
+
+#include "layouts/messages.h"
+#include "runtime/data/arrays/arrays.h"
+#include "runtime/job/provenance.h"
+
+namespace weft {
+namespace {
+
+DataRequest request_after(const Job& job, DataInfo provenance) {
+  DataRequest request = job.data_request();
+  provenance.sizes = request.former.sizes;
+  request.former = std::move(provenance);
+  return request;
+}
+
+}  // namespace
+
+std::unique_ptr<Dataset> open_dataset(const Job& job, const DataRequest& request,
+                                      const Names& optional) {
+  return job.task().open ? job.task().open(request) : open_arrays(request, job.fields(), optional);
+}
+
+DataSource open_for_training(Cluster& cluster, Job& job) {
+  const auto open = [&] {
+    return open_dataset(job, request_after(job, find_provenance(job.settings())));
+  };
+  return {cluster, open, [&](const DataInfo& info) {
+            if (info.train_examples == 0) refuse("the data has no training examples");
+            job.take_sizes_from(info);
+            return job.fields();
+          }};
+}
+
+DataSource open_for_testing(Cluster& cluster, const Job& job, const DataInfo& provenance,
+                            const Names& optional) {
+  DataRequest request = request_after(job, provenance);
+  request.sizes = job.sizes();
+  request.needs_train = false;
+  return {cluster, [&] { return open_dataset(job, request, optional); },
+          [&](const DataInfo& info) {
+            if (info.test_examples == 0) refuse("the data has no test examples");
+            for (const auto& [key, value] : info.sizes) {
+              if (value == request.sizes.real(key)) continue;
+              refuse("{} is {} in the data, and {} in the model", key, value,
+                     request.sizes.real(key));
+            }
+            return job.fields();
+          }};
+}
+
+}  // namespace weft

@@ -1,0 +1,20 @@
+#include "runtime/tasks/builtin.h"
+
+#include "layouts/error.h"
+
+namespace weft {
+
+Prediction predict_checked(const Scope& scope, const Model& model, Tensor input, const Sizes& sizes,
+                           const Shape& labelled, int64_t classes) {
+  Prediction prediction = model.predict(scope, input, sizes);
+  const Shape& shape = prediction.logits.shape();
+  if (shape.rank() == 0 || shape[shape.rank() - 1].size != classes ||
+      shape.without({shape[shape.rank() - 1]}) != labelled) {
+    throw InputError("the model '" + model.name + "' gives logits " + to_string(shape) +
+                     ". They should be " + to_string(labelled) + " and then a dimension of size " +
+                     std::to_string(classes));
+  }
+  return prediction;
+}
+
+}  // namespace weft

@@ -1,0 +1,21 @@
+// The built-in tasks. They use nothing but the public headers, as a user's task would.
+#pragma once
+
+#include "runtime/tasks/task.h"
+
+namespace weft {
+
+Task classify_task();
+Task next_token_task();
+Task masked_tokens_task();
+
+// In the order of Objective.
+inline std::vector<Task> builtin_tasks() {
+  return {classify_task(), next_token_task(), masked_tokens_task()};
+}
+
+// Calls the model. Refuses logits that are not `labelled` and then a dimension of that size.
+Prediction predict_checked(const Scope& scope, const Model& model, Tensor input, const Sizes& sizes,
+                           const Shape& labelled, int64_t classes);
+
+}  // namespace weft
