@@ -123,9 +123,10 @@ Invocation collect(const CLI::App& app, const Command& command, const Catalog& c
   }
   for (const std::string& assignment : given("--set")) invocation.options.set_size(assignment);
   if (const Names files = given("--config"); !files.empty()) {
-    const Options file = read_options(files.back(), [&](const std::string& option, const std::string& value) {
-      if (Optimizer unused; option == "optimizer") catalog.choose_optimizer(value, unused);
-    });
+    const Options file =
+        read_options(files.back(), [&](const std::string& option, const std::string& value) {
+          if (Optimizer unused; option == "optimizer") catalog.choose_optimizer(value, unused);
+        });
     // Unlike a model's default, the file's rate holds for any optimizer.
     if (file.has("lr")) invocation.options.values.emplace("lr", file.get("lr"));
     invocation.options.fill_from(file);

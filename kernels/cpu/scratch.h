@@ -5,6 +5,6 @@
 
 namespace weft::kernels::cpu {
 
-inline int64_t scratch_bytes(const Call& call) { return stage(call).scratch_bytes; }
+inline int64_t scratch_bytes(const Call& call) { return staged_form(call).scratch_bytes; }
 
 }  // namespace weft::kernels::cpu

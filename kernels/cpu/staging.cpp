@@ -114,7 +114,7 @@ bool is_one_of(const Kernel& kernel) {
 
 }  // namespace
 
-Staged stage(const Call& call) {
+Staged staged_form(const Call& call) {
   Stager stager(call);
   if (const auto* convolution = std::get_if<Convolution>(&call.kernel)) stager.pad(*convolution);
   if (!is_one_of<Map, Reduce, Gather, ScatterAdd>(call.kernel)) stager.widen();

@@ -12,6 +12,6 @@ struct Staged {
 
 // In the result only Map, Reduce, Gather and ScatterAdd meet bf16, no Pool has sums, and each
 // window of a convolution lies inside its image, the first one at its corner.
-Staged stage(const Call& call);
+Staged staged_form(const Call& call);
 
 }  // namespace weft::kernels::cpu

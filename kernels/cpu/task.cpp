@@ -7,7 +7,7 @@
 namespace weft::kernels::cpu {
 
 Tasks prepare(const Call& call, const Site& site) {
-  const Staged staged = stage(call);
+  const Staged staged = staged_form(call);
   if (staged.scratch_bytes > 0 && call.scratch < 0) {
     fail("A kernel needs {} bytes of scratch memory and was given none.", staged.scratch_bytes);
   }

@@ -8,10 +8,10 @@
 namespace weft::kernels::cuda {
 namespace {
 
-using Planner = void (*)(Plan&, const Step&);
+using Preparer = void (*)(LaunchList&, const Step&);
 
 // Both passes of a problem that has whole, masked and cut-off tiles.
-std::vector<std::vector<float>> try_out(Libraries& libraries, Planner planner, int64_t depth,
+std::vector<std::vector<float>> try_out(Libraries& libraries, Preparer preparer, int64_t depth,
                                         bool dropout) {
   constexpr int64_t kQueries = 72, kKeys = 137;
   Trial trial(libraries);
@@ -31,8 +31,8 @@ std::vector<std::vector<float>> try_out(Libraries& libraries, Planner planner, i
       inputs.push_back(trial.random(DType::i32, {}));
     }
     trial.run({attention, std::move(inputs), std::move(outputs)},
-              [&](Plan& plan, const Call& call) {
-                for (const Step& step : steps_of(call, false).list) planner(plan, step);
+              [&](LaunchList& list, const Call& call) {
+                for (const Step& step : steps_of(call, false).list) preparer(list, step);
               });
   };
   run({q, k, v}, {out, log_sum_exp});
@@ -43,19 +43,19 @@ std::vector<std::vector<float>> try_out(Libraries& libraries, Planner planner, i
 
 }  // namespace
 
-void plan_attention(Plan& plan, const Step& step) {
+void prepare_attention(LaunchList& list, const Step& step) {
   const int depth = tensor_attention_depth(step.call);
   const bool dropout = std::get<Attention>(step.call.kernel).dropout > 0;
-  const auto results_of = [&](Planner planner) {
-    return [&, planner] { return try_out(plan.libraries, planner, depth, dropout); };
+  const auto results_of = [&](Preparer preparer) {
+    return [&, preparer] { return try_out(list.libraries, preparer, depth, dropout); };
   };
   const std::string name = "attention on the tensor cores (depth " + std::to_string(depth) +
                            (dropout ? ", with dropout)" : ")");
-  if (depth > 0 && plan.libraries.verdicts.agree(name, results_of(plan_tensor_attention),
-                                                 results_of(plan_plain_attention), 0.02F)) {
-    return plan_tensor_attention(plan, step);
+  if (depth > 0 && list.libraries.verdicts.agree(name, results_of(prepare_tensor_attention),
+                                                 results_of(prepare_plain_attention), 0.02F)) {
+    return prepare_tensor_attention(list, step);
   }
-  plan_plain_attention(plan, step);
+  prepare_plain_attention(list, step);
 }
 
 }  // namespace weft::kernels::cuda

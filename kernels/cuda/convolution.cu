@@ -66,15 +66,15 @@ __global__ void fold(const Moving p) {
 
 }  // namespace
 
-void plan_patches(Plan& plan, const Step& step) {
+void prepare_patches(LaunchList& list, const Step& step) {
   const auto& convolution = std::get<Convolution>(step.call.kernel);
   const bool folds = step.routine == Routine::fold;
   const View& image = folds ? step.call.outputs[0] : step.call.inputs[0];
   const View& patches = folds ? step.call.inputs[0] : step.call.outputs[0];
   const Band& band = step.band;
-  launch_each(plan, folds ? fold : unfold, band.count,
+  launch_each(list, folds ? fold : unfold, band.count,
               Moving{windows_of(convolution.rows, convolution.cols, band.x, band.y),
-                     array_of(plan, image), array_of(plan, patches), patches.extents[1],
+                     array_of(list, image), array_of(list, patches), patches.extents[1],
                      band.first_pixel, band.first, band.count});
 }
 

@@ -23,7 +23,7 @@ void set(cublasStatus_t (*setter)(Handle*, Attribute, const void*, size_t), Hand
 
 // Matrices [batch, rows, cols] as they lie in memory.
 struct Matrices {
-  Matrices(const Plan& plan, const View& view) : address(plan.address(view)) {
+  Matrices(const LaunchList& list, const View& view) : address(list.address(view)) {
     const bool by_rows = is_row_major(view);
     const int64_t length = view.extents[by_rows ? 2 : 1];
     const int64_t lines = view.extents[by_rows ? 1 : 2];
@@ -66,15 +66,15 @@ struct Matrices {
 }  // namespace
 
 struct Cublas::Matmul {
-  Matmul(const Plan& plan, const Product& product, const View& room)
-      : first(plan, product.b),
-        second(plan, product.a),
-        addend(plan, product.addend.value_or(product.output)),
-        output(plan, product.output),
-        workspace(plan.address(room)),
+  Matmul(const LaunchList& list, const Product& product, const View& room)
+      : first(list, product.b),
+        second(list, product.a),
+        addend(list, product.addend.value_or(product.output)),
+        output(list, product.output),
+        workspace(list.address(room)),
         workspace_bytes(room.elements() * size_of(room.type)),
         beta(product.addend ? 1.0F : 0.0F) {
-    const bool tf32 = plan.tf32 && product.a.type == DType::f32;
+    const bool tf32 = list.tf32 && product.a.type == DType::f32;
     cublasLtMatmulDesc_t made = nullptr;
     check_cublas(cublasLtMatmulDescCreate(
                      &made, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F),
@@ -89,7 +89,7 @@ struct Cublas::Matmul {
     set(setter, made, CUBLASLT_MATMUL_DESC_EPILOGUE, static_cast<uint32_t>(epilogue));
     if (product.bias) {
       set(setter, made, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-          static_cast<const void*>(plan.address(*product.bias)));
+          static_cast<const void*>(list.address(*product.bias)));
     }
     facts = {tf32, epilogue, product.addend.has_value(), addend.address == output.address,
              static_cast<int64_t>(workspace_bytes)};
@@ -148,12 +148,13 @@ Cublas::Cublas() {
 // The heuristic may call a product invalid that is merely thin, and an algorithm that it names may
 // still fail to launch. So the trial launches it: on the real operands, whatever they hold by now,
 // and into memory of its own. Without room for that, the first algorithm is trusted.
-std::optional<cublasLtMatmulAlgo_t> Cublas::find_algorithm(const Plan& plan, const Matmul& matmul) {
+std::optional<cublasLtMatmulAlgo_t> Cublas::find_algorithm(const LaunchList& list,
+                                                           const Matmul& matmul) {
   std::vector<cublasLtMatmulHeuristicResult_t> candidates(4);
   cublasStatus_t status = matmul.suggest(handle_.get(), candidates);
   if (status != CUBLAS_STATUS_NOT_SUPPORTED && status != CUBLAS_STATUS_INVALID_VALUE)
     check_cublas(status, "choosing an algorithm");
-  Trial trial(plan.libraries);
+  Trial trial(list.libraries);
   const int64_t lead = matmul.output.alignment % 256;  // Keeps the output's alignment.
   std::byte* room = trial.try_to_allocate(lead + matmul.output.bytes);
   for (const cublasLtMatmulHeuristicResult_t& candidate : candidates) {
@@ -171,14 +172,14 @@ std::optional<cublasLtMatmulAlgo_t> Cublas::find_algorithm(const Plan& plan, con
   return std::nullopt;
 }
 
-bool Cublas::try_plan(Plan& plan, const Product& product, const View& workspace) {
-  const auto matmul = std::make_shared<const Matmul>(plan, product, workspace);
+bool Cublas::try_plan(LaunchList& list, const Product& product, const View& workspace) {
+  const auto matmul = std::make_shared<const Matmul>(list, product, workspace);
   auto known = algorithms_.find(matmul->facts);
   if (known == algorithms_.end())
-    known = algorithms_.emplace(matmul->facts, find_algorithm(plan, *matmul)).first;
+    known = algorithms_.emplace(matmul->facts, find_algorithm(list, *matmul)).first;
   const std::optional<cublasLtMatmulAlgo_t>& found = known->second;
   if (!found) return false;
-  plan.launches.emplace_back(
+  list.launches.emplace_back(
       [matmul, algorithm = *found, handle = handle_.get()](cudaStream_t stream) {
         check_cublas(matmul->launch(handle, algorithm, matmul->output.address, stream),
                      "launching a product");

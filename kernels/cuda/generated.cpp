@@ -8,37 +8,37 @@
 namespace weft::kernels::cuda {
 namespace {
 
-void launch(Plan& plan, const Call& call, dim3 grid, int64_t threads,
+void launch(LaunchList& list, const Call& call, dim3 grid, int64_t threads,
             std::vector<Index> arguments) {
-  cudaKernel_t kernel = plan.libraries.generated.get(source_of(call));
-  plan.launches.emplace_back([=, words = std::move(arguments)](cudaStream_t stream) mutable {
+  cudaKernel_t kernel = list.libraries.generated.get(source_of(call));
+  list.launches.emplace_back([=, words = std::move(arguments)](cudaStream_t stream) mutable {
     void* argument = words.data();
     check(cudaLaunchKernel(static_cast<const void*>(kernel), grid, threads, &argument, 0, stream),
           "launching a generated kernel");
   });
 }
 
-Index start_of(const Plan& plan, const View& view) {
-  return view.is_counter() ? view.offset : reinterpret_cast<Index>(plan.address(view));
+Index start_of(const LaunchList& list, const View& view) {
+  return view.is_counter() ? view.offset : reinterpret_cast<Index>(list.address(view));
 }
 
-void launch_nest(Plan& plan, const Step& step) {
+void launch_nest(LaunchList& list, const Step& step) {
   const NestLayout layout = nest_layout_of(step.call);
   std::vector<Index> words = geometry_of(layout);
-  for (const View& view : layout.views) words.push_back(start_of(plan, view));
-  words.push_back(start_of(plan, step.workspace));
+  for (const View& view : layout.views) words.push_back(start_of(list, view));
+  words.push_back(start_of(list, step.workspace));
   for (Index literal : literals_of(expr_of(step.call))) words.push_back(literal);
-  launch(plan, step.call, dim3(grid_of(layout.blocks), layout.nest.splits), kBlockThreads,
+  launch(list, step.call, dim3(grid_of(layout.blocks), layout.nest.splits), kBlockThreads,
          std::move(words));
 }
 
-void launch_segments(Plan& plan, const Step& step) {
+void launch_segments(LaunchList& list, const Step& step) {
   const SegmentLayout layout = segment_layout_of(step.call);
   const std::vector<Index> literals = literals_of(expr_of(step.call));
   std::vector<Index> words;
   append_words(words,
                SegmentsHead{std::ssize(layout.segments), layout.rounds,
-                            start_of(plan, step.workspace), start_of(plan, step.call.outputs[0])});
+                            start_of(list, step.workspace), start_of(list, step.call.outputs[0])});
   words.insert(words.end(), literals.begin(), literals.end());
   const auto views = static_cast<int>(layout.segments[0].size());
   const size_t size = words.size() + segment_capacity(views, static_cast<int>(literals.size())) *
@@ -47,21 +47,21 @@ void launch_segments(Plan& plan, const Step& step) {
     const std::vector<View>& segment = layout.segments[s];
     append_words(
         words, SegmentHead{layout.first_blocks[s], segment[0].elements(), is_aligned(segment, 0)});
-    for (const View& view : segment) words.push_back(start_of(plan, view));
+    for (const View& view : segment) words.push_back(start_of(list, view));
   }
   words.resize(size);
-  launch(plan, step.call, grid_of(layout.blocks), kBlockThreads, std::move(words));
+  launch(list, step.call, grid_of(layout.blocks), kBlockThreads, std::move(words));
 }
 
 }  // namespace
 
-void plan_formula(Plan& plan, const Step& step) {
-  segments_of(step.call) > 1 ? launch_segments(plan, step) : launch_nest(plan, step);
+void prepare_formula(LaunchList& list, const Step& step) {
+  segments_of(step.call) > 1 ? launch_segments(list, step) : launch_nest(list, step);
 }
 
-void plan_rows(Plan& plan, const Step& step) {
+void prepare_rows(LaunchList& list, const Step& step) {
   const Call& call = step.call;
-  const auto address = [&](const View& view) { return start_of(plan, view); };
+  const auto address = [&](const View& view) { return start_of(list, view); };
   RowArguments arguments{.shares = address(step.workspace),
                          .rows = call.inputs[0].extents[0],
                          .pitch = call.inputs[0].strides[0]};
@@ -72,7 +72,7 @@ void plan_rows(Plan& plan, const Step& step) {
   std::vector<Index> words;
   append_words(words, arguments);
   const RowLayout layout = row_layout_of(call);
-  launch(plan, call, grid_of(layout.blocks), layout.team * layout.teams, std::move(words));
+  launch(list, call, grid_of(layout.blocks), layout.team * layout.teams, std::move(words));
 }
 
 }  // namespace weft::kernels::cuda

@@ -31,19 +31,19 @@ struct Attending {
   Index first_group, group_strides[3];  // The counter, in groups of eight.
 };
 
-inline Attending attending_of(const Plan& plan, const Step& step) {
+inline Attending attending_of(const LaunchList& list, const Step& step) {
   const Call& call = step.call;
   const auto& attention = std::get<Attention>(call.kernel);
   const auto heads_of = [&](const View& view) {
-    return Heads{array_of(plan, view), {view.strides[0], view.strides[1], view.strides[2]}};
+    return Heads{array_of(list, view), {view.strides[0], view.strides[1], view.strides[2]}};
   };
   const std::vector<View>& in = call.inputs;
   const std::vector<View>& out = call.outputs;
   Attending p{heads_of(in[0]), heads_of(in[1]), heads_of(in[2])};
   p.out = heads_of(attention.gradient ? in[3] : out[0]);
-  p.log_sum_exp = pointer_to<float>(plan, attention.gradient ? in[4] : out[1]);
+  p.log_sum_exp = pointer_to<float>(list, attention.gradient ? in[4] : out[1]);
   if (attention.gradient) {
-    p.delta = pointer_to<float>(plan, step.workspace);
+    p.delta = pointer_to<float>(list, step.workspace);
     p.dout = heads_of(in[5]);
     p.dq = heads_of(out[0]);
     p.dk = heads_of(out[1]);
@@ -63,7 +63,7 @@ inline Attending attending_of(const Plan& plan, const Step& step) {
   if (attention.dropout > 0) {
     const View& counter = in[in.size() - 2];
     p.key = attention.key;
-    p.step = pointer_to<int>(plan, in.back());
+    p.step = pointer_to<int>(list, in.back());
     p.first_group = counter.offset / kCoarseGroup;
     for (int d = 0; d < 3; ++d) p.group_strides[d] = counter.strides[d] / kCoarseGroup;
   }

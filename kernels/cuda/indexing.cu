@@ -36,17 +36,17 @@ __global__ void running_sum(const Scanning p) {
 
 }  // namespace
 
-void plan_gather(Plan& plan, const Step& step) {
+void prepare_gather(LaunchList& list, const Step& step) {
   const Call& call = step.call;
-  const Lookup p = lookup_of(plan, call.inputs[0], call.outputs[0], call.inputs[1],
+  const Lookup p = lookup_of(list, call.inputs[0], call.outputs[0], call.inputs[1],
                              std::get<Gather>(call.kernel).first);
-  launch_each(plan, gather_rows, call.inputs[1].elements() * p.packs(), p);
+  launch_each(list, gather_rows, call.inputs[1].elements() * p.packs(), p);
 }
 
-void plan_scan(Plan& plan, const Step& step) {
-  const Scanning p{cube_of(plan, step.call.inputs[0]), cube_of(plan, step.call.outputs[0]),
+void prepare_scan(LaunchList& list, const Step& step) {
+  const Scanning p{cube_of(list, step.call.inputs[0]), cube_of(list, step.call.outputs[0]),
                    std::get<Scan>(step.call.kernel).reverse};
-  launch_each(plan, running_sum, p.x.extents[0] * p.x.extents[2], p);
+  launch_each(list, running_sum, p.x.extents[0] * p.x.extents[2], p);
 }
 
 }  // namespace weft::kernels::cuda

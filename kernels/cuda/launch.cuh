@@ -5,21 +5,21 @@
 #include <cuda_runtime.h>
 
 #include "kernels/cuda/functions.cuh"
-#include "kernels/cuda/plan.h"
+#include "kernels/cuda/prepare.h"
 
 namespace weft::kernels::cuda {
 
 // Every kernel takes one struct. A launch of no blocks is left out.
 template <class Arguments>
-void launch(Plan& plan, void (*kernel)(Arguments), int64_t blocks, int threads, Arguments arguments,
-            int shared_bytes = 0) {
+void launch(LaunchList& list, void (*kernel)(Arguments), int64_t blocks, int threads,
+            Arguments arguments, int shared_bytes = 0) {
   if (blocks == 0) return;
   if (shared_bytes > 48 * 1024) {
     check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
                                cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
           "allowing a kernel its shared memory");
   }
-  plan.launches.emplace_back([=, grid = grid_of(blocks)](cudaStream_t stream) mutable {
+  list.launches.emplace_back([=, grid = grid_of(blocks)](cudaStream_t stream) mutable {
     void* argument = &arguments;
     check(cudaLaunchKernel(kernel, dim3(grid), dim3(threads), &argument, shared_bytes, stream),
           "launching a kernel");
@@ -28,8 +28,8 @@ void launch(Plan& plan, void (*kernel)(Arguments), int64_t blocks, int threads, 
 
 // One thread for each of `count` items. The last block may have threads to spare.
 template <class Arguments>
-void launch_each(Plan& plan, void (*kernel)(Arguments), int64_t count, Arguments arguments) {
-  launch(plan, kernel, divide_up(count, kBlockThreads), kBlockThreads, arguments);
+void launch_each(LaunchList& list, void (*kernel)(Arguments), int64_t count, Arguments arguments) {
+  launch(list, kernel, divide_up(count, kBlockThreads), kBlockThreads, arguments);
 }
 
 struct Array {
@@ -67,13 +67,13 @@ struct Array {
   }
 };
 
-inline Array array_of(const Plan& plan, const View& view) {
-  return {plan.address(view), view.type};
+inline Array array_of(const LaunchList& list, const View& view) {
+  return {list.address(view), view.type};
 }
 
 template <class T>
-T* pointer_to(const Plan& plan, const View& view) {
-  return reinterpret_cast<T*>(plan.address(view));
+T* pointer_to(const LaunchList& list, const View& view) {
+  return reinterpret_cast<T*>(list.address(view));
 }
 
 // A view of three dimensions.
@@ -88,8 +88,8 @@ struct Cube {
   __host__ __device__ Index elements() const { return extents[0] * extents[1] * extents[2]; }
 };
 
-inline Cube cube_of(const Plan& plan, const View& view) {
-  return {array_of(plan, view),
+inline Cube cube_of(const LaunchList& list, const View& view) {
+  return {array_of(list, view),
           {view.extents[0], view.extents[1], view.extents[2]},
           {view.strides[0], view.strides[1], view.strides[2]}};
 }

@@ -21,11 +21,11 @@ struct Lookup {
   __host__ __device__ Index packs() const { return (table.extents[2] + kPack - 1) / kPack; }
 };
 
-inline Lookup lookup_of(const Plan& plan, const View& table, const View& values, const View& index,
-                        int64_t first) {
-  return {cube_of(plan, table),
-          cube_of(plan, values),
-          pointer_to<int>(plan, index),
+inline Lookup lookup_of(const LaunchList& list, const View& table, const View& values,
+                        const View& index, int64_t first) {
+  return {cube_of(list, table),
+          cube_of(list, values),
+          pointer_to<int>(list, index),
           {index.strides[0], index.strides[1]},
           first};
 }

@@ -267,9 +267,9 @@ __global__ void __launch_bounds__(kThreads, 1) key_gradient(const __grid_constan
 }
 
 template <int kDepth>
-void plan_depth(Plan& plan, const Attending& p, Routine routine) {
+void prepare_depth(LaunchList& list, const Attending& p, Routine routine) {
   const auto add = [&](void (*kernel)(Attending), int rows, int shared_bytes) {
-    launch(plan, kernel, p.all_heads * divide_up(rows, kTile), kThreads, p, shared_bytes);
+    launch(list, kernel, p.all_heads * divide_up(rows, kTile), kThreads, p, shared_bytes);
   };
   if (routine == Routine::own) return add(attend<kDepth>, p.queries, offsetof(Board<kDepth>, dout));
   if (routine == Routine::query_gradient)
@@ -279,11 +279,11 @@ void plan_depth(Plan& plan, const Attending& p, Routine routine) {
 
 }  // namespace
 
-void plan_plain_attention(Plan& plan, const Step& step) {
-  const Attending p = attending_of(plan, step);
-  if (p.depth <= 32) return plan_depth<32>(plan, p, step.routine);
-  if (p.depth <= 64) return plan_depth<64>(plan, p, step.routine);
-  plan_depth<kMaxAttentionDepth>(plan, p, step.routine);
+void prepare_plain_attention(LaunchList& list, const Step& step) {
+  const Attending p = attending_of(list, step);
+  if (p.depth <= 32) return prepare_depth<32>(list, p, step.routine);
+  if (p.depth <= 64) return prepare_depth<64>(list, p, step.routine);
+  prepare_depth<kMaxAttentionDepth>(list, p, step.routine);
 }
 
 }  // namespace weft::kernels::cuda

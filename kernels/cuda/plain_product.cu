@@ -29,13 +29,13 @@ __global__ void multiply(const PlainProduct p) {
 
 }  // namespace
 
-void plan_plain_product(Plan& plan, const Step& step) {
+void prepare_plain_product(LaunchList& list, const Step& step) {
   const Product product = product_of(step.call);
-  PlainProduct p{cube_of(plan, product.a), cube_of(plan, product.b), cube_of(plan, product.output)};
-  if (product.bias) p.bias = array_of(plan, *product.bias);
-  if (product.addend) p.addend = array_of(plan, *product.addend);
+  PlainProduct p{cube_of(list, product.a), cube_of(list, product.b), cube_of(list, product.output)};
+  if (product.bias) p.bias = array_of(list, *product.bias);
+  if (product.addend) p.addend = array_of(list, *product.addend);
   p.relu = product.relu;
-  launch_each(plan, multiply, p.output.elements(), p);
+  launch_each(list, multiply, p.output.elements(), p);
 }
 
 }  // namespace weft::kernels::cuda

@@ -98,21 +98,21 @@ __global__ void pool_gradient_with_sums(const Pooling p) {
 
 }  // namespace
 
-void plan_pool(Plan& plan, const Step& step) {
+void prepare_pool(LaunchList& list, const Step& step) {
   const Call& call = step.call;
   const auto& pool = std::get<Pool>(call.kernel);
   const bool forward = pool.pass == Pool::Pass::max || pool.pass == Pool::Pass::mean;
   const View& x = forward ? call.inputs[0] : call.outputs[0];
   const View& y = forward ? call.outputs[0] : call.inputs[0];
-  Pooling p{windows_of(pool.rows, pool.cols, x.extents, y.extents), array_of(plan, x),
-            array_of(plan, y), nullptr, call.outputs[0].elements()};
-  if (pool.pass == Pool::Pass::max) p.which = pointer_to<int>(plan, call.outputs[1]);
-  if (pool.pass == Pool::Pass::max_gradient) p.which = pointer_to<int>(plan, call.inputs[1]);
-  if (!pool.sums) return launch_each(plan, forward ? pool_forward : pool_gradient, p.count, p);
+  Pooling p{windows_of(pool.rows, pool.cols, x.extents, y.extents), array_of(list, x),
+            array_of(list, y), nullptr, call.outputs[0].elements()};
+  if (pool.pass == Pool::Pass::max) p.which = pointer_to<int>(list, call.outputs[1]);
+  if (pool.pass == Pool::Pass::max_gradient) p.which = pointer_to<int>(list, call.inputs[1]);
+  if (!pool.sums) return launch_each(list, forward ? pool_forward : pool_gradient, p.count, p);
   p.layout = pool_sums_of(x);
-  p.shares = pointer_to<float>(plan, step.workspace);
-  p.sums = pointer_to<float>(plan, call.outputs[1]);
-  launch(plan, pool_gradient_with_sums, p.layout.tiles * p.layout.splits, kBlockThreads, p);
+  p.shares = pointer_to<float>(list, step.workspace);
+  p.sums = pointer_to<float>(list, call.outputs[1]);
+  launch(list, pool_gradient_with_sums, p.layout.tiles * p.layout.splits, kBlockThreads, p);
 }
 
 }  // namespace weft::kernels::cuda

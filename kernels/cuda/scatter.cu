@@ -168,19 +168,19 @@ __global__ void add_carries(const __grid_constant__ Scattering p) {
 
 }  // namespace
 
-void plan_scatter(Plan& plan, const Step& step) {
+void prepare_scatter(LaunchList& list, const Step& step) {
   const Call& call = step.call;
   Scratch scratch(call);
   const SortingScratch room = sorting_scratch(call, scratch);
-  Scattering p{lookup_of(plan, call.outputs[0], call.inputs[0], call.inputs[1],
+  Scattering p{lookup_of(list, call.outputs[0], call.inputs[0], call.inputs[1],
                          std::get<ScatterAdd>(call.kernel).first)};
-  p.counts = pointer_to<int>(plan, room.counts);
-  p.carries = pointer_to<float>(plan, room.carries);
+  p.counts = pointer_to<int>(list, room.counts);
+  p.carries = pointer_to<float>(list, room.carries);
   p.positions = call.inputs[1].elements();
   p.chunk = room.chunk;
   p.shift = 8 * step.digit;
   const auto half = [&](const View& both, int pass) {
-    return pointer_to<int>(plan, both) + pass % 2 * p.positions;
+    return pointer_to<int>(list, both) + pass % 2 * p.positions;
   };
   const bool sorts = step.routine == Routine::count_digits || step.routine == Routine::deal_digits;
   const int passes_done = sorts ? step.digit : room.digits;
@@ -191,10 +191,10 @@ void plan_scatter(Plan& plan, const Step& step) {
   p.next_keys = half(room.keys, passes_done);
   p.next_places = half(room.places, passes_done);
   if (sorts) {
-    return launch(plan, step.routine == Routine::count_digits ? count_digits : deal_digits,
+    return launch(list, step.routine == Routine::count_digits ? count_digits : deal_digits,
                   room.counts.extents[0], kDigits, p);
   }
-  launch_each(plan, step.routine == Routine::add_runs ? add_runs : add_carries,
+  launch_each(list, step.routine == Routine::add_runs ? add_runs : add_carries,
               room.carries.extents[0] * p.lookup.packs(), p);
 }
 

@@ -14,7 +14,7 @@ template <int kDepth>
 constexpr int kTile = 4096 / kDepth;
 
 template <int kDepth>
-struct Stage {
+struct Tiles {
   SharedTile<kTile<kDepth>, kDepth> first, second;  // k and v, or q and dout
   float log_sum_exp[kTile<kDepth>], delta[kTile<kDepth>];
 };
@@ -22,7 +22,7 @@ struct Stage {
 // The gradient of the keys holds dk and dv in registers, which leaves too few for k and v.
 template <int kDepth>
 struct KeyBoard {
-  Stage<kDepth> stages[2];
+  Tiles<kDepth> buffers[2];
   ParkedFactors<kDepth, 32 * kGradientWarps> k, v;
 };
 
@@ -35,41 +35,41 @@ __device__ __forceinline__ int first_of_warp(const Share& share) {
   return share.first + static_cast<int>(__shfl_sync(kWholeWarp, threadIdx.x / 32, 0)) * kStripRows;
 }
 
-// Calls visit(stage, first row) for the tiles of rows [begin, end), as fetch() brings them.
+// Calls visit(buffer, first row) for the tiles of rows [begin, end), as fetch() brings them.
 template <int kDepth, class Fetch, class Visit>
 __device__ __forceinline__ void walk(int begin, int end, Fetch fetch, Visit visit) {
-  auto* stages = static_cast<Stage<kDepth>*>(dynamic_shared());
-  if (begin < end) fetch(stages[0], begin);
+  auto* buffers = static_cast<Tiles<kDepth>*>(dynamic_shared());
+  if (begin < end) fetch(buffers[0], begin);
   for (int first = begin, turn = 0; first < end; first += kTile<kDepth>, turn ^= 1) {
     finish_copies();
     __syncthreads();
-    if (first + kTile<kDepth> < end) fetch(stages[turn ^ 1], first + kTile<kDepth>);
-    visit(stages[turn], first);
+    if (first + kTile<kDepth> < end) fetch(buffers[turn ^ 1], first + kTile<kDepth>);
+    visit(buffers[turn], first);
   }
 }
 
-// Calls visit(stage, first key, scores) for each tile of keys that the warp's queries see. The
+// Calls visit(buffer, first key, scores) for each tile of keys that the warp's queries see. The
 // scores are q . k, or -inf where masked.
 template <int kDepth, int kWarps, class Visit>
 __device__ __forceinline__ void walk_keys(const Attending& p, const Share& share, Visit visit) {
   const int own = first_of_warp(share);
   Factors<kDepth> q;
   q.load(p, share, p.q, own, p.queries);
-  const auto fetch = [&](Stage<kDepth>& stage, int first) {
-    stage.first.template fetch<32 * kWarps>(p, share, p.k, first, p.keys);
-    stage.second.template fetch<32 * kWarps>(p, share, p.v, first, p.keys);
+  const auto fetch = [&](Tiles<kDepth>& buffer, int first) {
+    buffer.first.template fetch<32 * kWarps>(p, share, p.k, first, p.keys);
+    buffer.second.template fetch<32 * kWarps>(p, share, p.v, first, p.keys);
   };
   const int end = share.keys_seen(share.first + kWarps * kStripRows);
-  walk<kDepth>(0, end, fetch, [&](const Stage<kDepth>& stage, int first) {
+  walk<kDepth>(0, end, fetch, [&](const Tiles<kDepth>& buffer, int first) {
     if (own >= p.queries || !share.sees(own + kStripRows - 1, first)) return;
     Strip<kTile<kDepth>> scores;
-    scores.add_dots(q, stage.first);
+    scores.add_dots(q, buffer.first);
     if (!share.sees(own, first + kTile<kDepth> - 1)) {
       scores.for_each([&](int n, int e, int half, int col) {
         if (!share.sees(own + lane_row(half), first + col)) scores.values[n][e] = -infinity();
       });
     }
-    visit(stage, first, scores);
+    visit(buffer, first, scores);
   });
 }
 
@@ -81,7 +81,7 @@ __global__ void __launch_bounds__(32 * kForwardWarps, kDepth <= 64 && !kDropout 
   const float scale = p.scale * kLog2E;
   Strip<kDepth> out;
   float shift[2] = {-0x1p127F, -0x1p127F}, total[2] = {};  // The shifts are powers of two.
-  walk_keys<kDepth, kForwardWarps>(p, share, [&](const auto& stage, int first, auto& scores) {
+  walk_keys<kDepth, kForwardWarps>(p, share, [&](const auto& buffer, int first, auto& scores) {
     float best[2] = {-infinity(), -infinity()}, fade[2];
     scores.for_each(
         [&](int n, int e, int half, int) { best[half] = fmaxf(best[half], scores.values[n][e]); });
@@ -100,7 +100,7 @@ __global__ void __launch_bounds__(32 * kForwardWarps, kDepth <= 64 && !kDropout 
       total[half] += weight;
       weight = mask.keeps(n, e) ? weight : 0;
     });
-    out.add_weighted(scores, stage.second);
+    out.add_weighted(scores, buffer.second);
   });
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
@@ -137,16 +137,16 @@ __global__ void __launch_bounds__(32 * kGradientWarps, kDepth <= 64 && !kDropout
     if (lane_col() == 0) p.delta[share.place(query)] = delta[half];
   }
   Strip<kDepth> dq;
-  walk_keys<kDepth, kGradientWarps>(p, share, [&](const auto& stage, int first, auto& scores) {
+  walk_keys<kDepth, kGradientWarps>(p, share, [&](const auto& buffer, int first, auto& scores) {
     Strip<kTile<kDepth>> slopes;
-    slopes.add_dots(dout, stage.second);
+    slopes.add_dots(dout, buffer.second);
     const MaskIf<kDropout, QueryMask<kTile<kDepth>>> mask(share, own, first);
     slopes.for_each([&](int n, int e, int half, int) {
       float& slope = slopes.values[n][e];
       slope = fmaf(mask.keeps(n, e) ? slope : 0, kDropout ? p.boost : 1, -delta[half]) *
               fast_exp2(fmaf(scores.values[n][e], scale, -shift[half]));
     });
-    dq.add_weighted(slopes, stage.first);
+    dq.add_weighted(slopes, buffer.first);
   });
   dq.store(p, share, p.dq, own, p.queries, 0, p.scale);
   dq.store(p, share, p.dq, own, p.queries, 1, p.scale);
@@ -162,38 +162,38 @@ __global__ void __launch_bounds__(32 * kGradientWarps)
   auto& board = *static_cast<KeyBoard<kDepth>*>(dynamic_shared());
   board.k.load(p, share, p.k, own, p.keys);
   board.v.load(p, share, p.v, own, p.keys);
-  const auto fetch = [&](Stage<kDepth>& stage, int first) {
-    stage.first.template fetch<32 * kGradientWarps>(p, share, p.q, first, p.queries);
-    stage.second.template fetch<32 * kGradientWarps>(p, share, p.dout, first, p.queries);
+  const auto fetch = [&](Tiles<kDepth>& buffer, int first) {
+    buffer.first.template fetch<32 * kGradientWarps>(p, share, p.q, first, p.queries);
+    buffer.second.template fetch<32 * kGradientWarps>(p, share, p.dout, first, p.queries);
     const int i = static_cast<int>(threadIdx.x);
     if (i >= kTile<kDepth>) return;
     const bool real = first + i < p.queries;
     const Index place = share.place(real ? first + i : first);
-    start_copy<4>(&stage.log_sum_exp[i], p.log_sum_exp + place, real);
-    start_copy<4>(&stage.delta[i], p.delta + place, real);
+    start_copy<4>(&buffer.log_sum_exp[i], p.log_sum_exp + place, real);
+    start_copy<4>(&buffer.delta[i], p.delta + place, real);
   };
   Strip<kDepth> dk, dv;
   const int begin = share.first_to_see(share.first, kTile<kDepth>);
-  walk<kDepth>(begin, p.queries, fetch, [&](const Stage<kDepth>& stage, int first) {
+  walk<kDepth>(begin, p.queries, fetch, [&](const Tiles<kDepth>& buffer, int first) {
     if (!share.sees(first + kTile<kDepth> - 1, own)) return;
     const MaskIf<kDropout, KeyMask<kTile<kDepth>>> mask(share, first, own);
     Strip<kTile<kDepth>> scores, slopes;
-    scores.add_dots(board.k, stage.first);
-    slopes.add_dots(board.v, stage.second);
+    scores.add_dots(board.k, buffer.first);
+    slopes.add_dots(board.v, buffer.second);
     if (!share.sees(first, own + kStripRows - 1)) {
       scores.for_each([&](int n, int e, int half, int col) {
         if (!share.sees(first + col, own + lane_row(half))) scores.values[n][e] = -infinity();
       });
     }
     scores.for_each([&](int n, int e, int, int col) {
-      const float shift = stage.log_sum_exp[col] * kLog2E;
+      const float shift = buffer.log_sum_exp[col] * kLog2E;
       const float weight = fast_exp2(fmaf(scores.values[n][e], scale, -shift));
       const float keep = !kDropout ? 1 : mask.keeps(n, e) ? p.boost : 0;
       scores.values[n][e] = weight * keep;
-      slopes.values[n][e] = weight * fmaf(slopes.values[n][e], keep, -stage.delta[col]);
+      slopes.values[n][e] = weight * fmaf(slopes.values[n][e], keep, -buffer.delta[col]);
     });
-    dv.add_weighted(scores, stage.second);
-    dk.add_weighted(slopes, stage.first);
+    dv.add_weighted(scores, buffer.second);
+    dk.add_weighted(slopes, buffer.first);
   });
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
@@ -203,10 +203,10 @@ __global__ void __launch_bounds__(32 * kGradientWarps)
 }
 
 template <int kDepth, bool kDropout>
-void plan_variant(Plan& plan, const Attending& p, Routine routine) {
+void prepare_variant(LaunchList& list, const Attending& p, Routine routine) {
   const auto add = [&](void (*kernel)(Attending), int rows, int warps) {
-    launch(plan, kernel, p.all_heads * divide_up(rows, warps * kStripRows), 32 * warps, p,
-           routine == Routine::key_gradient ? sizeof(KeyBoard<kDepth>) : 2 * sizeof(Stage<kDepth>));
+    launch(list, kernel, p.all_heads * divide_up(rows, warps * kStripRows), 32 * warps, p,
+           routine == Routine::key_gradient ? sizeof(KeyBoard<kDepth>) : 2 * sizeof(Tiles<kDepth>));
   };
   if (routine == Routine::own) return add(attend<kDepth, kDropout>, p.queries, kForwardWarps);
   if (routine == Routine::query_gradient)
@@ -216,12 +216,12 @@ void plan_variant(Plan& plan, const Attending& p, Routine routine) {
 
 }  // namespace
 
-void plan_tensor_attention(Plan& plan, const Step& step) {
-  const Attending p = attending_of(plan, step);
+void prepare_tensor_attention(LaunchList& list, const Step& step) {
+  const Attending p = attending_of(list, step);
   const auto variant =
-      p.depth <= 64 ? (p.least_kept > 0 ? plan_variant<64, true> : plan_variant<64, false>)
-                    : (p.least_kept > 0 ? plan_variant<128, true> : plan_variant<128, false>);
-  variant(plan, p, step.routine);
+      p.depth <= 64 ? (p.least_kept > 0 ? prepare_variant<64, true> : prepare_variant<64, false>)
+                    : (p.least_kept > 0 ? prepare_variant<128, true> : prepare_variant<128, false>);
+  variant(list, p, step.routine);
 }
 
 }  // namespace weft::kernels::cuda

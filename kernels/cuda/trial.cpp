@@ -68,16 +68,16 @@ View Trial::random(DType type, Extents extents) {
   run({Map{expr},
        {dense_view(kCounter, DType::i32, all), step},
        {dense_view(view.buffer, type, all)}},
-      plan_call);
+      prepare_call);
   return view;
 }
 
-void Trial::run(Call call, const std::function<void(Plan&, const Call&)>& planner) {
+void Trial::run(Call call, const std::function<void(LaunchList&, const Call&)>& preparer) {
   call.scratch = unwritten(DType::f32, {cuda::scratch_bytes(call) / size_of(DType::f32)}).buffer;
   wait();  // Planning may try a product, on another stream.
-  Plan plan{libraries_, buffers_, tf32_};
-  planner(plan, call);
-  for (const Launch& launch : plan.launches) launch(stream());
+  LaunchList list{libraries_, buffers_, tf32_};
+  preparer(list, call);
+  for (const Launch& launch : list.launches) launch(stream());
   wait();
 }
 

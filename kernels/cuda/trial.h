@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/cuda/plan.h"
+#include "kernels/cuda/prepare.h"
 
 namespace weft::kernels::cuda {
 
@@ -23,8 +23,8 @@ class Trial {
   View unwritten(DType type, Extents extents);
   // In [-1, 1), and the same for the same turn of every trial.
   View random(DType type, Extents extents);
-  // Gives the call its scratch and runs what `planner` plans for it.
-  void run(Call call, const std::function<void(Plan&, const Call&)>& planner);
+  // Gives the call its scratch and runs what `preparer` lists for it.
+  void run(Call call, const std::function<void(LaunchList&, const Call&)>& preparer);
   std::vector<float> read(const View& view);
 
   // Null if the GPU has no such room.

@@ -148,7 +148,7 @@ void CheckpointWriter::save(const RunState& state) {
   }
   manifest_.state = state;
   last_step_ = state.step;
-  stage_ = Stage::writing;
+  activity_ = Activity::writing;
   task_ = std::async(std::launch::async, [this] { write_shard(); });
 }
 
@@ -235,16 +235,16 @@ void CheckpointWriter::commit() const {
 }
 
 void CheckpointWriter::advance(bool wait) {
-  while (stage_ != Stage::idle) {
+  while (activity_ != Activity::idle) {
     const bool busy =
         task_.valid() && task_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
     if (!wait && cluster_.any(busy)) return;
-    const Stage ended = std::exchange(stage_, Stage::idle);
+    const Activity ended = std::exchange(activity_, Activity::idle);
     try {
       cluster_.together([&] {
         if (task_.valid()) task_.get();
       });
-      if (ended == Stage::committing) return;
+      if (ended == Activity::committing) return;
       check_replicas();
     } catch (const Error&) {
       std::error_code ignored;
@@ -258,7 +258,7 @@ void CheckpointWriter::advance(bool wait) {
       if (!shard.pieces.empty()) manifest_.shards.push_back(std::move(shard));
     }
     if (cluster_.rank() == 0) task_ = std::async(std::launch::async, [this] { commit(); });
-    stage_ = Stage::committing;
+    activity_ = Activity::committing;
   }
 }
 

@@ -41,7 +41,7 @@ class CheckpointWriter {
   void finish() { advance(/*wait=*/true); }
 
  private:
-  enum class Stage : uint8_t { idle, writing, committing };
+  enum class Activity : uint8_t { idle, writing, committing };
 
   void share_out();
   void advance(bool wait);
@@ -60,7 +60,7 @@ class CheckpointWriter {
   SharedMemory copy_;
 
   std::optional<int64_t> last_step_;
-  Stage stage_ = Stage::idle;
+  Activity activity_ = Activity::idle;
   // The thread's own while `task_` is valid.
   Manifest manifest_;
   Shard shard_;

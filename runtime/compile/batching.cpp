@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "kernels/prune.h"
-#include "runtime/compile/passes.h"
+#include "runtime/compile/rewrites.h"
 
 namespace weft {
 namespace {

@@ -1,7 +1,7 @@
 // The passes that remove work and tidy what is left.
 #include <algorithm>
 
-#include "runtime/compile/passes.h"
+#include "runtime/compile/rewrites.h"
 
 namespace weft {
 

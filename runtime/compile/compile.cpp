@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/compile/passes.h"
+#include "runtime/compile/rewrites.h"
 
 namespace weft {
 

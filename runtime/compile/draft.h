@@ -1,9 +1,9 @@
-// A program while the passes work on it.
+// A program while the rewrites work on it.
 //
 // Until results are written in place, a buffer with one writer is complete before its first read
-// and never changes afterwards. Passes leave alone the writers of a buffer that has several.
+// and never changes afterwards. Rewrites leave alone the writers of a buffer that has several.
 //
-// No pass may let the order or the grouping of collectives depend on this rank's
+// No rewrite may let the order or the grouping of collectives depend on this rank's
 // extents, so they decide those by the marks below, which come from global shapes.
 #pragma once
 
@@ -20,8 +20,8 @@ inline int64_t aligned(int64_t bytes) {
 }
 
 struct Item : Instruction {
-  int stage = 0;       // Counts the layers that the passes have gone through.
-  bool early = false;  // It prepares a parameter, and depends on nothing else.
+  int layer_visit = 0;  // Counts up whenever a forward or backward pass comes to another layer.
+  bool early = false;   // It prepares a parameter, and depends on nothing else.
   // For a collective whose result only the update reads: its size on the fullest rank. Otherwise 0.
   int64_t deferred_bytes = 0;
   bool dropped = false;

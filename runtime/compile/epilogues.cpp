@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "kernels/prune.h"
-#include "runtime/compile/passes.h"
+#include "runtime/compile/rewrites.h"
 
 namespace weft {
 namespace {
@@ -67,7 +67,8 @@ void take_over_result(Item& producer, const Call& from) {
 bool join_product(Draft& draft, const std::vector<Usage>& usage, Item& item, size_t slot) {
   const Call& call = *item.call();
   Item* product = draft.sole_producer(usage, call.inputs[slot]);
-  if (product == nullptr || !has_epilogue(*product) || product->stage != item.stage) return false;
+  if (product == nullptr || !has_epilogue(*product) || product->layer_visit != item.layer_visit)
+    return false;
   if (call.inputs.size() == 2) {
     if (!absorb_addition(*product, call.inputs[1 - slot])) return false;
   } else if (auto* gemm = product->kernel<kernels::Gemm>()) {

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "kernels/work.h"
-#include "runtime/compile/passes.h"
+#include "runtime/compile/rewrites.h"
 
 namespace weft {
 namespace {

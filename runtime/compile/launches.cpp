@@ -31,7 +31,7 @@ const char* name_of(Launch::Kind kind) {
 std::vector<Launch> launches_of(const Call& call, kernels::Backend backend) {
   std::vector<Launch> launches;
   if (backend == kernels::Backend::cpu) {
-    for (const Call& staged : kernels::cpu::stage(call).calls)
+    for (const Call& staged : kernels::cpu::staged_form(call).calls)
       launches.push_back({kind_of(staged), staged, kernels::work_of(staged)});
     return launches;
   }

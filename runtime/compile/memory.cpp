@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "runtime/compile/passes.h"
+#include "runtime/compile/rewrites.h"
 
 namespace weft {
 namespace {

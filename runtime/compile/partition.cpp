@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/compile/emitter.h"
-#include "runtime/compile/passes.h"
+#include "runtime/compile/rewrites.h"
 #include "runtime/ops/sources.h"
 #include "runtime/ops/view.h"
 
@@ -15,7 +15,8 @@ using Role = Op::Role;
 struct Copy {
   Need need;
   Local local;
-  int stage = -1;  // A gathered copy serves one layer of one pass, and is then gathered again.
+  int layer_visit =
+      -1;  // A gathered copy serves one layer of one pass, and is then gathered again.
 };
 
 struct Value {
@@ -103,7 +104,7 @@ class Partitioner {
     const bool new_layer =
         turn.phase != Phase::update && !delivering_ && node.scope->layer != layer_;
     if (new_layer) layer_ = node.scope->layer;
-    if (new_layer || turn.pass != marks_.pass) ++marks_.stage;
+    if (new_layer || turn.pass != marks_.pass) ++marks_.layer_visit;
     marks_.origin = delivering_ ? node.op->name : origin_of(node);
     marks_.phase = turn.phase;
     marks_.pass = turn.pass;
@@ -203,8 +204,9 @@ class Partitioner {
     }
     Value& value = values_[id];
     if (value.home.need == need) return value.home.local;
-    std::erase_if(value.others,
-                  [&](const Copy& copy) { return copy.stage >= 0 && copy.stage != marks_.stage; });
+    std::erase_if(value.others, [&](const Copy& copy) {
+      return copy.layer_visit >= 0 && copy.layer_visit != marks_.layer_visit;
+    });
     const auto found = std::ranges::find(value.others, need, &Copy::need);
     if (found != value.others.end()) return found->local;
     return value.others.emplace_back(redistribute(id, need)).local;
@@ -229,7 +231,7 @@ class Partitioner {
           out, {mesh_, target_.rank, from, move, value.combine, name, early, deferred}, copy.local);
       copy.need = move.after;
       first = first && !move.collective;
-      if (move.collective == CollectiveKind::all_gather) copy.stage = marks_.stage;
+      if (move.collective == CollectiveKind::all_gather) copy.layer_visit = marks_.layer_visit;
       if ((from.partial & ~copy.need.layout.partial) == 0) continue;
       if (copy.need.layout.partial == 0 && copy.local.view.type != info.type) {
         const kernels::View narrower = out.temporary(info.type, copy.local.view.extents);
@@ -304,7 +306,7 @@ class Partitioner {
     finishing_ = true;
     marks_.phase = Phase::update;
     ++marks_.pass;
-    ++marks_.stage;
+    ++marks_.layer_visit;
     Emitter out = emitter();
     int64_t output_bytes = 0;
     for (const auto& [name, tensor] : graph_.outputs()) {

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "runtime/compile/passes.h"
+#include "runtime/compile/rewrites.h"
 
 namespace weft {
 namespace {
@@ -46,7 +46,7 @@ void bucket_gradients(Draft& draft) {
     }
     const auto [bucket, is_new] = open.try_emplace(channel_of(item), item);
     if (!is_new) append_parts(bucket->second, item);
-    bucket->second.stage = item.stage;
+    bucket->second.layer_visit = item.layer_visit;
     if (bucket->second.deferred_bytes < full) continue;
     items.push_back(std::move(bucket->second));
     open.erase(bucket);
@@ -56,15 +56,16 @@ void bucket_gradients(Draft& draft) {
 }
 
 void start_gathers_early(Draft& draft) {
-  // Each stage opens with the next one's early kernels, and then its early collectives.
+  // Each visit to a layer opens with the next one's early kernels, and then its early collectives.
   std::vector<std::pair<int, size_t>> order;
-  int stage = 0;
+  int layer_visit = 0;
   for (Item& item : draft.items) {
-    stage = std::max(stage, item.stage);  // A bucket keeps its place, after its last gradient.
-    item.stage = item.early ? item.stage - 1 : stage;
-    order.emplace_back(3 * item.stage + (!item.early         ? 2
-                                         : item.collective() ? 1
-                                                             : 0),
+    layer_visit = std::max(layer_visit,
+                           item.layer_visit);  // A bucket keeps its place, after its last gradient.
+    item.layer_visit = item.early ? item.layer_visit - 1 : layer_visit;
+    order.emplace_back(3 * item.layer_visit + (!item.early         ? 2
+                                               : item.collective() ? 1
+                                                                   : 0),
                        order.size());
   }
   std::sort(order.begin(), order.end());
@@ -89,7 +90,7 @@ void insert_waits(Draft& draft, bool overlaps) {
   std::vector<int> before_read(draft.buffers.size());
   std::vector<int> before_write(draft.buffers.size());
   // A reduce-scatter holds a whole gradient until it is waited for, so it gets one more layer.
-  std::deque<std::pair<int, int>> expiring;  // A stage and a count.
+  std::deque<std::pair<int, int>> expiring;  // A visit and a count.
   std::vector<Item> items;
   items.reserve(draft.items.size());
   int started = 0;
@@ -103,7 +104,7 @@ void insert_waits(Draft& draft, bool overlaps) {
     const bool communicates = item.collective() != nullptr;
     started += communicates ? 1 : 0;
     int needed = 0;
-    for (; !expiring.empty() && expiring.front().first < item.stage; expiring.pop_front()) {
+    for (; !expiring.empty() && expiring.front().first < item.layer_visit; expiring.pop_front()) {
       needed = expiring.front().second;
     }
     item.for_each_view([&](const kernels::View& view, bool written) {
@@ -115,7 +116,7 @@ void insert_waits(Draft& draft, bool overlaps) {
       }
     });
     if (communicates && item.collective()->kind == CollectiveKind::reduce_scatter) {
-      expiring.emplace_back(item.stage + 1, started);
+      expiring.emplace_back(item.layer_visit + 1, started);
     }
     wait_for(needed, item);
     items.push_back(std::move(item));

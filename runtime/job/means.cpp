@@ -62,7 +62,8 @@ Tensor Means::add(const Loss& loss, Tensor real, Tensor share) {
   Tensor weight = counted(loss.weight, real);
   if (divides_now) {
     const int64_t in_example = loss.each.shape().elements() / real.shape().elements();
-    weight = broadcast(weight, loss.each.shape()) * (in_example == 1 ? share : share / static_cast<double>(in_example));
+    weight = broadcast(weight, loss.each.shape()) *
+             (in_example == 1 ? share : share / static_cast<double>(in_example));
   }
   Tensor objective = add_to("loss", loss.each, weight, !divides_now);
   if (loss.penalty)

@@ -35,7 +35,8 @@ int64_t parse_count(std::string_view text, std::string_view what, int64_t least,
 // A settings file is Protobuf text, with a field for each option. `name` says where it came from.
 // `also_check` may refuse an option's value, and the error then has its line.
 using OptionCheck = std::function<void(const std::string& option, const std::string& value)>;
-Options parse_options(std::string_view text, std::string_view name, const OptionCheck& also_check = {});
+Options parse_options(std::string_view text, std::string_view name,
+                      const OptionCheck& also_check = {});
 Options read_options(const std::filesystem::path& path, const OptionCheck& also_check = {});
 std::string to_text(const Options& options);
 

@@ -77,14 +77,19 @@ TEST_F(Plan, CountsTheModelsArithmeticOnce) {
 TEST_F(Plan, ARuleForTheHeadAloneGathersNoLogits) {
   // The second has the loss in its plain form.
   for (const char* options : {"", " --check-numerics", " --label-smoothing 0.1"}) {
-    const Json planned = plan(std::string("--model gpt2 --set layers=1 --cluster h100:4 --layout lm_head/vocab:all") + options);
+    const Json planned = plan(
+        std::string("--model gpt2 --set layers=1 --cluster h100:4 --layout lm_head/vocab:all") +
+        options);
     for (const Json& collective : planned.at("collectives"))
       EXPECT_LT(collective.at("elements"), 8 * 1024 * 50257 / 8) << options << collective;
   }
 }
 
 TEST_F(Plan, SaysTrulyWhyNothingFits) {
-  const Outcome outcome = run(weft() + "plan --model gpt2 --set layers=80 --set embed=8192 --set heads=64 --set context=8192 --set vocab=128256 --precision bf16 --cluster h100:2x8 --layout auto --batch 128");
+  const Outcome outcome =
+      run(weft() +
+          "plan --model gpt2 --set layers=80 --set embed=8192 --set heads=64 --set context=8192 "
+          "--set vocab=128256 --precision bf16 --cluster h100:2x8 --layout auto --batch 128");
   const size_t needs = outcome.err.find("needs ");
   ASSERT_THAT(outcome.err, testing::ContainsRegex("83.0 GB .* needs [0-9.]+ GB"));
   EXPECT_GT(std::stod(outcome.err.substr(needs + 6)), 83.0);
@@ -97,7 +102,8 @@ TEST_F(Plan, NeverHasRoomForAllLogits) {
       "--precision bf16 ";
   const double logits = 512 * 128 * 100003.0 * 2;
   EXPECT_LT(plan(thin + "--cluster h100:1").at("activation_bytes"), logits / 6);
-  EXPECT_LT(plan(thin + "--cluster h100:1 --label-smoothing 0.1").at("activation_bytes"), logits / 6);
+  EXPECT_LT(plan(thin + "--cluster h100:1 --label-smoothing 0.1").at("activation_bytes"),
+            logits / 6);
   EXPECT_LT(plan(thin + "--cluster cpu:1").at("activation_bytes"), logits / 3);
   EXPECT_LT(plan(thin + "--cluster h100:4 --layout vocab:all").at("activation_bytes"),
             logits / 4 / 4);

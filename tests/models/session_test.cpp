@@ -215,24 +215,28 @@ TEST(Labels, NegativeOnesAreIgnoredAndTooLargeOnesAreNan) {
 }
 
 TEST(Scopes, ALayersOpsAreInItsOwnAndAnInputDecidesNone) {
-  evaluate([](const Scope& scope) {
-    const Dim a{"a", 2}, b{"b", 3};
-    const Graph& graph = scope.graph();
-    Tensor x = linear(scope / "shared", input(scope, "x", {a}), {.in = {a}, .out = {b}});
-    const auto expect_all_in = [&](const char* path, const std::function<Tensor()>& layer) {
-      const size_t first = graph.nodes().size();
-      x = layer();
-      for (size_t n = first; n < graph.nodes().size(); ++n) {
-        const GraphNode& node = graph.nodes()[n];
-        EXPECT_EQ(node.scope->path, node.op->role == Op::Role::input ? "" : path) << node.op->name;
-      }
-    };
-    expect_all_in("norm", [&] { return rms_norm(scope / "norm", x, b); });
-    expect_all_in("norm", [&] { return rename(x * input(scope, "x3", {b}), b, "c"); });
-    x = slice(rename(x, "c", a), a, 0, 2);
-    expect_all_in("shared", [&] { return linear(scope / "shared", x, {.in = {a}, .out = {b}}); });
-    return x;
-  }, {{"x", Floats(2)}, {"x3", Floats(3)}});
+  evaluate(
+      [](const Scope& scope) {
+        const Dim a{"a", 2}, b{"b", 3};
+        const Graph& graph = scope.graph();
+        Tensor x = linear(scope / "shared", input(scope, "x", {a}), {.in = {a}, .out = {b}});
+        const auto expect_all_in = [&](const char* path, const std::function<Tensor()>& layer) {
+          const size_t first = graph.nodes().size();
+          x = layer();
+          for (size_t n = first; n < graph.nodes().size(); ++n) {
+            const GraphNode& node = graph.nodes()[n];
+            EXPECT_EQ(node.scope->path, node.op->role == Op::Role::input ? "" : path)
+                << node.op->name;
+          }
+        };
+        expect_all_in("norm", [&] { return rms_norm(scope / "norm", x, b); });
+        expect_all_in("norm", [&] { return rename(x * input(scope, "x3", {b}), b, "c"); });
+        x = slice(rename(x, "c", a), a, 0, 2);
+        expect_all_in("shared",
+                      [&] { return linear(scope / "shared", x, {.in = {a}, .out = {b}}); });
+        return x;
+      },
+      {{"x", Floats(2)}, {"x3", Floats(3)}});
 }
 
 TEST(Sessions, AnInputMayBeCalledStep) {

@@ -5,9 +5,11 @@
 
 namespace weft::kernels::cuda {
 
-bool Cudnn::takes(const Plan& /*plan*/, const Call& /*call*/) { return false; }
+bool Cudnn::takes(const LaunchList& /*list*/, const Call& /*call*/) { return false; }
 
-void Cudnn::plan_piece(Plan& /*plan*/, const Call& /*piece*/) { fail("this build has no cuDNN"); }
+void Cudnn::prepare_piece(LaunchList& /*list*/, const Call& /*piece*/) {
+  fail("this build has no cuDNN");
+}
 
 std::string cudnn_version() { return "no cuDNN in this build"; }
 

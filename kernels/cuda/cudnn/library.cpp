@@ -42,11 +42,11 @@ class Cudnn::Session {
   }
 
   // The steps around this one fill and empty the piece's scratch.
-  void plan_piece(Plan& plan, Call piece) {
+  void prepare_piece(LaunchList& list, Call piece) {
     Scratch scratch(piece);
     const CudnnScratch room = cudnn_scratch(piece, scratch);
-    const std::string name = name_of_piece(piece, plan.tf32);
-    const Demands demands = demands_of(piece, plan.tf32);
+    const std::string name = name_of_piece(piece, list.tf32);
+    const Demands demands = demands_of(piece, list.tf32);
     std::ranges::copy(room.widened, piece.inputs.begin());
     const Graph graph = std::holds_alternative<Attention>(piece.kernel)
                             ? attention_graph(api_, piece, room.delta)
@@ -55,28 +55,28 @@ class Cudnn::Session {
     if (engine == engines_.end()) {
       engine = engines_.emplace(name, choose_engine(graph, handle_.get(), demands)).first;
     }
-    plan_launch(plan, graph, engine->second, room.workspace);
+    prepare_launch(list, graph, engine->second, room.workspace);
   }
 
  private:
   // All is made ready here, so that a launch in a capture only queues kernels.
-  void plan_launch(Plan& plan, const Graph& graph, const Descriptor& engine,
-                   const View& workspace) {
+  void prepare_launch(LaunchList& list, const Graph& graph, const Descriptor& engine,
+                      const View& workspace) {
     const auto arguments = std::make_shared<std::vector<Graph::Argument>>(graph.arguments);
     std::vector<int64_t> ids;
     std::vector<void*> addresses;
     for (Graph::Argument& argument : *arguments) {
       ids.push_back(argument.id);
-      addresses.push_back(argument.view ? static_cast<void*>(plan.address(*argument.view))
+      addresses.push_back(argument.view ? static_cast<void*>(list.address(*argument.view))
                                         : argument.scalar.data());
     }
     Descriptor pack(api_, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     pack.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
         .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, addresses)
-        .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, static_cast<void*>(plan.address(workspace)))
+        .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, static_cast<void*>(list.address(workspace)))
         .finalize("binding a graph's tensors");
     // The pack points into `arguments`.
-    plan.launches.emplace_back([this, engine, pack, arguments](cudaStream_t stream) {
+    list.launches.emplace_back([this, engine, pack, arguments](cudaStream_t stream) {
       api_.check(api_.set_stream(handle_.get(), stream), "choosing a stream");
       api_.check(api_.execute(handle_.get(), engine.raw(), pack.raw()), "launching a graph");
     });
@@ -87,10 +87,10 @@ class Cudnn::Session {
   std::map<std::string, Descriptor> engines_;  // The layers of a model share them.
 };
 
-bool Cudnn::takes(const Plan& plan, const Call& call) {
+bool Cudnn::takes(const LaunchList& list, const Call& call) {
   const std::optional<Cut> cut = offer_of(call);
   if (!cut || is_turned_off()) return false;
-  Verdicts& verdicts = plan.libraries.verdicts;
+  Verdicts& verdicts = list.libraries.verdicts;
   const bool started = verdicts.passes("cuDNN", [&] {
     try {
       session_ = std::make_shared<Session>();
@@ -100,10 +100,12 @@ bool Cudnn::takes(const Plan& plan, const Call& call) {
   });
   return started && session_->is_sound(call, architecture_) &&
          std::ranges::all_of(pieces_of(call, *cut),
-                             [&](const Call& piece) { return rehearse(plan, piece); });
+                             [&](const Call& piece) { return rehearse(list, piece); });
 }
 
-void Cudnn::plan_piece(Plan& plan, const Call& piece) { session_->plan_piece(plan, piece); }
+void Cudnn::prepare_piece(LaunchList& list, const Call& piece) {
+  session_->prepare_piece(list, piece);
+}
 
 std::string cudnn_version() {
   try {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "kernels/cuda/plan.h"
+#include "kernels/cuda/prepare.h"
 
 namespace weft::kernels::cuda {
 
@@ -14,9 +14,9 @@ class Cudnn {
 
   // Whether cuDNN suits the call, and in a trial gives what weft's own kernels give. The first call
   // that suits it loads the library.
-  bool takes(const Plan& plan, const Call& call);
+  bool takes(const LaunchList& list, const Call& call);
   // Plans the launch for a piece of a call that it takes.
-  void plan_piece(Plan& plan, const Call& piece);
+  void prepare_piece(LaunchList& list, const Call& piece);
 
  private:
   class Session;

@@ -14,15 +14,15 @@ namespace {
 
 using Results = std::vector<std::vector<float>>;
 
-void plan_with_cudnn(Plan& plan, const Call& call) { plan_steps(plan, call, true); }
+void prepare_with_cudnn(LaunchList& list, const Call& call) { prepare_steps(list, call, true); }
 
-void plan_plainly(Plan& plan, const Call& call) {
-  if (!std::holds_alternative<Attention>(call.kernel)) return plan_steps(plan, call, false);
-  for (const Step& step : steps_of(call, false).list) plan_plain_attention(plan, step);
+void prepare_plainly(LaunchList& list, const Call& call) {
+  if (!std::holds_alternative<Attention>(call.kernel)) return prepare_steps(list, call, false);
+  for (const Step& step : steps_of(call, false).list) prepare_plain_attention(list, step);
 }
 
-Results results_of(const Plan& plan, Call call, void (*planner)(Plan&, const Call&)) {
-  Trial trial(plan.libraries, plan.tf32);
+Results results_of(const LaunchList& list, Call call, void (*preparer)(LaunchList&, const Call&)) {
+  Trial trial(list.libraries, list.tf32);
   const auto move = [](View& view, const View& memory) {
     view.buffer = memory.buffer;
     view.offset = 0;
@@ -37,9 +37,9 @@ Results results_of(const Plan& plan, Call call, void (*planner)(Plan&, const Cal
     Attention forward = *attention;
     forward.gradient = false;
     const std::vector<View>& in = call.inputs;
-    trial.run({forward, {in[0], in[1], in[2]}, {in[3], in[4]}}, plan_plainly);
+    trial.run({forward, {in[0], in[1], in[2]}, {in[3], in[4]}}, prepare_plainly);
   }
-  trial.run(call, planner);
+  trial.run(call, preparer);
   Results results(written.size());
   std::ranges::transform(written, results.begin(), [&](const View& v) { return trial.read(v); });
   return results;
@@ -71,19 +71,19 @@ std::string name_of_piece(const Call& piece, bool tf32) {
                      c.rows.padding, c.cols.padding, tf32 ? ", TF32" : "", join(views));
 }
 
-bool rehearse(const Plan& plan, const Call& piece) {
+bool rehearse(const LaunchList& list, const Call& piece) {
   const auto twice = [&] {
-    Results first = results_of(plan, piece, plan_with_cudnn);
-    if (!std::ranges::equal(first, results_of(plan, piece, plan_with_cudnn), have_same_bits)) {
+    Results first = results_of(list, piece, prepare_with_cudnn);
+    if (!std::ranges::equal(first, results_of(list, piece, prepare_with_cudnn), have_same_bits)) {
       fail("two runs gave different bits");
     }
     return first;
   };
   // That of true fp32 is too tight for TF32 to pass.
-  const float tolerance = piece.inputs[0].type == DType::bf16 ? 0.02F : plan.tf32 ? 5e-3F : 1e-4F;
-  return plan.libraries.verdicts.agree(
-      name_of_piece(piece, plan.tf32), twice, [&] { return results_of(plan, piece, plan_plainly); },
-      tolerance);
+  const float tolerance = piece.inputs[0].type == DType::bf16 ? 0.02F : list.tf32 ? 5e-3F : 1e-4F;
+  return list.libraries.verdicts.agree(
+      name_of_piece(piece, list.tf32), twice,
+      [&] { return results_of(list, piece, prepare_plainly); }, tolerance);
 }
 
 }  // namespace weft::kernels::cuda::cudnn

@@ -11,6 +11,6 @@ std::string name_of_piece(const Call& piece, bool tf32);
 
 // Whether cuDNN repeats itself bit for bit and agrees with the plain kernels, on random tensors
 // laid out as the piece's are. Tries once for each name, and warns if not.
-bool rehearse(const Plan& plan, const Call& piece);
+bool rehearse(const LaunchList& list, const Call& piece);
 
 }  // namespace weft::kernels::cuda::cudnn

@@ -67,7 +67,7 @@ struct Run {
 
 // One block of every piece, laid end to end, makes a stream. A round moves one window of it.
 struct Round {
-  Stage& stage;
+  Mailbox& mailbox;
   const Team& team;
   const std::vector<Piece>& pieces;
   Range window;
@@ -87,20 +87,20 @@ struct Round {
   // Sends block m of the inputs to member m, and calls visit(run, sources) with what arrives.
   template <class Visit>
   void scatter(Visit visit) const {
-    std::byte* buffer = stage.begin();
+    std::byte* buffer = mailbox.begin();
     each_run([&](const Run& run) {
       for (int m = 0; m < team.size(); ++m) {
         if (m == team.index) continue;
         copy(buffer + m * window.size() + run.staged, run.piece.input + run.at(m), run.bytes(m));
       }
     });
-    const Sources sources = stage.swap(team, window.size(), window.size());
+    const Sources sources = mailbox.swap(team, window.size(), window.size());
     each_run([&](const Run& run) {
       sources[team.index] = run.piece.input + run.at(team.index);
       visit(run, sources);
       for (const std::byte*& source : sources) source += run.length;
     });
-    stage.end(team);
+    mailbox.end(team);
   }
 
   // With `in_place`, the result goes to this member's block of a whole output.
@@ -121,44 +121,44 @@ struct Round {
 
   // With `in_place`, this member's block is in the output already.
   void all_gather(bool in_place) const {
-    std::byte* buffer = stage.begin();
+    std::byte* buffer = mailbox.begin();
     each_run([&](const Run& run) {
       const std::byte* own =
           in_place ? run.piece.output + run.at(team.index) : run.piece.input + run.offset;
       copy(buffer + run.staged, own, run.bytes(team.index));
     });
-    const Sources sources = stage.swap(team, window.size(), 0);
+    const Sources sources = mailbox.swap(team, window.size(), 0);
     each_run([&](const Run& run) {
       for (int m = 0; m < team.size(); ++m) {
         if (in_place && m == team.index) continue;
         copy(run.piece.output + run.at(m), sources[m] + run.staged, run.bytes(m));
       }
     });
-    stage.end(team);
+    mailbox.end(team);
   }
 
   // For pieces of one block.
   void gather_and_reduce(Reduction reduction) const {
-    std::byte* buffer = stage.begin();
+    std::byte* buffer = mailbox.begin();
     each_run([&](const Run& run) {
       copy(buffer + run.staged, run.piece.input + run.offset, run.length);
     });
-    const Sources sources = stage.swap(team, window.size(), 0);
+    const Sources sources = mailbox.swap(team, window.size(), 0);
     each_run([&](const Run& run) {
       fold(reduction, run.piece.output + run.offset, sources, run.length);
       for (const std::byte*& source : sources) source += run.length;
     });
-    stage.end(team);
+    mailbox.end(team);
   }
 };
 
 template <class Act>
-void each_round(Stage& stage, const Team& team, const std::vector<Piece>& pieces, Act act) {
+void each_round(Mailbox& mailbox, const Team& team, const std::vector<Piece>& pieces, Act act) {
   int64_t stream = 0;
   for (const Piece& piece : pieces) stream += piece.block;
-  const int64_t width = stage.capacity() / team.size() / kCacheLine * kCacheLine;
+  const int64_t width = mailbox.capacity() / team.size() / kCacheLine * kCacheLine;
   for (int64_t begin = 0; begin < stream; begin += width) {
-    act(Round{stage, team, pieces, {begin, std::min(stream, begin + width)}});
+    act(Round{mailbox, team, pieces, {begin, std::min(stream, begin + width)}});
   }
 }
 
@@ -166,15 +166,16 @@ void cut_into(int blocks, std::vector<Piece>& pieces) {
   for (Piece& piece : pieces) piece.block = ceil_div(piece.total, blocks * kCacheLine) * kCacheLine;
 }
 
-void all_reduce_flat(Stage& stage, const Team& team, std::vector<Piece>& pieces, Reduction how) {
+void all_reduce_flat(Mailbox& mailbox, const Team& team, std::vector<Piece>& pieces,
+                     Reduction how) {
   int64_t bytes = 0;
   for (Piece& piece : pieces) bytes += piece.block = piece.total;
   if (bytes * team.size() <= kSmallAllReduce) {
-    return each_round(stage, team, pieces,
+    return each_round(mailbox, team, pieces,
                       [&](const Round& round) { round.gather_and_reduce(how); });
   }
   cut_into(team.size(), pieces);
-  each_round(stage, team, pieces, [&](const Round& round) {
+  each_round(mailbox, team, pieces, [&](const Round& round) {
     round.reduce_scatter(how, /*in_place=*/true);
     round.all_gather(/*in_place=*/true);
   });
@@ -191,8 +192,8 @@ std::string describe(const Collective& collective, const Group& group) {
 
 Communicator::Communicator(Cluster& cluster)
     : cluster_(cluster),
-      shared_(make_shared_stage(cluster)),
-      remote_(cluster.nodes().size() > 1 ? make_network_stage(cluster) : nullptr) {}
+      shared_(make_shared_mailbox(cluster)),
+      remote_(cluster.nodes().size() > 1 ? make_network_mailbox(cluster) : nullptr) {}
 
 Team Communicator::team_of(std::vector<int> ranks) const {
   const auto index = std::find(ranks.begin(), ranks.end(), cluster_.rank()) - ranks.begin();
@@ -201,12 +202,13 @@ Team Communicator::team_of(std::vector<int> ranks) const {
   return {std::move(ranks), static_cast<int>(index), one_host};
 }
 
-Communicator::Plan Communicator::plan(const Collective& collective, const Group& group) const {
-  Plan plan{.collective = collective,
-            .team = team_of(group.ranks),
-            .description = describe(collective, group),
-            .pieces = std::vector<Piece>(collective.parts.size()),
-            .own_blocks = std::vector<Piece>(collective.parts.size())};
+Communicator::Prepared Communicator::prepare(const Collective& collective,
+                                             const Group& group) const {
+  Prepared prepared{.collective = collective,
+                    .team = team_of(group.ranks),
+                    .description = describe(collective, group),
+                    .pieces = std::vector<Piece>(collective.parts.size()),
+                    .own_blocks = std::vector<Piece>(collective.parts.size())};
 
   std::vector<std::vector<int>> hosts;
   size_t mine = 0;
@@ -220,91 +222,92 @@ Communicator::Plan Communicator::plan(const Collective& collective, const Group&
   const bool even = std::all_of(hosts.begin(), hosts.end(),
                                 [&](const auto& host) { return host.size() == hosts[0].size(); });
   if (even && hosts.size() > 1 && hosts[0].size() > 1) {
-    plan.inside = team_of(hosts[mine]);
+    prepared.inside = team_of(hosts[mine]);
     std::vector<int> counterparts(hosts.size());
-    for (size_t h = 0; h < hosts.size(); ++h) counterparts[h] = hosts[h][plan.inside.index];
-    plan.across = team_of(counterparts);
+    for (size_t h = 0; h < hosts.size(); ++h) counterparts[h] = hosts[h][prepared.inside.index];
+    prepared.across = team_of(counterparts);
   }
-  return plan;
+  return prepared;
 }
 
-void Communicator::run(Plan& plan, std::span<std::byte* const> buffers) {
-  const Team& team = plan.team;
-  for (size_t p = 0; p < plan.pieces.size(); ++p) {
-    const kernels::View& input = plan.collective.parts[p].input;
-    const kernels::View& output = plan.collective.parts[p].output;
+void Communicator::run(Prepared& prepared, std::span<std::byte* const> buffers) {
+  const Team& team = prepared.team;
+  for (size_t p = 0; p < prepared.pieces.size(); ++p) {
+    const kernels::View& input = prepared.collective.parts[p].input;
+    const kernels::View& output = prepared.collective.parts[p].output;
     const auto address = [&](const kernels::View& view) {
       return view.buffer < 0 ? nullptr : buffers[view.buffer] + view.offset * size_of(view.type);
     };
     const int64_t total = std::max(input.elements(), output.elements()) * size_of(input.type);
-    plan.pieces[p] = {address(input), address(output), total / team.size(), total};
+    prepared.pieces[p] = {address(input), address(output), total / team.size(), total};
   }
 
-  cluster_.waiting_for(plan.description);
-  const auto rounds = [&](auto act) { each_round(stage_for(team), team, plan.pieces, act); };
-  switch (plan.collective.kind) {
-    case CollectiveKind::all_reduce: all_reduce(plan); break;
-    case CollectiveKind::exchange: exchange(plan); break;
+  cluster_.waiting_for(prepared.description);
+  const auto rounds = [&](auto act) { each_round(mailbox_for(team), team, prepared.pieces, act); };
+  switch (prepared.collective.kind) {
+    case CollectiveKind::all_reduce: all_reduce(prepared); break;
+    case CollectiveKind::exchange: exchange(prepared); break;
     case CollectiveKind::all_to_all: rounds([](const Round& round) { round.all_to_all(); }); break;
     case CollectiveKind::all_gather:
       rounds([](const Round& round) { round.all_gather(/*in_place=*/false); });
       break;
     case CollectiveKind::reduce_scatter:
       rounds([&](const Round& round) {
-        round.reduce_scatter(plan.collective.reduction, /*in_place=*/false);
+        round.reduce_scatter(prepared.collective.reduction, /*in_place=*/false);
       });
       break;
   }
   cluster_.waiting_for({});
 }
 
-void Communicator::all_reduce(Plan& plan) {
-  const Reduction how = plan.collective.reduction;
-  if (plan.inside.ranks.empty()) {
-    return all_reduce_flat(stage_for(plan.team), plan.team, plan.pieces, how);
+void Communicator::all_reduce(Prepared& prepared) {
+  const Reduction how = prepared.collective.reduction;
+  if (prepared.inside.ranks.empty()) {
+    return all_reduce_flat(mailbox_for(prepared.team), prepared.team, prepared.pieces, how);
   }
   // Each member takes one block of its host's result across the network.
-  cut_into(plan.inside.size(), plan.pieces);
-  each_round(*shared_, plan.inside, plan.pieces,
+  cut_into(prepared.inside.size(), prepared.pieces);
+  each_round(*shared_, prepared.inside, prepared.pieces,
              [&](const Round& round) { round.reduce_scatter(how, /*in_place=*/true); });
-  for (size_t p = 0; p < plan.pieces.size(); ++p) {
-    const Run whole{plan.pieces[p], 0, 0, plan.pieces[p].block};
-    std::byte* own = whole.piece.output + whole.at(plan.inside.index);
-    plan.own_blocks[p] = {.input = own, .output = own, .total = whole.bytes(plan.inside.index)};
+  for (size_t p = 0; p < prepared.pieces.size(); ++p) {
+    const Run whole{prepared.pieces[p], 0, 0, prepared.pieces[p].block};
+    std::byte* own = whole.piece.output + whole.at(prepared.inside.index);
+    prepared.own_blocks[p] = {
+        .input = own, .output = own, .total = whole.bytes(prepared.inside.index)};
   }
-  all_reduce_flat(*remote_, plan.across, plan.own_blocks, how);
-  each_round(*shared_, plan.inside, plan.pieces,
+  all_reduce_flat(*remote_, prepared.across, prepared.own_blocks, how);
+  each_round(*shared_, prepared.inside, prepared.pieces,
              [](const Round& round) { round.all_gather(/*in_place=*/true); });
 }
 
 // No member knows the sizes of the others' messages, so there are no common rounds. MPI moves them,
 // within a host through shared memory of its own.
-void Communicator::exchange(const Plan& plan) {
-  for (size_t p = 0; p < plan.pieces.size(); ++p) {
-    const Part& part = plan.collective.parts[p];
-    const Piece& piece = plan.pieces[p];
+void Communicator::exchange(const Prepared& prepared) {
+  for (size_t p = 0; p < prepared.pieces.size(); ++p) {
+    const Part& part = prepared.collective.parts[p];
+    const Piece& piece = prepared.pieces[p];
     const int64_t width = size_of(part.input.type);
     std::byte* own = nullptr;
     for (const Message& message : part.receives) {
       const std::span<std::byte> bytes(piece.output + message.offset * width,
                                        message.count * width);
-      if (message.member == plan.team.index) {
+      if (message.member == prepared.team.index) {
         own = bytes.data();
       } else {
-        cluster_.network().receive(plan.team.ranks[message.member], bytes);
+        cluster_.network().receive(prepared.team.ranks[message.member], bytes);
       }
     }
     for (const Message& message : part.sends) {
       const std::span<const std::byte> bytes(piece.input + message.offset * width,
                                              message.count * width);
-      if (message.member != plan.team.index) {
-        cluster_.network().send(plan.team.ranks[message.member], bytes);
+      if (message.member != prepared.team.index) {
+        cluster_.network().send(prepared.team.ranks[message.member], bytes);
       } else if (own != nullptr) {
         copy(own, bytes.data(), std::ssize(bytes));
       }
     }
   }
-  if (plan.team.size() > 1) cluster_.network().finish();
+  if (prepared.team.size() > 1) cluster_.network().finish();
 }
 
 }  // namespace weft

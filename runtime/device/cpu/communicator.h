@@ -10,7 +10,7 @@
 
 #include "runtime/cluster/cluster.h"
 #include "runtime/compile/program.h"
-#include "runtime/device/cpu/stage.h"
+#include "runtime/device/cpu/mailbox.h"
 
 namespace weft {
 
@@ -25,7 +25,7 @@ class Communicator {
   };
 
   // A collective made ready to run. Its fields are the communicator's own.
-  struct Plan {
+  struct Prepared {
     Collective collective;
     Team team;
     Team inside, across;  // The two levels of an all-reduce, if every host has as many members.
@@ -37,21 +37,21 @@ class Communicator {
   explicit Communicator(Cluster& cluster);
 
   // Not collective.
-  Plan plan(const Collective& collective, const Group& group) const;
+  Prepared prepare(const Collective& collective, const Group& group) const;
 
   // Returns when this rank's outputs are complete, and allocates nothing. `buffers` holds the
   // address of each of the program's buffers.
-  void run(Plan& plan, std::span<std::byte* const> buffers);
+  void run(Prepared& prepared, std::span<std::byte* const> buffers);
 
  private:
-  Stage& stage_for(const Team& team) { return team.one_host ? *shared_ : *remote_; }
+  Mailbox& mailbox_for(const Team& team) { return team.one_host ? *shared_ : *remote_; }
   Team team_of(std::vector<int> ranks) const;
-  void all_reduce(Plan& plan);
-  void exchange(const Plan& plan);
+  void all_reduce(Prepared& prepared);
+  void exchange(const Prepared& prepared);
 
   Cluster& cluster_;
-  std::unique_ptr<Stage> shared_;
-  std::unique_ptr<Stage> remote_;
+  std::unique_ptr<Mailbox> shared_;
+  std::unique_ptr<Mailbox> remote_;
 };
 
 }  // namespace weft

@@ -45,7 +45,7 @@ class CpuExecutable final : public Executable {
       if (const auto* call = std::get_if<kernels::Call>(&instruction.work)) {
         step = prepare(*call, site);
       } else if (const auto* collective = std::get_if<Collective>(&instruction.work)) {
-        step = machine.communicator.plan(*collective, program.groups[collective->group]);
+        step = machine.communicator.prepare(*collective, program.groups[collective->group]);
       }
     }
     for (Outcome& outcome : outcomes_) {
@@ -71,9 +71,9 @@ class CpuExecutable final : public Executable {
     };
     result.communication_seconds = 0;
     for (size_t i = 0; i < steps_.size(); ++i) {
-      if (auto* plan = std::get_if<Communicator::Plan>(&steps_[i])) {
+      if (auto* prepared = std::get_if<Communicator::Prepared>(&steps_[i])) {
         const double begin = now();
-        machine_.communicator.run(*plan, buffers_);
+        machine_.communicator.run(*prepared, buffers_);
         result.communication_seconds += now() - begin;
       } else {
         run(std::get<Work>(steps_[i]));
@@ -97,7 +97,7 @@ class CpuExecutable final : public Executable {
     int64_t stride = 0;  // Between the workers' spaces. Tasks of one call read each other's.
   };
   // A Wait is no work, since collectives end where they start.
-  using Step = std::variant<Work, Communicator::Plan>;
+  using Step = std::variant<Work, Communicator::Prepared>;
   struct Outcome {
     std::vector<std::byte> output;
     RunResult result;

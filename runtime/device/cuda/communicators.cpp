@@ -123,14 +123,14 @@ void Communicators::connect(const std::vector<Group>& groups) {
   }
 }
 
-kernels::cuda::Launch Communicators::plan(const kernels::cuda::Plan& plan,
-                                          const Collective& collective, const Group& group) {
+kernels::cuda::Launch Communicators::prepare(const kernels::cuda::LaunchList& list,
+                                             const Collective& collective, const Group& group) {
   std::vector<Piece> pieces;
   for (const Part& part : collective.parts) {
     const bool moves = collective.kind == CollectiveKind::exchange
                            ? !part.sends.empty() || !part.receives.empty()
                            : part.input.elements() > 0;
-    if (moves) pieces.push_back({part, plan.address(part.input), plan.address(part.output)});
+    if (moves) pieces.push_back({part, list.address(part.input), list.address(part.output)});
   }
   const ncclRedOp_t op = collective.reduction == kernels::Reduction::max   ? ncclMax
                          : collective.reduction == kernels::Reduction::min ? ncclMin

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/cuda/plan.h"
+#include "kernels/cuda/prepare.h"
 #include "runtime/cluster/peers.h"
 #include "runtime/compile/program.h"
 
@@ -25,8 +25,8 @@ class Communicators {
   // Makes those that are missing. Collective over all ranks, unless there are no groups.
   void connect(const std::vector<Group>& groups);
   // A bucket is one NCCL group, which NCCL runs as one kernel.
-  kernels::cuda::Launch plan(const kernels::cuda::Plan& plan, const Collective& collective,
-                             const Group& group);
+  kernels::cuda::Launch prepare(const kernels::cuda::LaunchList& list, const Collective& collective,
+                                const Group& group);
   // Throws if NCCL has met an error in the background.
   void check_health(std::string_view during) const;
 

@@ -10,7 +10,7 @@ namespace weft::cuda {
 namespace {
 
 using kernels::cuda::Launch;
-using kernels::cuda::Plan;
+using kernels::cuda::LaunchList;
 
 // An instruction without its views.
 struct Step {
@@ -33,9 +33,9 @@ class CudaExecutable : public Executable {
     classify(program);
     // Compiling comes before the exchange in connect(), so that no rank's first collective has to
     // wait for another's compiler.
-    for (int s = 0; s < kRunsInFlight; ++s) plan_calls(program, s);
+    for (int s = 0; s < kRunsInFlight; ++s) prepare_calls(program, s);
     context_.communicators.connect(program.groups);
-    for (int s = 0; s < kRunsInFlight; ++s) plan_collectives(program, s);
+    for (int s = 0; s < kRunsInFlight; ++s) prepare_collectives(program, s);
     for (int i = 0; i <= kRunsInFlight; ++i) staging_.push_back(allocate_pinned(input_bytes_));
     for (Slot& slot : own_slots_) slots_.push_back(&slot);
     for (const PinnedMemory& memory : staging_) inputs_.push_back(memory.get());
@@ -122,7 +122,7 @@ class CudaExecutable : public Executable {
     return starts;
   }
 
-  void plan_calls(const Program& program, int s) {
+  void prepare_calls(const Program& program, int s) {
     Slot& slot = own_slots_.emplace_back();
     slot.input = allocate(input_bytes_);
     slot.output = allocate(output_bytes_);
@@ -139,21 +139,21 @@ class CudaExecutable : public Executable {
           fail("{} has too little scratch memory: weft and its CUDA module are of different builds",
                step.origin);
         }
-        Plan plan{context_.libraries, buffers, program.tf32};
-        plan_call(plan, *call);
-        step.launches[s] = std::move(plan.launches);
+        LaunchList list{context_.libraries, buffers, program.tf32};
+        prepare_call(list, *call);
+        step.launches[s] = std::move(list.launches);
       }
     }
   }
 
-  void plan_collectives(const Program& program, int s) {
+  void prepare_collectives(const Program& program, int s) {
     Slot& slot = *std::next(own_slots_.begin(), s);
     const std::vector<std::byte*> buffers = addresses(program, slot);
-    const Plan plan{context_.libraries, buffers};
+    const LaunchList list{context_.libraries, buffers};
     for (size_t i = 0; i < steps_.size(); ++i) {
       if (const auto* collective = std::get_if<Collective>(&program.instructions[i].work)) {
         const Group& group = program.groups[collective->group];
-        steps_[i].launches[s] = {context_.communicators.plan(plan, *collective, group)};
+        steps_[i].launches[s] = {context_.communicators.prepare(list, *collective, group)};
         slot.collectives.push_back({&slot.ends[i], describe(*collective, group)});
       }
     }

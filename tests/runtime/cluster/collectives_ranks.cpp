@@ -80,7 +80,7 @@ void check_one(Cluster& cluster, Communicator& communicator, int seed) {
   std::vector<std::vector<float>> memory, expected;
   for (int p = 0, parts = 1 + below(4); p < parts; ++p) {
     const int most = std::array{2, 40, 3000, 300000 / cluster.size()}[below(4)];
-    // The first is longer than the network's stage.
+    // The first is longer than the network's mailbox.
     const int64_t count = seed == 0 && p == 0 ? 1200000 : below(most);
     const bool in_place = below(2) == 0 && reduces_all;
     Part part{.tensor = "t"};
@@ -98,8 +98,8 @@ void check_one(Cluster& cluster, Communicator& communicator, int seed) {
   for (size_t p = 0; p < memory.size(); ++p) {
     buffers[p] = reinterpret_cast<std::byte*>(memory[p].data());
   }
-  Communicator::Plan plan = communicator.plan(collective, group);
-  communicator.run(plan, buffers);
+  Communicator::Prepared prepared = communicator.prepare(collective, group);
+  communicator.run(prepared, buffers);
   for (size_t p = 0; p < memory.size(); ++p) {
     const float* output = &memory[p][collective.parts[p].output.offset];
     if (!std::equal(expected[p].begin(), expected[p].end(), output) || output[-1] != kGuard ||
@@ -115,12 +115,13 @@ double sum_noise(Cluster& cluster, Communicator& communicator, int64_t count, in
   std::vector<float> data(count);
   for (float& x : data) x = std::uniform_real_distribution<float>(-1e-20F, 1e-20F)(random);
   const kernels::View view = kernels::dense_view(0, DType::f32, {count});
-  auto plan = communicator.plan({.parts = {{view, view}}}, group_of(cluster, 1, cluster.size()));
+  auto prepared =
+      communicator.prepare({.parts = {{view, view}}}, group_of(cluster, 1, cluster.size()));
   auto* buffer = reinterpret_cast<std::byte*>(data.data());
   double least = 1e9;
   for (int run = 0; run < runs; ++run) {
     const auto start = std::chrono::steady_clock::now();
-    communicator.run(plan, {&buffer, 1});
+    communicator.run(prepared, {&buffer, 1});
     const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
     least = std::min(least, took.count());
   }

@@ -19,9 +19,9 @@ struct Team {
   int size() const { return static_cast<int>(ranks.size()); }
 };
 
-class Stage {
+class Mailbox {
  public:
-  virtual ~Stage() = default;
+  virtual ~Mailbox() = default;
 
   // No round's `bytes`, times the team's size, may be more.
   virtual int64_t capacity() const = 0;
@@ -35,8 +35,8 @@ class Stage {
 };
 
 // For teams within one host. Collective over all ranks.
-std::unique_ptr<Stage> make_shared_stage(Cluster& cluster);
+std::unique_ptr<Mailbox> make_shared_mailbox(Cluster& cluster);
 // For any team.
-std::unique_ptr<Stage> make_network_stage(Cluster& cluster);
+std::unique_ptr<Mailbox> make_network_mailbox(Cluster& cluster);
 
 }  // namespace weft

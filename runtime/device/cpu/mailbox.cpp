@@ -1,4 +1,4 @@
-#include "runtime/device/cpu/stage.h"
+#include "runtime/device/cpu/mailbox.h"
 
 #include <array>
 
@@ -9,9 +9,9 @@ namespace {
 
 // Every rank owns a ring of slots, small enough to stay in the cache. Signals go from rank to
 // rank, not to a team, so teams that overlap can take turns without a barrier between them.
-class SharedStage : public Stage {
+class SharedMailbox : public Mailbox {
  public:
-  explicit SharedStage(Cluster& cluster)
+  explicit SharedMailbox(Cluster& cluster)
       : first_(cluster.rank() - cluster.local_rank()),
         me_(cluster.local_rank()),
         ranks_(cluster.local_size()),
@@ -83,9 +83,9 @@ class SharedStage : public Stage {
   std::vector<const std::byte*> sources_;
 };
 
-class NetworkStage : public Stage {
+class NetworkMailbox : public Mailbox {
  public:
-  explicit NetworkStage(Cluster& cluster)
+  explicit NetworkMailbox(Cluster& cluster)
       : network_(cluster.network()), memory_(-1, 2 * kBytes), sources_(cluster.size()) {}
 
   int64_t capacity() const override { return kBytes; }
@@ -121,12 +121,12 @@ class NetworkStage : public Stage {
 
 }  // namespace
 
-std::unique_ptr<Stage> make_shared_stage(Cluster& cluster) {
-  return std::make_unique<SharedStage>(cluster);
+std::unique_ptr<Mailbox> make_shared_mailbox(Cluster& cluster) {
+  return std::make_unique<SharedMailbox>(cluster);
 }
 
-std::unique_ptr<Stage> make_network_stage(Cluster& cluster) {
-  return std::make_unique<NetworkStage>(cluster);
+std::unique_ptr<Mailbox> make_network_mailbox(Cluster& cluster) {
+  return std::make_unique<NetworkMailbox>(cluster);
 }
 
 }  // namespace weft

@@ -1,4 +1,4 @@
-// The compiler's passes, in the order in which they run.
+// The compiler's rewrites, in the order in which they run.
 #pragma once
 
 #include "runtime/compile/compile.h"

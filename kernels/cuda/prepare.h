@@ -17,8 +17,8 @@ struct Libraries;
 
 using Launch = std::function<void(cudaStream_t)>;
 
-// The launches planned so far, and what planning more of them needs.
-struct Plan {
+// The launches prepared so far, and what preparing more of them needs.
+struct LaunchList {
   Libraries& libraries;
   std::span<std::byte* const> buffers;  // Device addresses, by number.
   bool tf32 = false;
@@ -33,21 +33,21 @@ struct Plan {
 // A grid's width, after a check that CUDA allows it.
 unsigned grid_of(int64_t blocks);
 
-void plan_call(Plan& plan, const Call& call);
+void prepare_call(LaunchList& list, const Call& call);
 // The same without a choice: with cuDNN if the call is offered to it, or else never.
-void plan_steps(Plan& plan, const Call& call, bool with_cudnn);
+void prepare_steps(LaunchList& list, const Call& call, bool with_cudnn);
 
-// Each of these plans the one launch of a step.
-void plan_formula(Plan& plan, const Step& step);  // Map and Reduce
-void plan_rows(Plan& plan, const Step& step);     // LayerNorm, its gradient and CrossEntropy
-void plan_plain_product(Plan& plan, const Step& step);
-void plan_patches(Plan& plan, const Step& step);  // Unfolding and folding
-void plan_pool(Plan& plan, const Step& step);
-void plan_gather(Plan& plan, const Step& step);
-void plan_scatter(Plan& plan, const Step& step);
-void plan_scan(Plan& plan, const Step& step);
-void plan_attention(Plan& plan, const Step& step);
-// This one plans more if cuBLASLt turns the product down.
-void plan_product(Plan& plan, const Step& step);
+// Each of these prepares the one launch of a step.
+void prepare_formula(LaunchList& list, const Step& step);  // Map and Reduce
+void prepare_rows(LaunchList& list, const Step& step);  // LayerNorm, its gradient and CrossEntropy
+void prepare_plain_product(LaunchList& list, const Step& step);
+void prepare_patches(LaunchList& list, const Step& step);  // Unfolding and folding
+void prepare_pool(LaunchList& list, const Step& step);
+void prepare_gather(LaunchList& list, const Step& step);
+void prepare_scatter(LaunchList& list, const Step& step);
+void prepare_scan(LaunchList& list, const Step& step);
+void prepare_attention(LaunchList& list, const Step& step);
+// This one prepares more if cuBLASLt turns the product down.
+void prepare_product(LaunchList& list, const Step& step);
 
 }  // namespace weft::kernels::cuda
