@@ -38,7 +38,7 @@ std::string describe_catalog(const Catalog& catalog) {
     if (!options.empty()) text += fmt::format("{:15}{}\n", "", join(options, " "));
   }
   if (!catalog.own_tasks.empty())
-    text += "\nThis program's tasks, of which the first is the default:\n";
+    text += "\nThis program's tasks, for --task. Its models take the first by default:\n";
   for (const Task& task : catalog.own_tasks)
     text += fmt::format("  {:<12} {}\n", task.name, task.summary);
   if (!catalog.own_optimizers.empty()) text += "\nThis program's optimizers:\n";

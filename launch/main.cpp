@@ -53,6 +53,7 @@ class Request {
  public:
   Request(int argc, char** argv, Catalog own) : argc_(argc), argv_(argv), catalog_(std::move(own)) {
     if (!catalog_.models.empty()) own_model_ = catalog_.models.front().name;
+    catalog_.own_models = catalog_.models.size();
     for (Model& model : builtin_models()) catalog_.models.push_back(std::move(model));
     try {
       parsed_ = parse_command_line(argc, argv, commands_, catalog_, find_launcher().rank == 0);

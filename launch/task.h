@@ -11,8 +11,8 @@
 
 namespace weft {
 
-// run_command with tasks, the first of which is the default of --task, and with more names for
-// --optimizer.
+// run_command with more names for --task and --optimizer. The first task is the default for
+// `models`, or without any, for the built-in ones.
 int run_command(int argc, char** argv, std::vector<Model> models, std::vector<Task> tasks,
                 std::map<std::string, UpdateFunction> optimizers = {});
 

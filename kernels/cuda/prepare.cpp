@@ -45,7 +45,7 @@ void prepare_steps(LaunchList& list, const Call& call, bool with_cudnn) {
       list.libraries.cudnn.prepare_piece(list, step.call);
     } else {
       std::visit([](const auto& kernel) { return preparer_of(kernel); }, step.call.kernel)(list,
-                                                                                          step);
+                                                                                           step);
     }
   }
 }

@@ -14,6 +14,7 @@ int run_eval(Cluster& cluster, const Invocation& invocation) {
   Engine engine(cluster, *device, compile_alone(cluster, *device, job, testing_graph));
   DataSource data = open_for_testing(cluster, job, load_weights(cluster, job, engine));
   const TestResult result = run_test(engine, 0, data, job.settings());
+  if (result.examples == 0) refuse("there is nothing to evaluate");
   if (cluster.rank() != 0) return 0;
   for (const std::string& note : data.info().notes) fmt::print(stderr, "note: {}\n", note);
   if (invocation.has("--json")) {

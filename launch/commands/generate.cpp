@@ -47,7 +47,8 @@ class Codec {
 
 int run_generate(Cluster& cluster, const Invocation& invocation) {
   const Job job = job_from_weights(cluster, invocation);
-  if (job.model().objective != Objective::next_token || !job.model().predict) {
+  if (job.model().objective != Objective::next_token || !job.model().predict ||
+      job.task().name == masked_tokens_task().name) {
     refuse("{} does not predict the next token, so it cannot continue a text", job.model().name);
   }
   int64_t left = parse_count(invocation.get("--tokens", "64"), "--tokens", 1, 10'000'000);

@@ -30,6 +30,12 @@ void print_prediction(const std::string& file, std::span<const float> probabilit
   }
 }
 
+bool classifies_pictures(const Job& job) {
+  const Fields fields = job.fields();
+  return job.model().predict && job.sizes().values().contains("classes") && !fields.empty() &&
+         fields[0].name == "images" && fields[0].shape.names() == Names{"rows", "cols", "channels"};
+}
+
 std::unique_ptr<Graph> probabilities_graph(const Job& job, const Target& target) {
   auto graph = new_graph(job, target, false);
   const Scope scope(*graph);
@@ -44,7 +50,7 @@ std::unique_ptr<Graph> probabilities_graph(const Job& job, const Target& target)
 
 int predict_pictures(Cluster& cluster, const Invocation& invocation, Job job) {
   const Names& files = invocation.arguments.at("IMAGE");
-  if (job.task().name != classify_task().name) {
+  if (!classifies_pictures(job)) {
     refuse(
         "{} learned the task {}, and classifies no pictures. Use --data, or for text the command "
         "generate",
@@ -67,7 +73,8 @@ int predict_pictures(Cluster& cluster, const Invocation& invocation, Job job) {
       parse_real(training.saved["figure_share"], "the checkpoint's figure_share", 0, 1);
 
   const Sizes sizes = job.sizes();
-  const ImageShape shape{sizes.count("rows"), sizes.count("cols"), sizes.count("channels")};
+  const Shape image = job.fields()[0].shape;
+  const ImageShape shape{image[0].size, image[1].size, image[2].size};
   const int64_t classes = sizes.count("classes");
   for (int64_t first = 0; first < std::ssize(files); first += batch) {
     const int64_t count = std::min(batch, std::ssize(files) - first);
@@ -85,6 +92,7 @@ int predict_pictures(Cluster& cluster, const Invocation& invocation, Job job) {
     images = cluster.broadcast(std::move(images));
     images.resize(images.size() / count * batch);
     const Results results = engine.run(0, 0, [&](const Feed& feed, std::byte* out) {
+      if (asks_for_step(feed)) return write_scalar(int32_t{0}, out);
       copy_box(images.data(), whole_box(feed.shape), feed.box, out);
     });
     for (int64_t i = 0; i < count && cluster.rank() == 0; ++i) {
@@ -116,7 +124,7 @@ int predict_examples(Cluster& cluster, const Job& job) {
     if (std::ranges::count(engine.programs()[0].feeds, field.name, &Feed::name) == 0)
       unread.push_back(field.name);
   }
-  DataSource data = open_for_testing(cluster, job, load_weights(cluster, job, engine), unread);
+  DataSource data = open_for_predicting(cluster, job, load_weights(cluster, job, engine), unread);
   if (cluster.rank() == 0) {
     for (const std::string& note : data.info().notes) fmt::print(stderr, "note: {}\n", note);
   }
@@ -139,12 +147,9 @@ int predict_examples(Cluster& cluster, const Job& job) {
 
 int run_predict(Cluster& cluster, const Invocation& invocation) {
   const Job job = job_from_weights(cluster, invocation);
-  const bool has_data = !job.settings().data.empty();
-  if (invocation.has("IMAGE")) {
-    if (has_data) refuse("predict takes pictures or --data, and not both");
-    return predict_pictures(cluster, invocation, job);
-  }
-  if (!has_data && job.task().name == classify_task().name)
+  // A settings file or the model may name data as well, and then the pictures are meant.
+  if (invocation.has("IMAGE")) return predict_pictures(cluster, invocation, job);
+  if (job.settings().data.empty() && classifies_pictures(job))
     refuse("predict needs IMAGE, one or more pictures, or --data");
   return predict_examples(cluster, job);
 }

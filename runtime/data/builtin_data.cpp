@@ -25,35 +25,38 @@ DataInfo data_info(const FileInfo& files) {
           .pads_with_zeros = true};
 }
 
-// A task of the user's may have declared the field with another shape.
+// The example's own field, or else `spare` if the task has left that field out.
 template <class T>
-std::span<T> of_size(std::span<T> field, const char* name, int64_t size) {
-  if (std::ssize(field) != size) {
-    refuse("the data has {} values of '{}' in an example, but the task's field has {}", size, name,
-           field.size());
+std::span<T> place_of(const Example& example, const char* field, int64_t size,
+                      std::vector<T>& spare) {
+  if (!example.has(field)) return spare = std::vector<T>(size);
+  if constexpr (std::is_same_v<T, float>) {
+    return example.floats(field);
+  } else {
+    return example.integers(field);
   }
-  return field;
 }
 
 class Images final : public Dataset {
  public:
-  explicit Images(const DataRequest& request) {
+  explicit Images(const DataRequest& request) : keys_(request.sizes.values()) {
+    const auto given = [&](const char* key) {
+      return keys_.contains(key) ? request.sizes.count(key, 0) : 0;
+    };
     const auto former = [&](const char* key) {
       const auto found = request.former.sizes.find(key);
       return found == request.former.sizes.end() ? 0 : static_cast<int64_t>(found->second);
     };
-    const auto size = [&](const char* key) {
-      const int64_t given = request.sizes.count(key, 0);
-      return given != 0 ? given : former(key);
-    };
+    const auto size = [&](const char* key) { return given(key) != 0 ? given(key) : former(key); };
     FileRequest files = file_request(request, Objective::classify_images);
     files.image = {size("rows"), size("cols"), size("channels")};
-    files.classes = request.sizes.count("classes", 0);
+    files.classes = given("classes");
     // A trained head is kept if it has room for the data's classes.
     files.least_classes = files.classes == 0 ? former("classes") : 0;
     (request.needs_train ? files.former_class_names : files.class_names) =
         request.former.class_names;
     files.trained_on = request.former.fingerprint;
+    files.holds_out = request.holds_out;
     reader_ = open_files(files);
   }
 
@@ -64,6 +67,12 @@ class Images final : public Dataset {
                   {"cols", files.image.cols},
                   {"channels", files.image.channels},
                   {"classes", files.classes}};
+    std::erase_if(info.sizes, [&](const auto& entry) { return !keys_.contains(entry.first); });
+    info.fields = {{"images",
+                    {{"rows", files.image.rows},
+                     {"cols", files.image.cols},
+                     {"channels", files.image.channels}}},
+                   {"labels", {}, DType::i32}};
     info.saved = {{"dark_background", files.dark_background ? "true" : "false"},
                   {"figure_share", fmt::format("{}", files.figure_share)}};
     info.slow = reader_->decodes();
@@ -72,10 +81,12 @@ class Images final : public Dataset {
 
   void read(Split split, int64_t index, int64_t epoch, const Example& example) const override {
     const ImageShape shape = reader_->info().image;
-    reader_->read(split, index, epoch,
-                  {.pixels = of_size(example.floats("images"), "images",
-                                     shape.rows * shape.cols * shape.channels),
-                   .labels = of_size(example.integers("labels"), "labels", 1)});
+    std::vector<float> pixels;
+    std::vector<int32_t> label;
+    reader_->read(
+        split, index, epoch,
+        {.pixels = place_of(example, "images", shape.rows * shape.cols * shape.channels, pixels),
+         .labels = place_of(example, "labels", 1, label)});
   }
 
   Preview preview(Split split, int64_t index) const override {
@@ -87,6 +98,7 @@ class Images final : public Dataset {
   }
 
  private:
+  std::map<std::string, double> keys_;
   std::unique_ptr<FileReader> reader_;
 };
 
@@ -101,13 +113,21 @@ class Text final : public Dataset {
     reader_ = open_files(files);
   }
 
-  DataInfo info() const override { return data_info(reader_->info()); }
+  DataInfo info() const override {
+    DataInfo info = data_info(reader_->info());
+    const Shape row = {{"position", reader_->info().context}};
+    info.fields = {{"tokens", row, DType::i32}, {"labels", row, DType::i32}};
+    if (masked_) info.fields.push_back({"weights", row});
+    return info;
+  }
 
   void read(Split split, int64_t index, int64_t epoch, const Example& example) const override {
     const int64_t context = reader_->info().context;
-    FileExample places{.tokens = of_size(example.integers("tokens"), "tokens", context),
-                       .labels = of_size(example.integers("labels"), "labels", context)};
-    if (masked_) places.weights = of_size(example.floats("weights"), "weights", context);
+    std::vector<int32_t> tokens, labels;
+    std::vector<float> weights;
+    FileExample places{.tokens = place_of(example, "tokens", context, tokens),
+                       .labels = place_of(example, "labels", context, labels)};
+    if (masked_) places.weights = place_of(example, "weights", context, weights);
     reader_->read(split, index, epoch, places);
   }
 

@@ -20,10 +20,29 @@ DataInfo from_first_of_node(Cluster& cluster, const DataInfo& mine) {
   return nlohmann::json::from_msgpack(all[cluster.rank() - cluster.local_rank()]).get<DataInfo>();
 }
 
+// A task may call the dimensions what it likes, but not give the data's names another order.
+void check_fields(const Fields& wanted, const Fields& given) {
+  if (given.empty()) return;
+  Names described;
+  for (const Field& field : given)
+    described.push_back(
+        fmt::format("'{}' as {}{}", field.name, name_of(field.type), to_string(field.shape)));
+  for (const Field& field : wanted) {
+    const auto found = std::ranges::find(given, field.name, &Field::name);
+    const bool agrees =
+        found != given.end() && found->type == field.type &&
+        found->shape.sizes() == field.shape.sizes() &&
+        (found->shape == field.shape || !std::ranges::is_permutation(found->shape, field.shape));
+    if (agrees) continue;
+    refuse("the task wants the field '{}' as {}{}, but the data set gives {}", field.name,
+           name_of(field.type), to_string(field.shape), join(described));
+  }
+}
+
 }  // namespace
 
 DataSource::DataSource(Cluster& cluster, const std::function<std::unique_ptr<Dataset>()>& open,
-                       const std::function<Fields(const DataInfo&)>& fields_for)
+                       const std::function<Fields(const DataInfo&)>& fields_for, bool needs_train)
     : cluster_(cluster) {
   cluster.together([&] {
     if (cluster.local_rank() != 0) return;
@@ -36,7 +55,9 @@ DataSource::DataSource(Cluster& cluster, const std::function<std::unique_ptr<Dat
   info_ = from_first_of_node(cluster, info_);
   cluster.together([&] {
     fields_ = fields_for(info_);
-    if (dataset_ && info_.fingerprint == 0) info_.fingerprint = hash_some_examples();
+    if (!dataset_) return;
+    check_fields(fields_, dataset_->info().fields);
+    if (info_.fingerprint == 0) info_.fingerprint = hash_some_examples(needs_train);
   });
   info_ = from_first_of_node(cluster, info_);
   cluster.require_same(
@@ -48,21 +69,32 @@ DataSource::DataSource(Cluster& cluster, const std::function<std::unique_ptr<Dat
 void DataSource::read(Split split, int64_t index, int64_t epoch,
                       std::span<std::byte* const> places) const {
   const Example example(fields_, places);
-  dataset_->read(split, index, epoch, example);
+  const auto name = [&] {
+    return fmt::format("{} example {}", split == Split::train ? "training" : "test", index);
+  };
+  try {
+    dataset_->read(split, index, epoch, example);
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& error) {
+    fail("the data set cannot read {}: {}", name(), error.what());
+  } catch (...) {
+    fail("the data set cannot read {}", name());
+  }
   for (const Field& field : fields_) {
     if (field.type != DType::i32 || field.limit == 0) continue;
     if (const int32_t most = std::ranges::max(example.integers(field.name)); most >= field.limit) {
-      refuse("{} example {} has {} in the field '{}', whose values must be below {}",
-             split == Split::train ? "training" : "test", index, most, field.name, field.limit);
+      refuse("{} has {} in the field '{}', whose values must be below {}", name(), most, field.name,
+             field.limit);
     }
   }
 }
 
-uint64_t DataSource::hash_some_examples() const {
+uint64_t DataSource::hash_some_examples(bool needs_train) const {
   constexpr int64_t kSamples = 8;
   uint64_t hash = 0;
   for (const Split split : {Split::train, Split::test}) {
-    const int64_t count = examples_in(split);
+    const int64_t count = split == Split::test || needs_train ? examples_in(split) : 0;
     hash = hash_bytes(std::to_string(count), hash);
     for (int64_t sample = 0; sample < std::min(count, kSamples); ++sample) {
       std::vector<std::vector<std::byte>> values;

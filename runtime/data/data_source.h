@@ -16,7 +16,7 @@ class DataSource {
   // `fields_for` is called on every rank, since the data may decide the fields' sizes. An error on
   // any node is thrown on all ranks, and nodes with different data are refused. Collective.
   DataSource(Cluster& cluster, const std::function<std::unique_ptr<Dataset>()>& open,
-             const std::function<Fields(const DataInfo&)>& fields_for);
+             const std::function<Fields(const DataInfo&)>& fields_for, bool needs_train = true);
 
   Cluster& cluster() const { return cluster_; }
   const DataInfo& info() const { return info_; }
@@ -30,7 +30,7 @@ class DataSource {
   void read(Split split, int64_t index, int64_t epoch, std::span<std::byte* const> places) const;
 
  private:
-  uint64_t hash_some_examples() const;
+  uint64_t hash_some_examples(bool needs_train) const;
 
   Cluster& cluster_;
   std::unique_ptr<Dataset> dataset_;

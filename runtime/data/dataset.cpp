@@ -21,6 +21,10 @@ size_t Example::find(std::string_view field, DType type) const {
   return found - fields_.begin();
 }
 
+bool Example::has(std::string_view field) const {
+  return std::ranges::count(fields_, field, &Field::name) > 0;
+}
+
 std::span<float> Example::floats(std::string_view field) const {
   const size_t i = find(field, DType::f32);
   return {reinterpret_cast<float*>(places_[i]), static_cast<size_t>(fields_[i].shape.elements())};

@@ -31,6 +31,8 @@ class Example {
   Example(const Fields& fields, std::span<std::byte* const> places)
       : fields_(fields), places_(places) {}
 
+  // Whether the task has the field. The other two refuse one that it lacks.
+  bool has(std::string_view field) const;
   std::span<float> floats(std::string_view field) const;
   std::span<int32_t> integers(std::string_view field) const;
 
@@ -46,13 +48,16 @@ struct DataInfo {
   int64_t test_examples = 0;
   // The values of the task's keys that the request left at 0.
   std::map<std::string, double> sizes;
+  Fields fields;  // Optional: what it gives. A task's field that is not among them is then refused.
   std::string format = "the program's own";
   Names notes;        // What the user should be told at the start, such as a hold-out.
   Names class_names;  // For the report's confusion matrix.
   // It differs for other data, which a run is then not resumed on. With 0, weft hashes a few
   // examples.
   uint64_t fingerprint = 0;
-  std::map<std::string, std::string> saved;  // Goes into checkpoints, and returns as `former`.
+  // Goes into checkpoints, and returns in DataRequest::former. weft has the keys "seconds",
+  // "seconds_to_target", "target" and "class N" for itself.
+  std::map<std::string, std::string> saved;
   bool slow = false;  // Whether a read takes much work, such as decoding, and so needs threads.
   // A short batch is filled with copies of its first example, or else with zeros. Neither counts.
   bool pads_with_zeros = false;
@@ -64,6 +69,7 @@ struct DataRequest {
   Sizes sizes = Sizes();  // The model's and the task's keys. Those left to the data are 0.
   uint64_t seed = 0;
   bool needs_train = true;  // Otherwise only the test split is read.
+  bool holds_out = true;  // False for `predict`: data that has no splits is then all test examples.
   // The fingerprint, class_names, sizes and `saved` of the data that the weights have learned from.
   DataInfo former;
 };
@@ -85,7 +91,7 @@ class Dataset {
   virtual Preview preview(Split /*split*/, int64_t /*index*/) const { return {}; }
 };
 
-// The readers of the built-in tasks. docs/data.md has their formats.
+// The readers of the built-in tasks. docs/data.md has their formats. A task may leave out fields.
 
 // "images" [rows, cols, channels] in [0, 1], and i32 "labels". Decides those keys and `classes`.
 std::unique_ptr<Dataset> open_images(const DataRequest& request);

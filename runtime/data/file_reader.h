@@ -38,6 +38,7 @@ struct FileRequest {
   // The fingerprint of the data that a model was trained on, or zero. Without `needs_train`, other
   // images that come without a split are all test examples, while these keep their hold-out.
   uint64_t trained_on = 0;
+  bool holds_out = true;  // If not, these too are all test examples.
 };
 
 struct FileInfo {

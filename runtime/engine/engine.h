@@ -28,6 +28,11 @@ struct Results : RunResult {
   std::optional<std::string> first_not_finite() const;
 };
 
+// Whether it is an i32 scalar called "step". Where nobody gives that, it is the step's number.
+inline bool asks_for_step(const Feed& feed) {
+  return feed.name == "step" && feed.shape.rank() == 0 && feed.type == DType::i32;
+}
+
 class Engine {
  public:
   // Allocates, and gives the variables their first values. Collective.

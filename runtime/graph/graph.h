@@ -76,7 +76,7 @@ class Graph {
   const GraphNode& producer(int id) const { return nodes_[tensors_[id].node]; }
   int tensor_count() const { return static_cast<int>(tensors_.size()); }
 
-  // The node goes in `scope`, or else in that of its newest input.
+  // The node goes in `scope`, or else in that of its newest input that has one.
   Tensors add(std::shared_ptr<const Op> op, const Tensors& inputs, std::vector<TensorType> outputs,
               const Check& check, const Scope* scope = nullptr);
   const ScopeInfo* scope_for(const Tensors& inputs, const Scope* scope = nullptr);

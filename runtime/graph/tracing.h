@@ -26,6 +26,7 @@ struct Tracing {
   Tensor offset;  // See Scope for these three.
   Tensor real_examples;
   Names frozen;
+  bool predicts_only = false;  // There may be no labels.
   double label_smoothing = 0;
   bool smoothed = false;  // Whether a loss has applied it.
   std::map<std::string, LoggedTensor> logged;

@@ -8,9 +8,15 @@ namespace weft {
 
 struct Catalog {
   std::vector<Model> models;
-  std::vector<Task> own_tasks;  // The first is the default of --task.
+  std::vector<Task> own_tasks;
   std::map<std::string, UpdateFunction> own_optimizers;
+  size_t own_models = 0;  // How many of `models`, from the first, are the program's.
 
+  // Whether the first of the program's tasks is the model's default. It is for the program's own
+  // models, and if there are none, for the built-in ones.
+  bool takes_own_task(const Model& model) const {
+    return !own_tasks.empty() && (own_models == 0 || &model < models.data() + own_models);
+  }
   bool has_task(const std::string& name) const;
   // Each of these refuses a name that it does not know.
   const Model& model(const std::string& name) const;

@@ -14,6 +14,23 @@ DataRequest request_after(const Job& job, DataInfo provenance) {
   return request;
 }
 
+DataSource open_test_split(Cluster& cluster, const Job& job, DataRequest request,
+                           const Names& optional) {
+  request.sizes = job.sizes();
+  request.needs_train = false;
+  return {cluster, [&] { return open_dataset(job, request, optional); },
+          [&](const DataInfo& info) {
+            if (info.test_examples == 0) refuse("the data has no test examples");
+            for (const auto& [key, value] : info.sizes) {
+              if (value == request.sizes.real(key)) continue;
+              refuse("{} is {} in the data, and {} in the model", key, value,
+                     request.sizes.real(key));
+            }
+            return job.fields();
+          },
+          /*needs_train=*/false};
+}
+
 }  // namespace
 
 std::unique_ptr<Dataset> open_dataset(const Job& job, const DataRequest& request,
@@ -32,21 +49,15 @@ DataSource open_for_training(Cluster& cluster, Job& job) {
           }};
 }
 
-DataSource open_for_testing(Cluster& cluster, const Job& job, const DataInfo& provenance,
-                            const Names& optional) {
+DataSource open_for_testing(Cluster& cluster, const Job& job, const DataInfo& provenance) {
+  return open_test_split(cluster, job, request_after(job, provenance), {});
+}
+
+DataSource open_for_predicting(Cluster& cluster, const Job& job, const DataInfo& provenance,
+                               const Names& unread) {
   DataRequest request = request_after(job, provenance);
-  request.sizes = job.sizes();
-  request.needs_train = false;
-  return {cluster, [&] { return open_dataset(job, request, optional); },
-          [&](const DataInfo& info) {
-            if (info.test_examples == 0) refuse("the data has no test examples");
-            for (const auto& [key, value] : info.sizes) {
-              if (value == request.sizes.real(key)) continue;
-              refuse("{} is {} in the data, and {} in the model", key, value,
-                     request.sizes.real(key));
-            }
-            return job.fields();
-          }};
+  request.holds_out = false;
+  return open_test_split(cluster, job, std::move(request), unread);
 }
 
 }  // namespace weft

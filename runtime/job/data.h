@@ -13,8 +13,10 @@ std::unique_ptr<Dataset> open_dataset(const Job& job, const DataRequest& request
 // Also gives the job the sizes that the data decides. Collective.
 DataSource open_for_training(Cluster& cluster, Job& job);
 
-// For a model whose sizes are settled. Refuses data without test examples. Collective.
-DataSource open_for_testing(Cluster& cluster, const Job& job, const DataInfo& provenance,
-                            const Names& optional = {});
+// These two are for a model whose sizes are settled, and refuse data without test examples. For
+// predicting, nothing is held out and the `unread` fields may be missing. Collective.
+DataSource open_for_testing(Cluster& cluster, const Job& job, const DataInfo& provenance);
+DataSource open_for_predicting(Cluster& cluster, const Job& job, const DataInfo& provenance,
+                               const Names& unread);
 
 }  // namespace weft

@@ -134,7 +134,10 @@ std::unique_ptr<Graph> testing_graph(const Job& job, const Target& target) {
 
 std::unique_ptr<Graph> predicting_graph(const Job& job, const Target& target) {
   auto graph = new_graph(job, target, false);
+  graph->tracing.predicts_only = true;
   for_each_micro_batch(job, *graph, [&](const Traced& traced, bool /*last*/) {
+    if (traced.loss.predictions.contains("example"))
+      refuse("a prediction cannot be called 'example', which is its number");
     if (traced.loss.predictions.empty())
       refuse("the task '{}' predicts nothing. Give its Loss some `predictions`", job.task().name);
     for (const auto& [name, values] : traced.loss.predictions) add_prediction(name, values, traced);

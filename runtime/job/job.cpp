@@ -95,7 +95,7 @@ Job::Job(const Catalog& catalog, Options options, const Options& inherited)
   Options defaults{model_->options, model_->sizes};
   if (!defaults.has("steps")) defaults.values.emplace("epochs", "1");
   defaults.values.emplace("optimizer", "sgd");
-  if (!catalog.own_tasks.empty()) defaults.values.emplace("task", catalog.own_tasks[0].name);
+  if (catalog.takes_own_task(*model_)) defaults.values.emplace("task", catalog.own_tasks[0].name);
   options_.fill_from({defaults.values});
   task_ = catalog.task(options_.get("task"), *model_);
 

@@ -8,8 +8,8 @@
 namespace weft {
 
 // Logs `x` at each training step, under a name like that of a parameter: "h.0.mlp.NAME". A scalar
-// is logged as it is. Any other tensor gives NAME.mean, NAME.rms and NAME.max, its greatest
-// magnitude. A Session gives them among each run's outputs.
+// is logged as its mean over the micro-batches. Any other tensor gives NAME.mean, NAME.rms and
+// NAME.max, its greatest magnitude. A Session gives them among each run's outputs.
 void log_tensor(const Scope& scope, const std::string& name, Tensor x);
 
 }  // namespace weft

@@ -19,7 +19,7 @@ Scalar one_minus_power(double beta, Scalar count) {
 }  // namespace
 
 StepCount count_step(const Scope& scope, const Optimizer& optimizer) {
-  const Tensor before = state(scope, "step", {});
+  const Tensor before = state(scope, kStepCount, {});
   const Tensors results = map_many("count", {before}, [&](const Scalars& x) -> Scalars {
     const Scalar count = x[0] + 1;
     return {count, 1 / one_minus_power(optimizer.beta1, count),

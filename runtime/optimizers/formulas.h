@@ -13,7 +13,8 @@ struct StepCount {
   Tensor first_correction;   // AdamW's 1 / (1 - beta1^count)
   Tensor second_correction;  // and 1 / sqrt(1 - beta2^count).
 };
-// Keeps the count as the state "step" of `scope`.
+// Keeps the count as a state of `scope`, under a name that a user's optimizer will not choose.
+constexpr const char* kStepCount = "weft_steps";
 StepCount count_step(const Scope& scope, const Optimizer& optimizer);
 
 // One parameter's part of the update.

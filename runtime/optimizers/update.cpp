@@ -114,7 +114,7 @@ void minimize(Tensor loss, Tensor learning_rate, const Optimizer& optimizer) {
 bool is_optimizer_state(const std::string& name) { return covers(kOptimizerScope, name); }
 
 bool is_step_count(const std::string& name) {
-  return is_optimizer_state(name) && name.ends_with(".step");
+  return is_optimizer_state(name) && name.ends_with(kStepCount);
 }
 
 }  // namespace weft

@@ -14,6 +14,15 @@ constexpr size_t kShownMistakes = 24;
 constexpr size_t kMaxMatrixClasses = 64;
 constexpr size_t kListedConfusions = 30;
 
+// A data set that cannot show an example must not cost the run its report.
+Preview preview_of(const Dataset& dataset, int64_t example) {
+  try {
+    return dataset.preview(Split::test, example);
+  } catch (const std::exception& error) {
+    return {.text = fmt::format("no preview: {}", error.what())};
+  }
+}
+
 }  // namespace
 
 Confusion::Confusion(const Dataset& dataset, std::span<const int32_t> labels,
@@ -30,8 +39,7 @@ Confusion::Confusion(const Dataset& dataset, std::span<const int32_t> labels,
   const size_t count = std::min(wrong.size(), kShownMistakes);
   for (size_t i = 0; i < count; ++i) {
     const int64_t example = wrong[i * wrong.size() / count];
-    shown_.push_back(
-        {example, labels[example], predicted[example], dataset.preview(Split::test, example)});
+    shown_.push_back({example, labels[example], predicted[example], preview_of(dataset, example)});
   }
 }
 

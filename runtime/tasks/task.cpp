@@ -29,6 +29,7 @@ Loss cross_entropy_loss(const Prediction& prediction, Tensor labels, Where where
   loss.each = scored.losses;
   loss.metrics = {{"accuracy", equal(scored.predicted, labels)}};
   loss.predictions = {{"class", scored.predicted}, {"label", labels}};
+  if (graph.tracing.predicts_only) loss.predictions = {{"class", argmax(logits, classes, where)}};
   return loss;
 }
 

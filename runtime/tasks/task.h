@@ -42,7 +42,7 @@ struct Loss {
 
 // The softmax cross-entropy of logits whose last dimension is the classes. Negative labels get the
 // weight 0. In training it applies --label-smoothing. Otherwise it has the metric "accuracy", and
-// "class" and "label" as predictions.
+// the prediction "class", which a test also has the "label" for.
 Loss cross_entropy_loss(const Prediction& prediction, Tensor labels, Where where = {});
 
 struct Task {

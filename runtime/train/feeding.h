@@ -13,11 +13,6 @@ std::vector<Range> rows_needed(const Compiled& compiled);
 // others.
 bool feed_counts(int64_t real_examples, const Feed& feed, std::byte* out);
 
-// Whether it is an i32 scalar called "step". Where nobody gives that, it is the step's number.
-inline bool asks_for_step(const Feed& feed) {
-  return feed.name == "step" && feed.shape.rank() == 0 && feed.type == DType::i32;
-}
-
 // Writes any input but the learning rate.
 void feed_batch(const LoadedBatch& batch, const Fields& fields, int64_t step, const Feed& feed,
                 std::byte* out);

@@ -56,6 +56,7 @@ void generate(Engine& engine, std::vector<int32_t> tokens, int64_t context,
   for (int64_t next = first;; ++next) {
     if (next - first == context) next = first = next - context / 2;
     const Results results = engine.run(0, 0, [&](const Feed& feed, std::byte* out) {
+      if (asks_for_step(feed)) return write_scalar(int32_t{0}, out);
       write_scalar(feed.name == kOffset ? static_cast<int32_t>(next - first) : tokens[next], out);
     });
     if (next + 1 < std::ssize(tokens)) continue;

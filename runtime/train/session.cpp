@@ -4,7 +4,6 @@
 #include "runtime/ops/probes.h"
 #include "runtime/ops/sources.h"
 #include "runtime/settings/strategy_names.h"
-#include "runtime/train/feeding.h"
 #include "runtime/train/session_state.h"
 
 namespace weft {

@@ -115,7 +115,7 @@ void Session::save_weights(const std::string& file) {
     if (rank() == 0)
       write_weights(file, variables,
                     [&](const Variable& /*next*/) { return read(variables[done++].name); });
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     failure = std::current_exception();
   }
   while (done < variables.size()) read(variables[done++].name);

@@ -56,6 +56,12 @@ TestResult run_test(Engine& engine, int program, DataSource& data, const Setting
   };
   result.examples = for_each_test_batch(engine, program, data, settings, add);
   if (result.examples == 0) return result;
+  if (!totals.loss_has_weight()) {
+    if (data.cluster().rank() == 0)
+      fmt::print(stderr,
+                 "weft: warning: every test example has the weight 0, so there is no test loss\n");
+    return {};
+  }
   result.loss = totals.loss();
   result.metrics = totals.metrics();
   return result;

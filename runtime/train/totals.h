@@ -11,6 +11,7 @@ class Totals {
   void add(const Results& results);
   // Zero where nothing had any weight.
   double loss() const;
+  bool loss_has_weight() const { return !weights_.contains("loss") || weights_.at("loss") != 0; }
   // Without those for which nothing had any weight.
   Metrics metrics() const;
 

@@ -1,5 +1,6 @@
 // What was written for the first release, or by it. The figures are that release's own.
 #include "tests/models/runs.h"
+#include "tests/runtime/data/samples.h"
 
 namespace weft::test {
 namespace {
@@ -22,6 +23,14 @@ TEST_F(Released, OwnModelGivesItsLosses) {
                                                              1.742551, 1.847300}));
     EXPECT_NEAR(trained.summary.at("test_loss"), 2.283219, 1e-5);
   }
+}
+
+TEST_F(Released, PredictTakesPicturesBesideARunsSettings) {
+  const Trained trained = train(weft() + "train --model lenet --steps 1" + options);
+  write_file(scratch / "a.png", png({20, 20, 1}, std::string(400, 'a')));
+  EXPECT_THAT(output_of(weft() + "predict --from " + trained.folder + " --config " +
+                        trained.folder + "/settings.txtpb " + quote(scratch / "a.png")),
+              testing::ContainsRegex("a.png\t[0-9]\t0"));
 }
 
 TEST_F(Released, OwnLoopFindsItsLine) {

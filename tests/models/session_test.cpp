@@ -68,7 +68,7 @@ TEST(Optimizers, AdamwIsExactForAnyBetasAndCount) {
       Session session(kOnCpu);
       const Routine routine = session.define(
           descend("w", {.kind = Kind::adamw, .beta1 = beta, .beta2 = beta, .epsilon = 0.5}));
-      session.write("optimizer.w.step", Floats{count});
+      session.write("optimizer.w.weft_steps", Floats{count});
       session.run(routine);
       const double moment = (1 - beta) / (1 - std::pow(beta, count + 1));
       EXPECT_NEAR(session.read("w")[0] / (-moment / (std::sqrt(moment) + 0.5)), 1, 2e-6)
@@ -99,6 +99,8 @@ TEST(Optimizers, ChooseParametersAndRatesByScope) {
 TEST(Optimizers, OnesOwnGetsTheClippedGradientAndTheCount) {
   Session session(kOnCpu);
   const auto update = [](const ParameterUpdate& u) {
+    const Tensor own = state(u.scope, "step", {});  // It must leave weft's count alone.
+    assign(own, own + 10);
     return u.weight - u.rate * u.gradient * u.step;
   };
   const Routine routine = session.define(descend("w", {.clip_norm = 0.5, .update = update}));

@@ -1,4 +1,4 @@
-// A user's program with tasks that own_task lacks, for tasks_test.cpp. All read .npy files.
+// A user's program with tasks that own_task lacks, for tasks_test.cpp. Most read .npy files.
 #include <weft/task.h>
 
 #include <cmath>
@@ -59,6 +59,26 @@ Loss complete(const Scope& scope, const Batch& batch, const Model& model, const 
   return cross_entropy_loss(model.predict(scope, batch["tokens"], sizes), batch["labels"]);
 }
 
+// An autoencoder on a built-in reader, without its labels. With fault=1 its channels come first.
+Fields image_fields(const Sizes& sizes) {
+  const Shape plane = {sizes.dim("rows"), sizes.dim("cols")}, channels = {sizes.dim("channels")};
+  return {{"images", sizes.count("fault", 0) == 1 ? channels + plane : plane + channels}};
+}
+
+Loss rebuild(const Scope& scope, const Batch& batch, const Model& /*model*/, const Sizes& sizes) {
+  const Shape image = batch["images"].shape().without({"batch"}), code = {sizes.dim("hidden")};
+  const Tensor coded = linear(scope / "encode", batch["images"], {.in = image, .out = code});
+  return {square(linear(scope / "decode", coded, {.in = code, .out = image}) - batch["images"])};
+}
+
+struct Unreadable : Dataset {
+  DataInfo info() const override { return {.train_examples = 9, .fingerprint = 1}; }
+  void read(Split /*split*/, int64_t index, int64_t /*epoch*/,
+            const Example& example) const override {
+    example.floats("x")[0] = std::stof(index == 5 ? "five" : "1");
+  }
+};
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -67,5 +87,15 @@ int main(int argc, char** argv) {
       argc, argv, {{.name = "net", .sizes = {{"hidden", 6}, {"fault", 0}}}},
       {{.name = "regress", .sizes = from_data, .fields = regression_fields, .loss = regress},
        {.name = "faulty", .sizes = from_data, .fields = regression_fields, .loss = faulty},
-       {.name = "complete", .fields = completion_fields, .loss = complete}});
+       {.name = "complete", .fields = completion_fields, .loss = complete},
+       {.name = "rebuild",
+        .sizes = {{"rows", 28}, {"cols", 28}, {"channels", 1}},
+        .fields = image_fields,
+        .open = open_images,
+        .loss = rebuild},
+       {.name = "unreadable",
+        .sizes = from_data,
+        .fields = regression_fields,
+        .open = [](const DataRequest&) { return std::make_unique<Unreadable>(); },
+        .loss = regress}});
 }

@@ -198,7 +198,39 @@ TEST_F(Tasks, ABuiltInModelLearnsOnlyTheLabelledTokens) {
     EXPECT_NEAR(trained.summary.at("test_loss"), expected.at("test_loss"), 2e-5);
     EXPECT_NEAR(trained.summary.at("test_accuracy"), expected.at("test_accuracy"), 1e-6);
   }
+  write_file(scratch / "unlabelled/tokens.npy", read_file(folder / "tokens_test.npy"));
+  const std::vector<Json> lines =
+      json_lines(output_of(fmt::format("{}predict --device cpu --from {} --data {}", program,
+                                       quote(scratch / "run1"), quote(scratch / "unlabelled"))));
+  ASSERT_EQ(lines.size(), expected.at("test_examples"));
+  EXPECT_EQ(lines[0].at("class").size(), 16);
   expect_refusal(command + " --out $SCRATCH/run --set vocab=100", {"must be below 100"});
+}
+
+TEST_F(Tasks, ABuiltInReaderServesOtherTasks) {
+  const std::string command = program + "train --device cpu --steps 30 --lr 0.05" + images;
+  const Trained trained = train(command + "--task rebuild");
+  EXPECT_LT(trained.losses.back(), trained.losses.front() * 0.8);
+  expect_refusal(command + "--task rebuild --set fault=1 --out $SCRATCH/run",
+                 {"wants the field 'images' as f32[channels:1, rows:20, cols:18]"});
+  // A built-in model keeps its own task.
+  EXPECT_FALSE(train(program + "train --device cpu --steps 1 --model lenet" + images)
+                   .summary.at("test_accuracy")
+                   .is_null());
+}
+
+TEST_F(Tasks, ADataSetsExceptionNamesItsExample) {
+  const Outcome outcome =
+      run(program + "train --device cpu --mesh all:2 --task unreadable --out $SCRATCH/run");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_EQ(count_of(outcome.err, "cannot read training example 5: stof"), 1) << outcome.err;
+}
+
+TEST_F(Tasks, ATestWithoutWeightHasNoLoss) {
+  write_file(scratch / "arrays/test/y.npy", npy("|i1", {5, 2}, std::string(10, -1)));
+  const Trained trained = train(program + "train --steps 1" + arrays);
+  EXPECT_TRUE(trained.summary.at("test_loss").is_null());
+  expect_refusal(program + "eval --from " + trained.folder + arrays, {"the weight 0"});
 }
 
 TEST_F(Tasks, OnlyAHeadStartsAnew) {

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "layouts/messages.h"
 #include "runtime/data/arrays/npy.h"
@@ -17,12 +18,19 @@ namespace fs = std::filesystem;
 // By the field's name.
 using ArrayPaths = std::map<std::string, fs::path>;
 
-// Whether the file is "x.npy", or like "X_train.npy" or "train-x.npy", for the field "x".
-bool names_field(const fs::path& file, const std::string& field) {
-  Names words = words_of(file.stem().string());
-  if (words == words_of(field)) return true;
-  std::erase_if(words, [](const std::string& word) { return role_of(word) != Role::unknown; });
-  return words == words_of(field);
+// For the field "x", the split that a name like "X_train.npy" or "train-x.npy" gives, which for
+// "x.npy" is unknown. Nothing if the file is not that field's.
+std::optional<Role> role_for(const fs::path& file, const std::string& field) {
+  const Names words = words_of(file.stem().string());
+  const Names own = words_of(field);
+  if (words == own) return Role::unknown;
+  if (words.size() != own.size() + 1) return std::nullopt;
+  for (const size_t start : {0, 1}) {
+    const Role role = role_of(start == 0 ? words.back() : words.front());
+    if (role != Role::unknown && std::equal(own.begin(), own.end(), words.begin() + start))
+      return role;
+  }
+  return std::nullopt;
 }
 
 class ArrayFinder {
@@ -31,7 +39,7 @@ class ArrayFinder {
     for (const fs::directory_entry& entry : list_folder(folder)) {
       const Role role = role_of(entry.path().filename().string());
       if (!entry.is_directory()) {
-        consider(entry.path(), role);
+        consider(entry.path(), Role::unknown);
       } else if (role != Role::unknown) {
         for (const fs::directory_entry& inner : list_folder(entry)) consider(inner.path(), role);
       }
@@ -42,12 +50,19 @@ class ArrayFinder {
   Names passed_over;
 
  private:
-  void consider(const fs::path& file, Role role) {
+  void consider(const fs::path& file, Role of_folder) {
     const std::string extension = lower_case(file.extension().string());
     if (extension != ".npy" && extension != ".npz") return;
-    const auto field =
-        std::ranges::find_if(fields_, [&](const Field& f) { return names_field(file, f.name); });
-    if (extension == ".npz" || field == fields_.end()) return passed_over.push_back(file.string());
+    const Field* field = nullptr;
+    Role role = Role::unknown;
+    for (const Field& candidate : fields_) {
+      const std::optional<Role> found = role_for(file, candidate.name);
+      // Of two fields that a file could be, such as "mask" and "train_mask", the longer has it.
+      if (!found || (field != nullptr && field->name.size() >= candidate.name.size())) continue;
+      field = &candidate;
+      role = of_folder == Role::unknown ? *found : of_folder;
+    }
+    if (extension == ".npz" || field == nullptr) return passed_over.push_back(file.string());
     const auto [earlier, is_new] = by_role[role].emplace(field->name, file);
     if (!is_new) {
       refuse("{} and {} both hold the field '{}' of one split. Remove one",
@@ -73,8 +88,10 @@ class Arrays final : public Dataset {
     const Role test = by_role.contains(Role::validation) ? Role::validation : Role::test;
     const bool has_test = by_role.contains(test);
     if (request.needs_train || !has_test)
-      train_ = open_split(by_role[train], "training", optional, found.passed_over);
-    if (has_test) test_ = open_split(by_role[test], "test", optional, found.passed_over);
+      train_ = open_split(by_role[train], has_test ? " for its training split" : "", optional,
+                          found.passed_over);
+    if (has_test)
+      test_ = open_split(by_role[test], " for its test split", optional, found.passed_over);
     for (const auto& [role, paths] : by_role) {
       if (role == train || role == test) continue;
       for (const auto& entry : paths) found.passed_over.push_back(entry.second.string());
@@ -121,7 +138,7 @@ class Arrays final : public Dataset {
       if (path == paths.end() && std::ranges::count(optional, field.name) > 0) continue;
       if (path == paths.end()) {
         refuse(
-            "{0} has no {1}.npy for its {2} split.{3} Save each field with numpy.save, as "
+            "{0} has no {1}.npy{2}.{3} Save each field with numpy.save, as "
             "{1}.npy, train/{1}.npy or {1}_train.npy",
             request_.path, field.name, split,
             others.empty() ? "" : fmt::format(" It has {}.", printable(join(others), 300)));
@@ -160,21 +177,25 @@ class Arrays final : public Dataset {
     }
   }
 
-  // Testing on other files than the run's takes all of them. The run's own keep their hold-out.
+  // The files that the weights were trained on keep their hold-out, whatever the seed is now.
+  // Testing on others takes all of them.
   void split_training_files() {
     constexpr int64_t kMaxHoldOut = 10'000;
     test_ = train_;
     const int64_t all = info_.train_examples;
-    info_.saved["unsplit arrays"] = digest();
-    const auto former = request_.former.saved.find("unsplit arrays");
-    if (!request_.needs_train &&
-        (former == request_.former.saved.end() || former->second != digest())) {
+    const std::string key = "hold-out of " + digest();
+    const auto former = request_.former.saved.find(key);
+    const bool known = former != request_.former.saved.end();
+    if (!request_.needs_train && !(known && request_.holds_out)) {
       std::swap(info_.train_examples, info_.test_examples);
       return;
     }
+    const uint64_t seed =
+        known ? std::strtoull(former->second.c_str(), nullptr, 10) : request_.seed;
+    info_.saved[key] = std::to_string(seed);
     if (all < 2)
       refuse("{} has one example, which cannot serve both training and testing", request_.path);
-    const Permutation shuffled(key_for(request_.seed, SeedUse::hold_out), all);
+    const Permutation shuffled(key_for(seed, SeedUse::hold_out), all);
     held_.resize(std::clamp<int64_t>(all / 10, 1, kMaxHoldOut));
     for (int64_t i = 0; i < std::ssize(held_); ++i) held_[i] = shuffled(i);
     std::ranges::sort(held_);
@@ -183,7 +204,7 @@ class Arrays final : public Dataset {
     info_.notes.push_back(fmt::format(
         "{} has no test split, so {} of its {} examples are held out for testing, chosen by seed "
         "{}.",
-        request_.path, format_count(info_.test_examples), format_count(all), request_.seed));
+        request_.path, format_count(info_.test_examples), format_count(all), seed));
   }
 
   // Of the start of each file, which has its shape and first values.

@@ -174,8 +174,8 @@ class ImageReader : public FileReader {
   // Both parts keep the order of the file.
   void split_training_table(const FileRequest& request) {
     test_.table = train_.table;
-    if (!request.needs_train && request.trained_on != 0 &&
-        request.trained_on != info_.fingerprint) {
+    const bool other_data = request.trained_on != 0 && request.trained_on != info_.fingerprint;
+    if (!request.needs_train && (other_data || !request.holds_out)) {
       train_ = {};
       return;
     }

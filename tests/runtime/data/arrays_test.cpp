@@ -84,6 +84,14 @@ TEST_F(ArrayFolder, FindsTheSplitsAsPeopleNameThem) {
   EXPECT_THAT(error_of([&] { open(); }), HasSubstr("both hold the field 'x'"));
 }
 
+TEST_F(ArrayFolder, AFieldMayBeNamedLikeASplit) {
+  fields[0].name = "valid";
+  write("valid.npy", 3);
+  write("valid_test.npy", 2, 10);
+  EXPECT_THAT(values(Split::train), ElementsAre(0, 1, 2));
+  EXPECT_THAT(values(Split::test), ElementsAre(10, 11));
+}
+
 TEST_F(ArrayFolder, HoldsOutATenthAndKeepsTheOrder) {
   write("x.npy", 95);
   const std::vector<int32_t> train = values(Split::train), test = values(Split::test);
@@ -95,8 +103,13 @@ TEST_F(ArrayFolder, HoldsOutATenthAndKeepsTheOrder) {
 
   // A run is tested on its own hold-out, and on all of any other files.
   request.former = open()->info();
+  request.seed = 7;
+  EXPECT_EQ(values(Split::train), train);
   request.needs_train = false;
   EXPECT_EQ(values(Split::test), test);
+  request.holds_out = false;
+  EXPECT_EQ(values(Split::test), all);
+  request.holds_out = true;
   write("x.npy", 95, 1);
   EXPECT_EQ(values(Split::test).size(), 95);
 }

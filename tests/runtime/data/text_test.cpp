@@ -136,7 +136,6 @@ TEST_F(Text, TheFirstNineTenthsAreForTraining) {
     EXPECT_EQ(dataset->info().test_examples, 2);            // 8 tokens
     EXPECT_THAT(row(*dataset, Split::train, 1).tokens, ElementsAre(51, 52, 53));
     EXPECT_THAT(row(*dataset, Split::test, 1).labels, ElementsAre(119, 120, 121));
-    EXPECT_THAT(row(*dataset, Split::test, 1).weights, ElementsAre(1, 1, 1));
   }
 }
 
