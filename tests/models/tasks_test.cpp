@@ -208,7 +208,8 @@ TEST_F(Tasks, ABuiltInModelLearnsOnlyTheLabelledTokens) {
 }
 
 TEST_F(Tasks, ABuiltInReaderServesOtherTasks) {
-  const std::string command = program + "train --device cpu --steps 30 --lr 0.05" + images;
+  const std::string command =
+      program + "train --device cpu --steps 30 --optimizer adamw --lr 0.01" + images;
   const Trained trained = train(command + "--task rebuild");
   EXPECT_LT(trained.losses.back(), trained.losses.front() * 0.8);
   expect_refusal(command + "--task rebuild --set fault=1 --out $SCRATCH/run",

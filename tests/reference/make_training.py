@@ -65,7 +65,9 @@ def train_case(
 
 def make_muon() -> None:
     model = load_gpt()
-    matrices = {n: p for n, p in model.named_parameters() if ".h." in n and p.dim() == 2}
+    matrices = {
+        n: p for n, p in model.named_parameters() if ".h." in n and p.dim() == 2
+    }
     others = [p for n, p in model.named_parameters() if n not in matrices]
     optimizers: list[torch.optim.Optimizer] = [
         torch.optim.Muon(list(matrices.values()), lr=0.01, weight_decay=0.1),
@@ -89,7 +91,11 @@ def make_frozen() -> None:
     for scope in ("transformer.wpe", "transformer.h.0"):
         model.get_submodule(scope).requires_grad_(False)
     fast = list(model.get_submodule("transformer.h.1.mlp").parameters())
-    rest = [p for p in model.parameters() if p.requires_grad and all(p is not q for q in fast)]
+    rest = [
+        p
+        for p in model.parameters()
+        if p.requires_grad and all(p is not q for q in fast)
+    ]
     optimizers: list[torch.optim.Optimizer] = [
         torch.optim.AdamW(groups_of(some), lr=rate, betas=(0.8, 0.95), eps=1e-4)
         for some, rate in ((fast, 0.009), (rest, 0.003))
@@ -122,8 +128,18 @@ def make_completions() -> None:
         np.save(folder / f"labels_{split}.npy", labels.numpy().astype(np.int16))
     model = load_gpt()
     optimizer = torch.optim.AdamW(groups_of(list(model.parameters())), lr=0.003)
-    arguments = f"{COMMON} --task complete --lr 0.003 --schedule constant --label-smoothing 0.1"
-    train_case(folder.name, model, [optimizer], lambda _: 1, {"arguments": arguments}, data, 0.1)
+    arguments = (
+        f"{COMMON} --task complete --lr 0.003 --schedule constant --label-smoothing 0.1"
+    )
+    train_case(
+        folder.name,
+        model,
+        [optimizer],
+        lambda _: 1,
+        {"arguments": arguments},
+        data,
+        0.1,
+    )
 
 
 def make_npy() -> None:
