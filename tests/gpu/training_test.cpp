@@ -160,6 +160,19 @@ TEST(GpuBundle, GoesOnAfterAFailureAndSaysWhatFailed) {
   EXPECT_THAT(read_file(logs / "doctor.log"), HasSubstr("Emulated GPU"));
 }
 
+// Another PMIx's plug-ins fail to load, and fill every job's output with warnings.
+TEST(GpuBundle, LoadsItsOwnPlugInsOfPmix) {
+  SKIP_WITHOUT_EMULATOR();
+  if (!linked_mpi().is_open_mpi()) GTEST_SKIP() << "the bundle needs a build with Open MPI";
+  const Outcome outcome =
+      run("cd $SCRATCH && env -u WEFT_TEST_DATA WEFT_BUILD_DIR=" + quote(build_path("")) + " " +
+          quote(source_path("tests/gpu/bundle")) +
+          " b.tar.gz && tar xf b.tar.gz && "
+          "weft-gpu/run -- env LD_DEBUG=files mpirun -np 1 weft doctor --device cpu 2>loaded && "
+          "! grep 'calling init: .*pmix_mca_' loaded | grep -v /weft-gpu/");
+  EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
+}
+
 TEST_F(GpuTraining, TouchesOnlyItsOwnGpu) {
   SKIP_WITHOUT_EMULATOR();
   const std::string counters =
