@@ -93,6 +93,21 @@ TEST_F(Commands, ExportedModelsEvaluateAndGenerateLikeTheirRuns) {
   expect_refusal(weft() + "generate --prompt w --from " + exported, {"llama"});
 }
 
+// The whole batch's feed-forward layer alone would take 67 MB.
+TEST_F(Commands, EvalUsesTheMicroBatchesThatItChooses) {
+  SKIP_WITHOUT_EMULATOR();
+  const std::string data = " --data " + quote(source_path("tests/reference/gpt/text.txt"));
+  const Trained trained =
+      train(weft() +
+            "train --model gpt-mini --set layers=1 --set embed=16 --set heads=1 --set ff=4096 "
+            "--set context=64 --steps 1 --batch 2 --device cpu" +
+            data);
+  const Json tested = Json::parse(
+      output_of("WEFT_EMULATOR_MEMORY=55000000 " + on_emulated_gpus(1) + weft() +
+                "eval --json --batch 64 --layout auto --from " + trained.folder + data));
+  EXPECT_NEAR(tested.at("loss"), trained.summary.at("test_loss"), 2e-5);
+}
+
 TEST_F(Commands, TrainSaysWhatIsTooLargeAndWhatWouldFit) {
   SKIP_WITHOUT_CUDA();
   expect_refusal("env WEFT_EMULATOR_MEMORY=400000000 " + on_emulated_gpus(4) + weft() +
