@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/job/graphs.h"
-#include "runtime/ops/ops.h"
+#include "runtime/ops/formula.h"
 
 namespace weft {
 namespace {
@@ -45,13 +45,12 @@ void check_metric_name(const std::string& name) {
 }
 
 Tensor Means::add_to(const std::string& name, Tensor each, Tensor weight, bool sums_weights) {
-  const auto add = [](Tensor& total, Tensor more) { total = total ? total + more : more; };
   Mean& mean = means_[name];
   const Tensor part = weighted_sum(each, weight);
-  add(mean.sum, part);
+  add_into(mean.sum, part);
   if (!sums_weights) return part;
   const int64_t repeats = each.shape().elements() / weight.shape().elements();
-  add(mean.weight, sum(weight * static_cast<double>(repeats), weight.shape().names()));
+  add_into(mean.weight, sum(weight * static_cast<double>(repeats), weight.shape().names()));
   return part;
 }
 

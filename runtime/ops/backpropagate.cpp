@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "runtime/ops/ops.h"
+#include "runtime/ops/formula.h"
 
 namespace weft {
 namespace {
@@ -102,8 +102,7 @@ void backpropagate(Tensor loss, const Tensors& targets,
     for (int i = 0; i < static_cast<int>(parts.size()); ++i) {
       if (!parts[i] || !backward.wanted[i]) continue;
       const Tensor part = cast(parts[i], backward.type(i));
-      Tensor& total = gradients[node.inputs[i]];
-      total = total ? total + part : part;
+      add_into(gradients[node.inputs[i]], part);
     }
     graph.forced_scope = nullptr;
     graph.differentiating = nullptr;

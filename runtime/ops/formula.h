@@ -51,6 +51,9 @@ Tensor map(const std::string& name, const std::vector<Operand>& operands,
 Tensors map_many(const std::string& name, const std::vector<Operand>& operands,
                  const std::function<Scalars(const Scalars&)>& formula);
 
+// Adds `more` to a running total, which has no value before its first term.
+inline void add_into(Tensor& total, Tensor more) { total = total ? total + more : more; }
+
 // One op, so that partial sums of all the terms are reduced once.
 Tensor add_all(const Tensors& terms);
 

@@ -1,7 +1,7 @@
 #include "runtime/ops/logging.h"
 
+#include "runtime/ops/formula.h"
 #include "runtime/ops/logged_outputs.h"
-#include "runtime/ops/ops.h"
 
 namespace weft {
 
@@ -16,11 +16,10 @@ void log_tensor(const Scope& scope, const std::string& name, Tensor x) {
     count = count * mean(real, {"batch"});
   }
   LoggedTensor& logged = scope.graph().tracing.logged[dotted((scope / name).path())];
-  const auto add = [](Tensor& total, Tensor more) { total = total ? total + more : more; };
-  add(logged.sum, sum(values, dims));
-  add(logged.count, count);
+  add_into(logged.sum, sum(values, dims));
+  add_into(logged.count, count);
   if (dims.empty()) return;
-  add(logged.squares, sum(square(values), dims));
+  add_into(logged.squares, sum(square(values), dims));
   const Tensor peak = max(abs(values), dims);
   logged.peak = logged.peak ? maximum(logged.peak, peak) : peak;
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/ops/backpropagate.h"
-#include "runtime/ops/ops.h"
+#include "runtime/ops/formula.h"
 #include "runtime/ops/view.h"
 
 namespace weft {
@@ -42,10 +42,7 @@ void Accumulation::add(Tensor loss, bool last) {
     if (last) arrivals[variable] = deliver_gradient(variable, gradient);
   }
   graph_.phase = Phase::update;
-  for (const auto& [variable, gradient] : arrivals) {
-    Tensor& total = delivered_[variable];
-    total = total ? total + gradient : gradient;
-  }
+  for (const auto& [variable, gradient] : arrivals) add_into(delivered_[variable], gradient);
   graph_.begin_pass(Phase::forward);
   first_new_tensor_ = graph_.tensor_count();
 }

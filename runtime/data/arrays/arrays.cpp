@@ -7,7 +7,7 @@
 
 #include "layouts/messages.h"
 #include "runtime/data/arrays/npy.h"
-#include "runtime/data/permutation.h"
+#include "runtime/data/hold_out.h"
 #include "runtime/data/split_names.h"
 
 namespace weft {
@@ -180,7 +180,6 @@ class Arrays final : public Dataset {
   // The files that the weights were trained on keep their hold-out, whatever the seed is now.
   // Testing on others takes all of them.
   void split_training_files() {
-    constexpr int64_t kMaxHoldOut = 10'000;
     test_ = train_;
     const int64_t all = info_.train_examples;
     const std::string key = "hold-out of " + digest();
@@ -195,16 +194,11 @@ class Arrays final : public Dataset {
     info_.saved[key] = std::to_string(seed);
     if (all < 2)
       refuse("{} has one example, which cannot serve both training and testing", request_.path);
-    const Permutation shuffled(key_for(seed, SeedUse::hold_out), all);
-    held_.resize(std::clamp<int64_t>(all / 10, 1, kMaxHoldOut));
-    for (int64_t i = 0; i < std::ssize(held_); ++i) held_[i] = shuffled(i);
-    std::ranges::sort(held_);
+    HoldOut held = hold_out(request_.path, all, seed);
+    held_ = std::move(held.rows);
     info_.test_examples = std::ssize(held_);
     info_.train_examples -= info_.test_examples;
-    info_.notes.push_back(fmt::format(
-        "{} has no test split, so {} of its {} examples are held out for testing, chosen by seed "
-        "{}.",
-        request_.path, format_count(info_.test_examples), format_count(all), seed));
+    info_.notes.push_back(held.note);
   }
 
   // Of the start of each file, which has its shape and first values.

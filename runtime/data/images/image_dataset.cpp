@@ -3,6 +3,7 @@
 #include <array>
 
 #include "layouts/messages.h"
+#include "runtime/data/hold_out.h"
 #include "runtime/data/images/class_names.h"
 #include "runtime/data/images/csv.h"
 #include "runtime/data/images/figure.h"
@@ -10,13 +11,10 @@
 #include "runtime/data/images/idx.h"
 #include "runtime/data/images/lmdb.h"
 #include "runtime/data/images/sources.h"
-#include "runtime/data/permutation.h"
 #include "runtime/files/files.h"
 
 namespace weft {
 namespace {
-
-constexpr int64_t kMaxHoldOut = 10'000;
 
 // Null for a CSV without labels.
 std::shared_ptr<ImageTable> read_table(const ImageSource& source, const TableHints& hints) {
@@ -182,15 +180,11 @@ class ImageReader : public FileReader {
     const int64_t all = train_.size();
     if (all < 2)
       refuse("{} has one image, which cannot serve both training and testing", request.path);
-    const int64_t held = std::clamp<int64_t>(all / 10, 1, kMaxHoldOut);
-    const Permutation shuffled(key_for(request.seed, SeedUse::hold_out), all);
+    const HoldOut held = hold_out(request.path, all, request.seed);
     std::vector<bool> is_held(all);
-    for (int64_t i = 0; i < held; ++i) is_held[shuffled(i)] = true;
+    for (const int64_t row : held.rows) is_held[row] = true;
     for (int64_t i = 0; i < all; ++i) (is_held[i] ? test_ : train_).records.push_back(i);
-    info_.notes.push_back(
-        fmt::format("{} has no test split, so {} of its {} examples are held out for testing, "
-                    "chosen by seed {}.",
-                    request.path, format_count(held), format_count(all), request.seed));
+    info_.notes.push_back(held.note);
   }
 
   FileInfo info_;
