@@ -14,16 +14,19 @@ dependencies:
   - cli11
   - eigen
   - fmt
+  - icu
   - libcurl
   - libjpeg-turbo
   - libpng
   - libprotobuf
   - libutf8proc
+  - libwebp-base
   - nlohmann_json
   - openmpi
   - openssl
   - pcre2
   - xxhash
+  - zimg
   - zlib
   # For the tests.
   - benchmark

@@ -32,7 +32,7 @@ struct Bert : Transformer {
     const Tensor mixed = self_attention(self, q, k, v, {.dropout = dropout}, context);
     x = output(scope / "attention" / "output", x, mixed, {heads, head_dim});
     return output(scope / "output", x,
-                  gelu(dense(scope / "intermediate" / "dense", x, {embed}, {ff})), {ff});
+                  activate(dense(scope / "intermediate" / "dense", x, {embed}, {ff})), {ff});
   }
 };
 
@@ -55,9 +55,12 @@ Prediction predict_bert(const Scope& root, Tensor tokens, const Sizes& sizes) {
 
   const Scope head = root / "cls" / "predictions";
   const Dim transformed{"transformed", bert.embed.size};
-  x = gelu(dense(head / "transform" / "dense", x, {bert.embed}, {transformed}));
-  x = dot(bert.norm(head / "transform", rename(x, transformed, bert.embed)), words, {bert.embed});
-  return {x + parameter(head, "bias", {bert.vocab}, {})};
+  x = bert.activate(dense(head / "transform" / "dense", x, {bert.embed}, {transformed}));
+  x = bert.norm(head / "transform", rename(x, transformed, bert.embed));
+  const Scope decoder = bert.tied ? head : head / "decoder";
+  x = dot(x, bert.tied ? words : embedding_table(decoder, bert.vocab, bert.embed, kInit),
+          {bert.embed});
+  return {x + parameter(decoder, "bias", {bert.vocab}, {})};
 }
 
 Model bert(const std::string& name, const std::string& summary, double layers, double embed,
@@ -74,7 +77,9 @@ Model bert(const std::string& name, const std::string& summary, double layers, d
                     {"vocab", 30522},
                     {"segments", 2},
                     {"dropout", 0.1},
-                    {"epsilon", 1e-12}},
+                    {"epsilon", 1e-12},
+                    {"activation", 1},
+                    {"tied", 1}},
           .options = {{"batch", "16"},
                       {"optimizer", "adamw"},
                       {"lr", "0.0001"},
@@ -95,11 +100,13 @@ Model bert(const std::string& name, const std::string& summary, double layers, d
                              {"vocab", {"vocab_size"}},
                              {"segments", {"type_vocab_size"}},
                              {"dropout", {"hidden_dropout_prob", "attention_probs_dropout_prob"}},
-                             {"epsilon", {"layer_norm_eps"}}},
-                  .fixed = {{"hidden_act", "\"gelu\""},
-                            {"position_embedding_type", "\"absolute\""},
-                            {"is_decoder", "false"},
-                            {"tie_word_embeddings", "true"}}},
+                             {"epsilon", {"layer_norm_eps"}},
+                             {"activation", {"hidden_act"}},
+                             {"tied", {"tie_word_embeddings"}}},
+                  .fixed = {{"position_embedding_type", "\"absolute\""}, {"is_decoder", "false"}},
+                  .words = transformer_words(),
+                  .ties = {{"bert.embeddings.word_embeddings.weight",
+                            "cls.predictions.decoder.weight"}}},
           .head = {"cls"}};
 }
 

@@ -35,7 +35,7 @@ struct Gpt : Transformer {
   }
 
   Tensor feed_forward(const Scope& scope, Tensor x, const Shape& each = {}) const {
-    return dense(scope / "c_proj", gelu_tanh(dense(scope / "c_fc", x, {embed}, {ff}, each)), {ff},
+    return dense(scope / "c_proj", activate(dense(scope / "c_fc", x, {embed}, {ff}, each)), {ff},
                  {embed}, each);
   }
 };
@@ -69,7 +69,9 @@ Prediction predict_gpt(const Scope& root, Tensor tokens, const Sizes& sizes) {
     x = x + dropout(block / "mlp_drop", y, gpt.dropout);
   }
   x = layer_norm(scope / "ln_f", x, gpt.embed, gpt.epsilon);
-  return {dot(enter(root / "lm_head", x), words, {gpt.embed}),
+  const Tensor head =
+      gpt.tied ? words : embedding_table(root / "lm_head", gpt.vocab, gpt.embed, init);
+  return {dot(enter(root / "lm_head", x), head, {gpt.embed}),
           penalty ? penalty * sizes.real("balance") : penalty};
 }
 
@@ -87,6 +89,8 @@ Model gpt(const std::string& name, const std::string& summary, double layers, do
                     {"vocab", 50257},
                     {"dropout", 0.1},
                     {"epsilon", 1e-5},
+                    {"activation", 0},
+                    {"tied", 1},
                     {"experts", 0},
                     {"capacity", 1.25},
                     {"balance", 0.01}},
@@ -108,13 +112,15 @@ Model gpt(const std::string& name, const std::string& summary, double layers, do
                                          {"positions", {"n_positions"}},
                                          {"vocab", {"vocab_size"}},
                                          {"dropout", {"resid_pdrop", "embd_pdrop", "attn_pdrop"}},
-                                         {"epsilon", {"layer_norm_epsilon"}}},
-                              .fixed = {{"activation_function", "\"gelu_new\""},
-                                        {"scale_attn_weights", "true"},
+                                         {"epsilon", {"layer_norm_epsilon"}},
+                                         {"activation", {"activation_function"}},
+                                         {"tied", {"tie_word_embeddings"}}},
+                              .fixed = {{"scale_attn_weights", "true"},
                                         {"scale_attn_by_inverse_layer_idx", "false"},
-                                        {"add_cross_attention", "false"},
-                                        {"tie_word_embeddings", "true"}},
-                              .extensions = {"experts"}}};
+                                        {"add_cross_attention", "false"}},
+                              .extensions = {"experts"},
+                              .words = transformer_words(),
+                              .ties = {{"transformer.wte.weight", "lm_head.weight"}}}};
 }
 
 }  // namespace

@@ -4,9 +4,24 @@
 #include <algorithm>
 
 #include "layouts/messages.h"
+#include "runtime/ops/ops.h"
 #include "runtime/tasks/model.h"
 
 namespace weft {
+
+// The values of the key `activation`.
+enum class Nonlinearity : uint8_t { gelu_tanh, gelu, relu, silu };
+
+// How config.json spells the keys `activation` and `tied`.
+inline std::map<std::string, std::vector<Names>> transformer_words() {
+  return {{"activation",
+           {{R"("gelu_new")", R"("gelu_pytorch_tanh")", R"("gelu_python_tanh")", R"("gelu_fast")",
+             R"("gelu_accurate")"},
+            {R"("gelu")", R"("gelu_python")"},
+            {R"("relu")"},
+            {R"("silu")", R"("swish")"}}},
+          {"tied", {{"false"}, {"true"}}}};
+}
 
 struct Transformer {
   explicit Transformer(const Sizes& sizes)
@@ -19,7 +34,12 @@ struct Transformer {
         ff{"ff", sizes.count("ff", 0) == 0 ? 4 * embed.size : sizes.count("ff")},
         vocab(sizes.dim("vocab")),
         dropout(static_cast<float>(sizes.real("dropout"))),
-        epsilon(static_cast<float>(sizes.real("epsilon"))) {
+        epsilon(static_cast<float>(sizes.real("epsilon"))),
+        activation(static_cast<Nonlinearity>(sizes.count("activation", 0))),
+        tied(sizes.real("tied") == 1) {
+    if (sizes.real("activation") > 3)
+      refuse("activation must be 0 for GELU with tanh, 1 for exact GELU, 2 for ReLU or 3 for SiLU");
+    if (sizes.count("tied", 0) > 1) refuse("tied must be 0 or 1");
     constexpr int64_t kMostLayers = 4096;
     if (layers > kMostLayers) refuse("layers is {}, and the limit is {}", layers, kMostLayers);
     if (embed.size % heads.size != 0)
@@ -27,6 +47,15 @@ struct Transformer {
     if (dropout >= 1) refuse("dropout is {}, and must be less than 1", dropout);
     if (context > positions)
       refuse("context is {}, but the model has only {} positions", context, positions);
+  }
+
+  Tensor activate(Tensor x) const {
+    switch (activation) {
+      case Nonlinearity::gelu_tanh: return gelu_tanh(x);
+      case Nonlinearity::gelu: return gelu(x);
+      case Nonlinearity::relu: return relu(x);
+      default: return silu(x);
+    }
   }
 
   int64_t layers;
@@ -37,6 +66,8 @@ struct Transformer {
   Dim vocab;
   float dropout;
   float epsilon;
+  Nonlinearity activation;
+  bool tied;  // Whether the head uses the table of embeddings, or has its own.
 };
 
 }  // namespace weft

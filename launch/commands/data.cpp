@@ -1,8 +1,11 @@
 // weft data fetch, and weft data tokenize
+#include <unistd.h>
+
 #include "launch/command.h"
 #include "layouts/messages.h"
 #include "runtime/data/fetch.h"
-#include "runtime/data/tokenizers/tokenizer.h"
+#include "runtime/data/text/tokenize.h"
+#include "runtime/report/timing.h"
 
 namespace weft {
 namespace {
@@ -30,13 +33,47 @@ int fetch(Cluster& cluster, const Invocation& invocation) {
   return 0;
 }
 
-int tokenize(Cluster& cluster, const Invocation& invocation) {
+// One line that is redrawn on a terminal. A log gets a line for each tenth, or every minute.
+class TokenizeProgress {
+ public:
+  void show(double share, int64_t tokens) {
+    const int tenths = static_cast<int>(10 * share);
+    const double wait = terminal_ ? 0.2 : tenths > tenths_ ? 0.5 : 60;
+    if (since_shown_.seconds() < wait) return;
+    since_shown_ = {};
+    tenths_ = tenths;
+    const double seconds = since_start_.seconds();
+    fmt::print(stderr, "tokenized {:.0f}%, {} tokens, {:.1f} million a second, {:.0f} s left{}",
+               100 * share, format_count(tokens), static_cast<double>(tokens) / seconds / 1e6,
+               seconds * (1 - share) / std::max(share, 1e-9), terminal_ ? "\x1B[K\r" : "\n");
+  }
+  void clear() const { fmt::print(stderr, "{}", terminal_ ? "\x1B[K" : ""); }
+
+ private:
+  bool terminal_ = isatty(STDERR_FILENO) != 0;
+  Stopwatch since_start_;
+  Stopwatch since_shown_;
+  int tenths_ = 0;
+};
+
+int run_tokenize(Cluster& cluster, const Invocation& invocation) {
   cluster.together([&] {
     if (cluster.rank() != 0) return;
-    const std::string out = invocation.get("--out");
-    const int64_t count =
-        tokenize_file(invocation.get("TEXT"), Tokenizer::load(invocation.get("--tokenizer")), out);
-    fmt::print("wrote {} tokens to {}\n", format_count(count), out);
+    TokenizeProgress progress;
+    TokenizeRequest request{
+        .texts = invocation.get("TEXT"),
+        .out = invocation.get("--out"),
+        .note = [](const std::string& note) { fmt::print(stderr, "note: {}\n", note); },
+        .progress = [&](double share, int64_t tokens) { progress.show(share, tokens); }};
+    if (invocation.has("--shard-tokens"))
+      request.shard_tokens =
+          parse_count(invocation.get("--shard-tokens"), "--shard-tokens", 1, INT32_MAX);
+    const Tokenized done = tokenize(request, Tokenizer::load(invocation.get("--tokenizer")));
+    progress.clear();
+    fmt::print("wrote {} tokens to {}{}\n", format_count(done.tokens), request.out.string(),
+               done.shards == 0 ? ""
+                                : fmt::format(", in {} shard{}", format_count(done.shards),
+                                              done.shards > 1 ? "s" : ""));
   });
   return 0;
 }
@@ -59,13 +96,15 @@ Command fetch_command() {
 
 Command tokenize_command() {
   return {.name = "data tokenize",
-          .summary = "Turns a text into a token file, which trains without fitting in memory",
-          .examples = {"data tokenize book.txt --tokenizer gpt2/ --out book.bin"},
-          .arguments = {{"TEXT", "FILE", "A UTF-8 text, gzipped or not", true},
-                        {"--tokenizer", "PATH", "A tokenizer.json, or a model folder that has one",
-                         true},
-                        {"--out", "FILE", "The token file to write, in llm.c's format", true}},
-          .run = tokenize};
+          .summary = "Turns texts into token files, which train without fitting in memory",
+          .examples = {"data tokenize book.txt --tokenizer gpt2/ --out book.bin",
+                       "data tokenize corpus/ --tokenizer gpt2/ --out shards/"},
+          .arguments = {{"TEXT", "PATH", "A text, gzipped or not, or a folder of texts", true},
+                        {"--tokenizer", "PATH",
+                         "A tokenizer.json, or a model folder with a tokenizer", true},
+                        {"--out", "PATH", "The token file to write, or a folder for shards", true},
+                        {"--shard-tokens", "N", "Tokens in each shard (default 100000000)"}},
+          .run = run_tokenize};
 }
 
 }  // namespace weft

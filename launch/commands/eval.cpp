@@ -13,10 +13,12 @@ int run_eval(Cluster& cluster, const Invocation& invocation) {
   const std::unique_ptr<Device> device = open_and_show(cluster, job.settings(), stderr);
   Engine engine(cluster, *device, compile_alone(cluster, *device, job, testing_graph));
   DataSource data = open_for_testing(cluster, job, load_weights(cluster, job, engine));
+  if (cluster.rank() == 0) {
+    for (const std::string& note : data.info().notes) fmt::print(stderr, "note: {}\n", note);
+  }
   const TestResult result = run_test(engine, 0, data, job.settings());
   if (result.examples == 0) refuse("there is nothing to evaluate");
   if (cluster.rank() != 0) return 0;
-  for (const std::string& note : data.info().notes) fmt::print(stderr, "note: {}\n", note);
   if (invocation.has("--json")) {
     Json json = {{"loss", result.loss}};
     for (const auto& [name, value] : result.metrics) json[name] = value;
@@ -40,7 +42,7 @@ Command eval_command() {
               {"eval --from runs/lenet --data mnist",
                "eval --from gpt2/ --data book.txt --mesh all:4 --layout heads:all,ff:all --json"},
           .takes = OptionKind::machine,
-          .also_takes = {"model", "task", "data", "test-limit", "check-numerics"},
+          .also_takes = {"model", "task", "data", "token-type", "test-limit", "check-numerics"},
           .arguments = {{"--from", "RUN", "A run's folder or a Hugging Face model folder", true},
                         {"--json", "", "Print one JSON object"}},
           .on_mesh = true,

@@ -1,8 +1,12 @@
 // weft generate
 #include "runtime/train/generate.h"
 
+#include <nlohmann/json.hpp>
+
 #include "launch/commands/startup.h"
 #include "runtime/data/tokenizers/tokenizer.h"
+#include "runtime/files/text_stream.h"
+#include "runtime/job/special_tokens.h"
 #include "runtime/job/weights.h"
 
 namespace weft {
@@ -11,12 +15,14 @@ namespace {
 // The model's tokenizer, or bytes.
 class Codec {
  public:
-  explicit Codec(const Job& job) : vocab_(job.sizes().count("vocab")) {
-    if (vocab_ == 256) return;
-    if (job.settings().tokenizer.empty()) {
+  explicit Codec(const Job& job)
+      : vocab_(job.sizes().count("vocab")),
+        tokenizer_(tokenizer_for(job.settings().tokenizer, vocab_)),
+        ends_(end_tokens(job)) {
+    if (!tokenizer_ && vocab_ != kByteVocabulary)
       refuse("{} has no tokenizer.json; name one with --tokenizer", job.settings().init);
-    }
-    tokenizer_ = Tokenizer::load(job.settings().tokenizer);
+    const nlohmann::json start = special_token_fields(job)["bos_token_id"];
+    start_ = start.is_number() ? start.get<int32_t>() : ends_.empty() ? '\n' : ends_[0];
   }
 
   std::vector<int32_t> encode(const std::string& text) const {
@@ -26,27 +32,48 @@ class Codec {
     } else {
       for (const unsigned char byte : text) tokens.push_back(byte);
     }
-    if (tokens.empty()) tokens.push_back(end_of_text().value_or('\n'));
+    if (tokens.empty()) tokens.push_back(start_);
     for (size_t i = 0; i < tokens.size(); ++i) {
       if (tokens[i] >= vocab_)
         refuse("token {} of the prompt is {}, outside the vocabulary of {}", i, tokens[i], vocab_);
     }
     return tokens;
   }
-  std::string decode(int32_t token) const {
-    return tokenizer_ ? tokenizer_->decode({&token, 1}) : std::string(1, static_cast<char>(token));
+  // A token may end within a character, whose bytes then wait for the next token or for finish().
+  std::string decode(int32_t token) {
+    if (!tokenizer_) return {static_cast<char>(token)};
+    return characters_.convert(tokenizer_->decode({&token, 1}), false);
   }
-  std::optional<int32_t> end_of_text() const {
-    return tokenizer_ ? tokenizer_->special().end_of_text : std::nullopt;
-  }
+  std::string finish() { return characters_.convert("", true); }
+  bool ends_text(int32_t token) const { return std::ranges::count(ends_, token) > 0; }
 
  private:
   int64_t vocab_;
   std::optional<Tokenizer> tokenizer_;
+  std::vector<int32_t> ends_;
+  int32_t start_ = 0;  // Stands for an empty prompt.
+  TextDecoder characters_{kUtf8};
 };
 
+// A run may have been trained with a shorter context than its model has positions.
+void make_room_for_prompt(const Cluster& cluster, const Invocation& invocation, int64_t prompt,
+                          Job& job) {
+  const Sizes sizes = job.sizes();
+  int64_t context = sizes.count("context");
+  if (prompt > context && sizes.values().contains("positions") &&
+      !invocation.options.sizes.contains("context")) {
+    context = std::max(context, sizes.count("positions", 0));
+    job.set_size("context", static_cast<double>(context));
+  }
+  if (prompt <= context || cluster.rank() != 0) return;
+  fmt::print(stderr,
+             "note: the prompt has {} tokens and the model's context is {}, so the first {} are "
+             "dropped\n",
+             prompt, context, prompt - context);
+}
+
 int run_generate(Cluster& cluster, const Invocation& invocation) {
-  const Job job = job_from_weights(cluster, invocation);
+  Job job = job_from_weights(cluster, invocation);
   if (job.model().objective != Objective::next_token || !job.model().predict ||
       job.task().name == masked_tokens_task().name) {
     refuse("{} does not predict the next token, so it cannot continue a text", job.model().name);
@@ -58,8 +85,9 @@ int run_generate(Cluster& cluster, const Invocation& invocation) {
                  "--temperature", 0, 100),
       parse_count(invocation.get("--top-k", "0"), "--top-k", 0, INT32_MAX), job.settings().seed};
   const std::string prompt = invocation.get("--prompt");
-  const Codec codec(job);
+  Codec codec(job);
   const std::vector<int32_t> tokens = codec.encode(prompt);
+  make_room_for_prompt(cluster, invocation, std::ssize(tokens), job);
   const std::unique_ptr<Device> device = open_and_show(cluster, job.settings(), stderr);
   Engine engine(cluster, *device, compile_alone(cluster, *device, job, generating_graph));
   load_weights(cluster, job, engine);
@@ -73,11 +101,11 @@ int run_generate(Cluster& cluster, const Invocation& invocation) {
   };
   show(prompt);
   generate(engine, tokens, job.sizes().count("context"), sampling, [&](int32_t token) {
-    if (token == codec.end_of_text()) return false;
+    if (codec.ends_text(token)) return false;
     show(codec.decode(token));
     return --left > 0;
   });
-  show("\n");
+  show(codec.finish() + "\n");
   return 0;
 }
 

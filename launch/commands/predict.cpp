@@ -4,7 +4,7 @@
 
 #include "launch/commands/json_line.h"
 #include "launch/commands/startup.h"
-#include "runtime/data/images/picture.h"
+#include "runtime/data/pictures/drawing.h"
 #include "runtime/files/files.h"
 #include "runtime/job/data.h"
 #include "runtime/job/weights.h"
@@ -157,19 +157,20 @@ int run_predict(Cluster& cluster, const Invocation& invocation) {
 }  // namespace
 
 Command predict_command() {
-  return {.name = "predict",
-          .summary =
-              "Classifies pictures, or prints a task's predictions for each test example of --data",
-          .examples = {"predict --from runs/lenet seven.png",
-                       "predict --from runs/lenet photos/*.jpg --json",
-                       "predict --from runs/lenet --data mnist"},
-          .takes = OptionKind::machine,
-          .also_takes = {"model", "task", "data", "test-limit"},
-          .arguments = {{"--from", "RUN", "A run's folder", true},
-                        {"IMAGE", "FILE", "PNG or JPEG pictures of any size", false, true},
-                        {"--json", "", "Print one JSON object for each picture"}},
-          .on_mesh = true,
-          .run = run_predict};
+  return {
+      .name = "predict",
+      .summary =
+          "Classifies pictures, or prints a task's predictions for each test example of --data",
+      .examples = {"predict --from runs/lenet seven.png",
+                   "predict --from runs/lenet photos/*.jpg --json",
+                   "predict --from runs/lenet --data mnist"},
+      .takes = OptionKind::machine,
+      .also_takes = {"model", "task", "data", "token-type", "test-limit"},
+      .arguments = {{"--from", "RUN", "A run's folder", true},
+                    {"IMAGE", "FILE", "PNG, JPEG, BMP or WebP pictures of any size", false, true},
+                    {"--json", "", "Print one JSON object for each picture"}},
+      .on_mesh = true,
+      .run = run_predict};
 }
 
 }  // namespace weft

@@ -1,4 +1,5 @@
 weft_library(data
   PUBLIC weft_files weft_kernels
-  PRIVATE PNG::PNG JPEG::JPEG OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::utf8proc Eigen3::Eigen
-  FOLDERS arrays images text tokenizers)
+  PRIVATE PNG::PNG JPEG::JPEG PkgConfig::webp PkgConfig::zimg
+          OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::utf8proc Eigen3::Eigen
+  FOLDERS arrays images pictures text tokenizers)

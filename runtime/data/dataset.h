@@ -65,13 +65,14 @@ struct DataInfo {
 
 struct DataRequest {
   std::string path;       // --data, which may be empty.
-  std::string tokenizer;  // A tokenizer.json, or empty.
+  std::string tokenizer;  // A tokenizer's file or folder, or empty.
   Sizes sizes = Sizes();  // The model's and the task's keys. Those left to the data are 0.
   uint64_t seed = 0;
   bool needs_train = true;  // Otherwise only the test split is read.
   bool holds_out = true;  // False for `predict`: data that has no splits is then all test examples.
   // The fingerprint, class_names, sizes and `saved` of the data that the weights have learned from.
   DataInfo former;
+  std::string token_type = {};  // --token-type, which may be empty.
 };
 
 // An example as the report shows it among a classifier's mistakes.

@@ -14,6 +14,7 @@
 #include "runtime/cluster/descriptor.h"
 #include "runtime/files/download.h"
 #include "runtime/files/files.h"
+#include "runtime/files/format.h"
 
 namespace weft {
 namespace {
@@ -33,8 +34,10 @@ std::string fault_of(const fs::path& path, const RemoteFile& expected) {
   };
   check(hash ? EVP_DigestInit_ex(hash.get(), EVP_sha256(), nullptr) : 0);
   try {
-    if (const std::string what = describe_wrong_file(read_head(path)); !what.empty())
-      return "the file is " + what;
+    if (const Recognized other = recognize_signature(read_head(path));
+        other.format != Format::unknown) {
+      return "the file is " + describe(other);
+    }
     InputStream stream(path);
     std::string chunk(1 << 16, '\0');
     for (int64_t total = 0, got = 1; got > 0 && total <= expected.bytes; total += got) {

@@ -85,6 +85,8 @@ int64_t InputStream::read(void* out, int64_t bytes) {
 
 bool InputStream::compressed() const { return gzdirect(stream_.get()) == 0; }
 
+int64_t InputStream::position() const { return gzoffset(stream_.get()); }
+
 int64_t InputStream::size_bound() const {
   return file_.size() * (compressed() ? kBestDeflateRatio : 1);
 }
@@ -148,27 +150,6 @@ std::string read_head(const fs::path& path, int64_t bytes) {
   std::string head(bytes, '\0');
   head.resize(InputStream(path).read(head.data(), bytes));
   return head;
-}
-
-std::string describe_wrong_file(std::string_view head) {
-  if (head.empty()) return "empty";
-  if (head.starts_with("PK\x03\x04"))
-    return "a zip archive or a spreadsheet; unpack it, or save it as CSV";
-  if (head.starts_with("\xFD"
-                       "7zXZ") ||
-      head.starts_with("BZh91AY") || head.starts_with("\x28\xB5\x2F\xFD") ||
-      (head.size() > 262 && head.substr(257, 5) == "ustar")) {
-    return "an archive; unpack it first";
-  }
-  if (head.starts_with("version https://git-lfs"))
-    return "a Git LFS pointer; fetch its content with 'git lfs pull'";
-  const size_t first = std::min(head.find_first_not_of(" \t\r\n\xEF\xBB\xBF"), head.size());
-  const std::string start = lower_case(head.substr(first, 16));
-  if (start.starts_with("<!doctype html") || start.starts_with("<html") ||
-      start.starts_with("<head") || start.starts_with("<?xml")) {
-    return "an HTML or XML page, probably the error page of a failed download";
-  }
-  return {};
 }
 
 std::vector<fs::directory_entry> list_folder(const fs::path& folder) {

@@ -58,6 +58,8 @@ class InputStream {
   // No more than this can come out of the file.
   int64_t size_bound() const;
   bool compressed() const;
+  // How many of the file's own bytes have been read.
+  int64_t position() const;
 
  private:
   InputFile file_;
@@ -92,10 +94,6 @@ std::string read_whole_file(const std::filesystem::path& path, int64_t limit);
 
 // Up to `bytes` from the start, unpacked.
 std::string read_head(const std::filesystem::path& path, int64_t bytes = 4096);
-
-// What a file with this start is, where that explains why it cannot be read: "empty", "an HTML
-// page, ...". Otherwise nothing.
-std::string describe_wrong_file(std::string_view head);
 
 // Sorted by name, without hidden files and what archivers and file managers leave behind.
 std::vector<std::filesystem::directory_entry> list_folder(const std::filesystem::path& folder);

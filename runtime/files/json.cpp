@@ -3,7 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "layouts/messages.h"
-#include "runtime/files/files.h"
+#include "runtime/files/format.h"
+#include "runtime/files/text_stream.h"
 
 namespace weft {
 namespace {
@@ -32,8 +33,8 @@ void check_limits(std::string_view text, std::string_view name) {
 }  // namespace
 
 nlohmann::json parse_json(std::string_view text, std::string_view name) {
-  if (const std::string what = describe_wrong_file(text); !what.empty())
-    refuse("{} is {}", name, what);
+  if (const Recognized other = recognize_signature(text); other.format != Format::unknown)
+    refuse("{} is {}", name, describe(other));
   check_limits(text, name);
   nlohmann::json json;
   try {
@@ -49,7 +50,7 @@ nlohmann::json parse_json(std::string_view text, std::string_view name) {
 }
 
 nlohmann::json read_json(const std::filesystem::path& path) {
-  return parse_json(read_whole_file(path, kMaxJsonBytes), path.string());
+  return parse_json(read_text_file(path, kMaxJsonBytes), path.string());
 }
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "layouts/messages.h"
+#include "runtime/files/format.h"
 #include "runtime/files/json.h"
 
 namespace weft {
@@ -61,8 +62,7 @@ std::string read_header(const InputFile& file) {
     if (head.starts_with("PK") || head.starts_with("\x80\x02")) {
       refuse("{} looks like a pickled PyTorch file. Save the weights as safetensors", file.name());
     }
-    const std::string what = describe_wrong_file(head);
-    refuse("{} is {}", file.name(), what.empty() ? "not a safetensors file" : what);
+    refuse("{} is {}", file.name(), describe_wrong_file(head, "a safetensors file"));
   }
   uint64_t length = 0;
   file.read(0, &length, 8);

@@ -7,6 +7,7 @@
 
 #include "layouts/messages.h"
 #include "layouts/shape.h"
+#include "runtime/files/text_stream.h"
 
 namespace weft {
 namespace {
@@ -38,23 +39,21 @@ void collect_fields(const pb::Descriptor& type, Names& names) {
 std::string_view line_at(std::string_view text, int number) {
   for (int line = 1; line < number; ++line)
     text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
-  return text.substr(0, std::min<size_t>(text.find_first_of("\r\n"), 200));
+  return text.substr(0, std::min<size_t>(text.find('\n'), 200));
 }
 
 }  // namespace
 
-LineOf parse_text_format(std::string_view text, std::string_view name, pb::Message& message) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    refuse("{} is saved as UTF-16; save it as UTF-8", name);
-  }
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+LineOf parse_text_format(std::string_view saved, std::string_view name, pb::Message& message) {
+  // To Protobuf, a comment goes on until LF.
+  const std::string text = with_plain_line_ends(saved);
   FirstError error;
   const auto places = std::make_shared<pb::TextFormat::ParseInfoTree>();
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.WriteLocationsTo(places.get());
   parser.SetRecursionLimit(16);
-  if (!parser.ParseFromString(std::string(text), &message)) {
+  if (!parser.ParseFromString(text, &message)) {
     constexpr std::string_view kUnknown = "has no field named \"";
     if (const size_t at = error.message.find(kUnknown); at != std::string::npos) {
       const size_t begin = at + kUnknown.size();

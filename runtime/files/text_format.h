@@ -17,7 +17,7 @@ constexpr int64_t kMaxTextFormatBytes = 1 << 20;
 using LineOf = std::function<int(const std::string& field, int index)>;
 
 // `name` says where the text came from.
-LineOf parse_text_format(std::string_view text, std::string_view name,
+LineOf parse_text_format(std::string_view saved, std::string_view name,
                          google::protobuf::Message& message);
 
 }  // namespace weft

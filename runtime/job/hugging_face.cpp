@@ -7,10 +7,37 @@
 #include "layouts/messages.h"
 #include "runtime/files/files.h"
 #include "runtime/files/json.h"
+#include "runtime/weights/names.h"
 
 namespace weft {
 
 using Json = nlohmann::json;
+
+namespace {
+
+// transformers takes these names for every model, in place of the model's own.
+Json field_or_alias(const Json& json, const std::string& field, const Json& otherwise) {
+  static const std::map<std::string, std::string> kAliases = {
+      {"n_layer", "num_hidden_layers"},
+      {"n_embd", "hidden_size"},
+      {"n_head", "num_attention_heads"},
+      {"n_positions", "max_position_embeddings"}};
+  const auto alias = kAliases.find(field);
+  const Json own = json.value(field, otherwise);
+  return alias == kAliases.end() ? own : json.value(alias->second, own);
+}
+
+// The place of `value` among `words`.
+double meaning_of(const Json& value, const std::vector<Names>& words, const std::string& where) {
+  Names all;
+  for (size_t meaning = 0; meaning < words.size(); ++meaning) {
+    if (std::ranges::count(words[meaning], value.dump()) > 0) return static_cast<double>(meaning);
+    all.push_back(join(words[meaning]));
+  }
+  refuse("{} = {}, and weft supports only {}", where, printable(value.dump()), join(all));
+}
+
+}  // namespace
 
 Options read_config(const std::filesystem::path& config, const std::vector<Model>& models,
                     const Model* wanted) {
@@ -35,6 +62,8 @@ Options read_config(const std::filesystem::path& config, const std::vector<Model
     refuse("{} describes a {} model, which --model {} is not", config.string(), base->name,
            wanted->name);
   }
+  if (!json.value("quantization_config", Json()).is_null())
+    refuse("{} describes a quantized model. Use its weights in floating point", config.string());
   const HuggingFaceForm& form = *base->hugging_face;
   for (const auto& [field, value] : form.fixed) {
     if (json.contains(field) && json[field] != Json::parse(value)) {
@@ -44,7 +73,12 @@ Options read_config(const std::filesystem::path& config, const std::vector<Model
   }
   Options options{{{"model", wanted != nullptr ? wanted->name : base->name}}};
   for (const auto& [key, fields] : form.fields) {
-    const Json value = json.value(fields.front(), Json(base->sizes.at(key)));
+    if (form.words.contains(key) && json.contains(fields.front())) {
+      options.sizes[key] = meaning_of(json[fields.front()], form.words.at(key),
+                                      config.string() + " has " + fields.front());
+      continue;
+    }
+    const Json value = field_or_alias(json, fields.front(), base->sizes.at(key));
     if (!value.is_null() && !value.is_number()) {
       refuse("{} has {} = {}, which is not a number", config.string(), fields.front(),
              printable(value.dump()));
@@ -55,15 +89,19 @@ Options read_config(const std::filesystem::path& config, const std::vector<Model
 }
 
 void write_config(const std::filesystem::path& config, const HuggingFaceForm& form,
-                  const Sizes& sizes, std::optional<int32_t> end_of_text) {
+                  const Sizes& sizes, const Json& special_tokens) {
   Json json = {{"model_type", form.model_type},
                {"architectures", Json::array({form.architecture})},
                {"dtype", "float32"}};
-  json["bos_token_id"] = json["eos_token_id"] = end_of_text ? Json(*end_of_text) : Json();
+  json.update(special_tokens);
   for (const auto& [field, value] : form.fixed) json[field] = Json::parse(value);
   for (const auto& [key, fields] : form.fields) {
     const double value = sizes.real(key);
     for (const std::string& field : fields) {
+      if (form.words.contains(key)) {
+        json[field] = Json::parse(form.words.at(key).at(sizes.count(key, 0)).front());
+        continue;
+      }
       // Where two keys share a field, one is a limit on the other.
       if (json.contains(field) && json[field] > value) continue;
       json[field] = value >= 1 && value == std::floor(value) ? Json(static_cast<int64_t>(value))
@@ -73,6 +111,28 @@ void write_config(const std::filesystem::path& config, const HuggingFaceForm& fo
   AtomicFile file(config);
   file.append(json.dump(2) + "\n");
   file.commit();
+}
+
+bool has_untied_weights(const std::filesystem::path& path, const HuggingFaceForm& form) try {
+  constexpr int64_t kBlock = 1 << 20;
+  const TensorFiles files(path);
+  const TensorNames names(files, form.prefix);
+  for (const auto& [name, other] : form.ties) {
+    const TensorEntry* a = names.find(name);
+    const TensorEntry* b = names.find(other);
+    if (a == nullptr || b == nullptr) continue;
+    if (a->shape != b->shape) return true;
+    for (int64_t first = 0; first < a->elements(); first += kBlock) {
+      const Box box = {{first, std::min(first + kBlock, a->elements())}};
+      std::vector<float> of_a(volume(box)), of_b(volume(box));
+      files.read(a->name, {a->elements()}, box, of_a);
+      files.read(b->name, {b->elements()}, box, of_b);
+      if (bytes_of(of_a) != bytes_of(of_b)) return true;
+    }
+  }
+  return false;
+} catch (const InputError&) {
+  return false;  // `plan` needs no weights, and loading them will say what is wrong.
 }
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <nlohmann/json_fwd.hpp>
 #include <vector>
 
 #include "runtime/settings/options.h"
@@ -15,6 +16,9 @@ Options read_config(const std::filesystem::path& config, const std::vector<Model
                     const Model* wanted);
 
 void write_config(const std::filesystem::path& config, const HuggingFaceForm& form,
-                  const Sizes& sizes, std::optional<int32_t> end_of_text);
+                  const Sizes& sizes, const nlohmann::json& special_tokens);
+
+// Whether the weights at `path` hold a tensor of the form's `ties` twice, with different values.
+bool has_untied_weights(const std::filesystem::path& path, const HuggingFaceForm& form);
 
 }  // namespace weft

@@ -4,6 +4,8 @@
 
 #include "layouts/messages.h"
 #include "runtime/checkpoint/checkpoint.h"
+#include "runtime/data/tokenizers/tokenizer_files.h"
+#include "runtime/files/hub_cache.h"
 #include "runtime/graph/checks.h"
 #include "runtime/job/hugging_face.h"
 
@@ -44,15 +46,27 @@ Options described_by(const Catalog& catalog, const fs::path& path, const Options
   } else if (present(path / "config.json")) {
     options = read_config(path / "config.json", catalog.models, wanted);
   }
-  if (const fs::path tokenizer = run.value_or(path) / "tokenizer.json"; present(tokenizer)) {
-    options.values["tokenizer"] = tokenizer.string();
+  // As in transformers, a head that differs from the embedding is used whatever the folder says.
+  const Model* model = options.has("model") ? &catalog.model(options.get("model")) : wanted;
+  if (!run && model != nullptr && model->hugging_face && model->sizes.contains("tied") &&
+      list_checkpoints(path).empty() && has_untied_weights(path, *model->hugging_face)) {
+    options.sizes["tied"] = 0;
   }
+  if (const std::optional<fs::path> tokenizer = find_tokenizer(run.value_or(path)))
+    options.values["tokenizer"] = tokenizer->string();
   return options;
+}
+
+void find_snapshots(Options& options) {
+  for (const char* name : {"init", "tokenizer"}) {
+    if (options.has(name)) options.values[name] = snapshot_in(options.get(name));
+  }
 }
 
 }  // namespace
 
 Job Job::for_training(const Catalog& catalog, Options given) {
+  find_snapshots(given);
   const fs::path out = given.get("out");
   const bool resumes = given.get("resume") == "true";
   if (resumes && out.empty()) refuse("--resume needs --out, the folder of the run");
@@ -76,14 +90,15 @@ Job Job::for_training(const Catalog& catalog, Options given) {
 Job Job::from_weights(const Catalog& catalog, const std::string& from, Options given) {
   const Names kept = given.has("batch") ? Names{"precision", "seed"}
                                         : Names{"precision", "seed", "batch", "micro-batches"};
-  const Options inherited = described_by(catalog, from, given, kept);
+  given.values["init"] = from;
+  find_snapshots(given);
+  const Options inherited = described_by(catalog, given.get("init"), given, kept);
   if (!given.has("model") && !inherited.has("model")) {
     refuse(
         "{} is neither a run's folder nor a Hugging Face folder with a config.json. For bare "
         "weights, name the model with --model",
         from);
   }
-  given.values["init"] = from;
   return {catalog, std::move(given), inherited};
 }
 
@@ -166,7 +181,8 @@ DataRequest Job::data_request() const {
           .tokenizer = settings_.tokenizer,
           .sizes = Sizes(options_.sizes),
           .seed = settings_.seed,
-          .former = {.sizes = former_sizes_}};
+          .former = {.sizes = former_sizes_},
+          .token_type = settings_.token_type};
 }
 
 void Job::take_sizes_from(const DataInfo& data) {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <nlohmann/json.hpp>
 
-#include "runtime/data/tokenizers/tokenizer.h"
-#include "runtime/files/files.h"
 #include "runtime/job/graphs.h"
 #include "runtime/job/hugging_face.h"
 #include "runtime/job/provenance.h"
+#include "runtime/job/special_tokens.h"
 #include "runtime/weights/load.h"
 #include "runtime/weights/write.h"
 
@@ -19,7 +19,11 @@ namespace fs = std::filesystem;
 std::optional<RunState> with_init(Cluster& cluster, const Job& job,
                                   const std::function<void(WeightSource&)>& use) {
   const std::optional<HuggingFaceForm>& form = job.model().hugging_face;
-  return with_weights(cluster, job.settings().init, form ? form->prefix : "", use);
+  WeightNames naming;
+  if (form) naming = {form->prefix, form->ties};
+  if (const Sizes sizes = job.sizes(); sizes.values().contains("tied") && sizes.real("tied") == 0)
+    naming.ties.clear();
+  return with_weights(cluster, job.settings().init, naming, use);
 }
 
 // Without the optimizer's state and a generating model's cache, which no file has.
@@ -53,23 +57,6 @@ DataInfo load_weights(Cluster& cluster, const Job& job, Engine& engine, bool may
   return run ? provenance_of(*run) : DataInfo{};
 }
 
-Names copy_tokenizer(const Job& job, const fs::path& folder) {
-  fs::path source = job.settings().tokenizer;
-  if (source.empty()) return {};
-  if (fs::is_directory(source)) source /= "tokenizer.json";
-  Names names;
-  const auto copy = [&](const fs::path& from, const std::string& name) {
-    if (!fs::exists(from)) return;
-    AtomicFile file(folder / name);
-    file.append(read_whole_file(from, 100'000'000));
-    file.commit();
-    names.push_back(name);
-  };
-  copy(source, "tokenizer.json");
-  copy(source.parent_path() / "tokenizer_config.json", "tokenizer_config.json");
-  return names;
-}
-
 Names export_weights(Cluster& cluster, const Job& job, const fs::path& folder) {
   Names names = {"model.safetensors"};
   const std::vector<Variable> variables = weights_of(job);
@@ -96,10 +83,7 @@ Names export_weights(Cluster& cluster, const Job& job, const fs::path& folder) {
   const std::optional<HuggingFaceForm>& form = job.model().hugging_face;
   if (form && std::ranges::all_of(form->extensions,
                                   [&](const std::string& key) { return sizes.real(key) == 0; })) {
-    const std::string& tokenizer = job.settings().tokenizer;
-    write_config(
-        folder / "config.json", *form, sizes,
-        tokenizer.empty() ? std::nullopt : Tokenizer::load(tokenizer).special().end_of_text);
+    write_config(folder / "config.json", *form, sizes, special_token_fields(job));
     names.emplace_back("config.json");
   }
   for (std::string& name : copy_tokenizer(job, folder)) names.push_back(std::move(name));

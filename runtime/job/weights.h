@@ -18,7 +18,4 @@ DataInfo load_weights(Cluster& cluster, const Job& job, Engine& engine,
 // apply. Gives the names of the files.
 Names export_weights(Cluster& cluster, const Job& job, const std::filesystem::path& folder);
 
-// Copies the job's tokenizer, if it has one. Gives the names of the files.
-Names copy_tokenizer(const Job& job, const std::filesystem::path& folder);
-
 }  // namespace weft

@@ -9,6 +9,7 @@
 #include "layouts/messages.h"
 #include "runtime/files/files.h"
 #include "runtime/files/text_format.h"
+#include "runtime/files/text_stream.h"
 #include "runtime/plan/hardware.pb.h"
 #include "runtime/settings/options.h"
 
@@ -126,7 +127,7 @@ Hardware parse_hardware(std::string_view text, const std::string& name) {
 Hardware find_hardware(const std::string& name_or_path) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(name_or_path, ignored)) return preset(name_or_path);
-  return parse_hardware(read_whole_file(name_or_path, kMaxTextFormatBytes), name_or_path);
+  return parse_hardware(read_text_file(name_or_path, kMaxTextFormatBytes), name_or_path);
 }
 
 std::string to_text(const Hardware& hardware) {

@@ -1,26 +1,10 @@
 #include "runtime/report/html.h"
 
-#include <algorithm>
+#include <openssl/evp.h>
+
 #include <cstdint>
-#include <span>
 
 namespace weft {
-namespace {
-
-std::string base64(std::span<const uint8_t> bytes) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (size_t at = 0; at < bytes.size(); at += 3) {
-    const size_t count = std::min<size_t>(bytes.size() - at, 3);
-    uint32_t group = 0;
-    for (size_t i = 0; i < 3; ++i) group = group << 8 | (i < count ? bytes[at + i] : 0);
-    for (size_t i = 0; i < 4; ++i) text += i <= count ? kDigits[group >> (18 - 6 * i) & 63] : '=';
-  }
-  return text;
-}
-
-}  // namespace
 
 std::string escape_html(std::string_view text) {
   std::string safe;
@@ -38,8 +22,11 @@ std::string escape_html(std::string_view text) {
 }
 
 std::string png_address(std::string_view png) {
-  return "data:image/png;base64," +
-         base64({reinterpret_cast<const uint8_t*>(png.data()), png.size()});
+  std::string base64((png.size() + 2) / 3 * 4 + 1, '\0');  // OpenSSL ends it with a zero.
+  base64.resize(EVP_EncodeBlock(reinterpret_cast<uint8_t*>(base64.data()),
+                                reinterpret_cast<const uint8_t*>(png.data()),
+                                static_cast<int>(png.size())));
+  return "data:image/png;base64," + base64;
 }
 
 }  // namespace weft

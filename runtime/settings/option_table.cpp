@@ -53,6 +53,13 @@ std::span<const OptionSpec> option_specs() {
        2},
       {"data", "PATH", "", training, "A file or folder; its format is found from its content",
        [](S s, V v) { s.data = v.text; }},
+      {"token-type", "uint16|uint32|int64", "", training,
+       "Of raw tokens without a header (default uint16, which is checked)",
+       [](S s, V v) {
+         v.place_among({"uint16", "uint32", "int64"});
+         s.token_type = v.text;
+       },
+       2},
       {"mesh", "SPEC", "", machine,
        "Axes and sizes, like data:2,model:8 (default: all:N for N ranks)",
        [](S s, V v) { s.mesh = Mesh::parse(v.text); }},
@@ -135,7 +142,8 @@ std::span<const OptionSpec> option_specs() {
        [](S s, V v) { s.shuffle = !v.flag(); }},
       {"init", "PATH", "", step, "Start from a safetensors file, a run or a Hugging Face folder",
        [](S s, V v) { s.init = v.text; }},
-      {"tokenizer", "PATH", "", machine, "A tokenizer.json (default: the one beside the weights)",
+      {"tokenizer", "PATH", "", machine,
+       "A tokenizer.json, or a folder with a tokenizer (default: the one beside the weights)",
        [](S s, V v) { s.tokenizer = v.text; }},
       {"out", "DIR", "", training, "The run's folder (default: a new one in runs/)",
        [](S s, V v) { s.out = v.text; }},

@@ -9,6 +9,7 @@
 #include "layouts/messages.h"
 #include "runtime/files/files.h"
 #include "runtime/files/text_format.h"
+#include "runtime/files/text_stream.h"
 #include "runtime/settings/option_table.h"
 
 namespace weft {
@@ -140,7 +141,7 @@ Options parse_options(std::string_view text, std::string_view name, const Option
 }
 
 Options read_options(const std::filesystem::path& path, const OptionCheck& also_check) {
-  return parse_options(read_whole_file(path, kMaxTextFormatBytes), path.string(), also_check);
+  return parse_options(read_text_file(path, kMaxTextFormatBytes), path.string(), also_check);
 }
 
 std::string to_text(const Options& options) {

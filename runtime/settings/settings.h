@@ -17,6 +17,7 @@ enum class Precision : uint8_t { fp32, tf32, bf16 };
 
 struct Settings {
   std::string data;
+  std::string token_type;
   std::optional<Mesh> mesh;
   std::string layout;
   std::string cluster;

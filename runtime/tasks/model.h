@@ -25,6 +25,12 @@ struct HuggingFaceForm {
   std::map<std::string, Names> fields;       // A key is read from the first, and written to all.
   std::map<std::string, std::string> fixed;  // Fields that can only have this JSON value.
   Names extensions;                          // Keys that the form cannot express unless zero.
+  // For a key whose field is no number: the JSON values that mean 0, those that mean 1, and so on.
+  // The first of each is written.
+  std::map<std::string, std::vector<Names>> words = {};
+  // Tensors that files may hold under a second name, the head's. Where the two differ, the key
+  // `tied` is 0.
+  std::map<std::string, std::string> ties = {};
 };
 
 struct Model {

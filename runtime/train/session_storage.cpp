@@ -127,7 +127,7 @@ void Session::save_weights(const std::string& file) {
 std::vector<std::string> Session::load_weights(const std::string& path, const Names& heads) {
   Engine& engine = state_->engine();
   Names notes;
-  with_weights(state_->cluster, path, "", [&](WeightSource& source) {
+  with_weights(state_->cluster, path, {}, [&](WeightSource& source) {
     notes = load_variables(source, weights_in(engine), heads, engine);
   });
   return notes;

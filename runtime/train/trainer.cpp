@@ -8,6 +8,7 @@
 #include "runtime/cluster/stop_requests.h"
 #include "runtime/files/files.h"
 #include "runtime/job/provenance.h"
+#include "runtime/job/special_tokens.h"
 #include "runtime/job/weights.h"
 #include "runtime/report/progress.h"
 #include "runtime/report/run_report.h"
@@ -70,7 +71,7 @@ class Trainer {
       AtomicFile file(folder_ / kSettingsName);
       file.append(job.saved_settings());
       file.commit();
-      copy_tokenizer(job, folder_);
+      keep_special_tokens(job, folder_);
       metrics_.emplace(folder_, step_);
       events_.emplace(folder_ / "tensorboard", step_ + 1);
       progress_.emplace(step_ + 1, last_step_, output_is_terminal());

@@ -4,8 +4,8 @@
 
 #include "runtime/checkpoint/checkpoint.h"
 #include "runtime/checkpoint/run_folder.h"
-#include "runtime/files/safetensors.h"
 #include "runtime/optimizers/update.h"
+#include "runtime/weights/names.h"
 #include "runtime/weights/order.h"
 
 namespace weft {
@@ -19,13 +19,14 @@ std::string to_string(const std::vector<int64_t>& sizes) {
 
 class FileWeights final : public WeightSource {
  public:
-  FileWeights(std::string path, std::string prefix)
-      : path_(std::move(path)), files_(path_), prefix_(std::move(prefix)) {}
+  FileWeights(std::string path, const WeightNames& naming)
+      : path_(std::move(path)), files_(path_), names_(files_, naming.prefix), ties_(naming.ties) {}
 
   Match match(const Variable& variable) override {
     const TensorEntry* entry = find(variable.name);
     if (entry == nullptr) return Match::missing;
     used_.insert(entry->name);
+    if (const TensorEntry* twin = tied_to(variable.name)) used_.insert(twin->name);
     return entry->shape == variable.storage.file_shape ? Match::fits : Match::other_shape;
   }
 
@@ -64,23 +65,19 @@ class FileWeights final : public WeightSource {
   }
 
  private:
+  const TensorEntry* tied_to(const std::string& name) const {
+    return ties_.contains(name) ? names_.find(ties_.at(name)) : nullptr;
+  }
+
   const TensorEntry* find(const std::string& name) const {
-    Names spellings = {name};
-    if (name.ends_with("Norm.weight"))
-      spellings.push_back(name.substr(0, name.size() - 6) + "gamma");
-    if (name.ends_with("Norm.bias")) spellings.push_back(name.substr(0, name.size() - 4) + "beta");
-    for (const std::string& spelling : spellings) {
-      const TensorEntry* entry = files_.find(spelling);
-      if (entry == nullptr && spelling.starts_with(prefix_))
-        entry = files_.find(spelling.substr(prefix_.size()));
-      if (entry != nullptr) return entry;
-    }
-    return nullptr;
+    const TensorEntry* entry = names_.find(name);
+    return entry != nullptr ? entry : tied_to(name);
   }
 
   std::string path_;
   TensorFiles files_;
-  std::string prefix_;
+  TensorNames names_;
+  std::map<std::string, std::string> ties_;
   std::set<std::string> used_;
 };
 
@@ -126,7 +123,7 @@ class SavedWeights final : public WeightSource {
 }  // namespace
 
 std::optional<RunState> with_weights(Cluster& cluster, const std::string& path,
-                                     const std::string& prefix,
+                                     const WeightNames& naming,
                                      const std::function<void(WeightSource&)>& use) {
   Names unused;
   std::optional<RunState> run;
@@ -140,7 +137,7 @@ std::optional<RunState> with_weights(Cluster& cluster, const std::string& path,
     run = checkpoint->state();
   } else {
     cluster.together([&] {
-      FileWeights weights(path, prefix);
+      FileWeights weights(path, naming);
       use(weights);
       unused = weights.unused();
     });

@@ -21,11 +21,17 @@ class WeightSource {
   virtual std::vector<float> read(const Variable& variable, const Box& box) = 0;
 };
 
-// Calls `use`, which is not collective, with the weights at `path`. Names in files may lack
-// `prefix`. Says on stderr if there are tensors that `use` did not ask about. Gives the state of
+// How the names in safetensors files may differ from the model's.
+struct WeightNames {
+  std::string prefix = {};                       // Files may leave it out.
+  std::map<std::string, std::string> ties = {};  // A tensor may be there under this name instead.
+};
+
+// Calls `use`, which is not collective, with the weights at `path`.
+// Says on stderr if there are tensors that `use` did not ask about. Gives the state of
 // the run, if `path` has checkpoints. Collective.
 std::optional<RunState> with_weights(Cluster& cluster, const std::string& path,
-                                     const std::string& prefix,
+                                     const WeightNames& naming,
                                      const std::function<void(WeightSource&)>& use);
 
 }  // namespace weft

@@ -7,6 +7,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size == 0 || data[0] >= size) return 0;
   test::as_file("labels-idx1-ubyte", input.substr(1, data[0]));
   return test::unless_refused([&] {
-    test::read_ends({.path = test::as_file("images-idx3-ubyte", input.substr(1 + data[0]))});
+    test::read_image_ends(test::as_file("images-idx3-ubyte", input.substr(1 + data[0])));
   });
 }

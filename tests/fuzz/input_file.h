@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "layouts/error.h"
-#include "runtime/data/file_reader.h"
+#include "tests/runtime/data/reading.h"
 #include "tests/support/support.h"
 
 namespace weft::test {
@@ -34,25 +34,30 @@ int unless_refused(Work work) {
 }
 
 // Reads the first and the last example of each split, which must be sound.
-inline void read_ends(const FileRequest& request) {
-  const auto dataset = open_files(request);
-  const FileInfo& info = dataset->info();
-  std::vector<float> pixels(info.image.rows * info.image.cols * info.image.channels);
-  std::vector<int32_t> tokens(info.context);
-  std::vector<int32_t> labels(std::max<int64_t>(info.context, 1));
-  std::vector<float> weights(labels.size());
+inline void read_ends(const Dataset& dataset, int64_t classes) {
+  const DataInfo info = dataset.info();
   for (const Split split : {Split::train, Split::test}) {
     const int64_t count = split == Split::train ? info.train_examples : info.test_examples;
     for (int64_t index = 0; index < count; index += std::max<int64_t>(count - 1, 1)) {
-      dataset->read(split, index, 0, {pixels, tokens, labels, weights});
-      if (!std::all_of(labels.begin(), labels.end(),
-                       [&](int32_t label) { return label >= 0 && label < info.classes; }) ||
-          !std::all_of(pixels.begin(), pixels.end(),
-                       [](float pixel) { return std::isfinite(pixel); })) {
+      const ExampleValues example = example_of(dataset, split, index);
+      if (!std::ranges::all_of(example.labels, [&](int32_t n) { return n >= 0 && n < classes; }) ||
+          !std::ranges::all_of(example.images, [](float pixel) { return std::isfinite(pixel); })) {
         std::abort();
       }
     }
   }
+}
+
+inline void read_image_ends(const std::string& path) {
+  const auto dataset = open_image_data(path);
+  read_ends(*dataset, Sizes(dataset->info().sizes).count("classes"));
+}
+
+// As bytes where the file is a text.
+inline void read_text_ends(const std::string& path, bool masked, const char* token_type = "") {
+  const DataRequest request{
+      .path = path, .sizes = Sizes({{"vocab", 256}, {"context", 3}}), .token_type = token_type};
+  read_ends(*(masked ? open_masked_text(request) : open_text(request)), 256);
 }
 
 }  // namespace weft::test

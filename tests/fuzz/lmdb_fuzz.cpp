@@ -7,5 +7,5 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input = test::text_of(data, size);
   test::unless_refused([&] { parse_caffe_record(input, {}); });
   return test::unless_refused(
-      [&] { test::read_ends({.path = test::as_file("db/data.mdb", input).parent_path()}); });
+      [&] { test::read_image_ends(test::as_file("db/data.mdb", input).parent_path()); });
 }

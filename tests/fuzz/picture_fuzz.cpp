@@ -1,5 +1,5 @@
-// PNG and JPEG pictures with their EXIF data, as `weft predict` reads them.
-#include "runtime/data/images/picture.h"
+// PNG, JPEG, BMP and WebP pictures with their EXIF data, as `weft predict` reads them.
+#include "runtime/data/pictures/drawing.h"
 #include "tests/fuzz/input_file.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

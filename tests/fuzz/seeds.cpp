@@ -32,10 +32,31 @@ int main(int argc, char** argv) try {
     seed("lmdb", read_file(folder / "data.mdb"));
   }
   seed("csv", "Title\r\n\"\";a;b;c;d;Class\r\n0;1,5;2;3;4;cat\r\n1;0;0;0;9;dog\r\n");
-  seed("tokens", std::string(bytes_of(std::array<int32_t, 276>{20240520, 1, 40})));
+  seed("tokens", std::string(bytes_of(std::array<int32_t, 276>{20240520, 1, 40})) + '\0');
+  const std::vector<int32_t> tokens(40, 7);
+  for (const char choice : {'\x00', '\x08', '\x8C'}) seed("tokens", packed(tokens, 8) + choice);
+  seed("tokens", npy("<i4", {40}, packed(tokens, 4)) + '\x02');
+  seed("tokens", "\xFF\xFE" + packed(std::vector<int32_t>(40, 'a'), 2) + '\x01');
+  seed("tokens", "text,label\na,b\n\x01");
+  for (const auto& [type, width] : {std::pair(8, 2), std::pair(4, 4)})
+    seed("megatron",
+         packed({40 * width}, 1) + packed(tokens, width) + megatron_index(type, width, {9, 31}));
+  seed("cifar", "\x04" + std::string("a\nb\n") + cifar(random_images(2, {32, 32, 3}, 2, 0), false));
+  seed("cifar", "\x03" + std::string("a\nb") + cifar(random_images(2, {32, 32, 3}, 2, 0), true));
+  for (const auto& entry : list_folder(source_path("tests/reference/pictures")))
+    seed("picture", read_file(entry));
+  seed("picture", bmp(2, 4, 8, 1, {}, {0, 99}, packed({0, 3, 1, 0, 1, 0, 0, 2, 1, 1, 2, 1}, 1)));
+  seed("picture", bmp(1, 2, 32, 3, {0xFF, 0xF00, 0xF000, 0xF0000}, {}, "12345678"));
+  const std::string settings =
+      R"({"added_tokens_decoder":{"4":{"content":"<m>"}},"eos_token":"b"})";
+  const std::string zero(1, '\0');
+  seed("vocabulary", join({R"({"a":0,"b":1,"ab":2})", "#version: 0.2\na b\n", "", settings,
+                           R"({"additional_special_tokens":["a"]})", R"({"<n>":5})"},
+                          zero));
+  seed("vocabulary", join({"", "", "[UNK]\na\n##b\n", settings}, zero));
   for (const char* type : {"<f4", ">i4", "<u4"})
     seed("npy", npy(type, {2, 1, 3}, std::string(24, 0)));
-  seed("tokens", gzip("Some words, enough for a few examples of each split."));
+  seed("tokens", gzip("Some words, enough for a few examples of each split.") + '\x01');
   seed("safetensors",
        R"({"__metadata__":{"a":"b"},"w":{"dtype":"F16","shape":[2,3,4],"data_offsets":[0,48]}})");
   seed("safetensors", R"({"weight_map":{"w":"shard"}})");

@@ -4,20 +4,17 @@
 //   print_masked TEXT TOKENIZER VOCAB CONTEXT
 #include <fmt/ranges.h>
 
-#include "runtime/data/file_reader.h"
+#include "tests/runtime/data/reading.h"
 
 int main(int argc, char** argv) {
   if (argc != 5) return 2;
-  const auto data = weft::open_files({.path = argv[1],
-                                      .objective = weft::Objective::masked_tokens,
-                                      .classes = std::stoll(argv[3]),
-                                      .context = std::stoll(argv[4]),
-                                      .tokenizer = argv[2]});
-  std::vector<int32_t> tokens(data->info().context);
-  std::vector<int32_t> labels(tokens.size());
-  std::vector<float> weights(tokens.size());
+  const auto data = weft::open_masked_text(
+      {.path = argv[1],
+       .tokenizer = argv[2],
+       .sizes = weft::Sizes({{"vocab", std::stod(argv[3])}, {"context", std::stod(argv[4])}})});
   for (int64_t i = 0; i < data->info().test_examples; ++i) {
-    data->read(weft::Split::test, i, 0, {{}, tokens, labels, weights});
+    const auto [images, tokens, labels, weights] =
+        weft::test::example_of(*data, weft::Split::test, i);
     fmt::print("[[{}], [{}], [{}]]\n", fmt::join(tokens, ","), fmt::join(labels, ","),
                fmt::join(weights, ","));
   }

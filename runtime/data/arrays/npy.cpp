@@ -9,12 +9,10 @@
 #include <regex>
 
 #include "layouts/messages.h"
+#include "runtime/files/format.h"
 
 namespace weft {
 namespace {
-
-constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr size_t kMaxHeaderBytes = 4096;
 
 uint64_t little_endian(std::string_view bytes) {
   uint64_t value = 0;
@@ -22,27 +20,63 @@ uint64_t little_endian(std::string_view bytes) {
   return value;
 }
 
+// A Python dict: {'descr': '<f4', 'fortran_order': False, 'shape': (100, 3), }
+NpyHeader parse_dictionary(std::string_view header, const std::string& name) {
+  NpyHeader result;
+  const std::string text(header);
+  const auto value_of = [&](const std::string& key, const std::string& pattern) {
+    std::smatch match;
+    if (!std::regex_search(text, match, std::regex("['\"]" + key + "['\"] *: *" + pattern)))
+      refuse("{} has no usable {} in its header: {}", name, key, printable(header, 100));
+    return match[1].str();
+  };
+  const std::string type = value_of("descr", R"re(['"]?([^'"]{1,20}))re");
+  if (!std::regex_match(type, std::regex("[<>|=](b1|[iu][1248]|f[248])"))) {
+    refuse("{} holds {}, and not plain numbers. Convert it, as with astype('float32')", name,
+           type.starts_with('[') ? "records"
+           : type.ends_with('O') ? "Python objects, as rows of unequal length do"
+                                 : "values of NumPy's type " + printable(type));
+  }
+  result.big_endian = type[0] == '>';
+  result.kind = type[1];
+  result.width = type[2] - '0';
+  result.fortran_order = value_of("fortran_order", "(True|False)") == "True";
+  const std::string sizes = value_of("shape", R"(\(((?: *\d{1,15}L? *(?:,|(?=\)))){0,32}) *\))");
+  const std::regex number(R"(\d+)");
+  for (auto at = std::sregex_iterator(sizes.begin(), sizes.end(), number);
+       at != std::sregex_iterator(); ++at) {
+    result.shape.push_back(std::stoll(at->str()));
+  }
+  if (result.shape.empty())
+    refuse("{} holds one number, and needs a first dimension of examples", name);
+  return result;
+}
+
 }  // namespace
 
 // The file is the magic, two bytes of version, the header's length, the header, and the values.
-NpyFile::NpyFile(const std::filesystem::path& path) : name_(path.string()), file_(path) {
-  const std::string_view bytes = file_.bytes();
-  if (!bytes.starts_with(kMagic) || bytes.size() < 12) {
-    const std::string what = describe_wrong_file(bytes.substr(0, 4096));
-    refuse("{} is {}. Write it with numpy.save", name_, what.empty() ? "not a .npy file" : what);
-  }
+NpyHeader parse_npy_header(std::string_view bytes, const std::string& name) {
+  if (recognize_signature(bytes).format != Format::npy)
+    refuse("{} is {}. Write it with numpy.save", name, describe_wrong_file(bytes, "a .npy file"));
+  if (bytes.size() < 12) refuse("{} is cut short within its header", name);
   const int version = static_cast<uint8_t>(bytes[6]);
-  if (version < 1 || version > 3)
-    refuse("{} is of .npy version {}, and not 1 to 3", name_, version);
+  if (version < 1 || version > 3) refuse("{} is of .npy version {}, and not 1 to 3", name, version);
   const size_t start = version == 1 ? 10 : 12;
   const uint64_t length = little_endian(bytes.substr(8, start - 8));
-  if (length > kMaxHeaderBytes)
-    refuse("{} has a header of {} bytes, and the limit is {}", name_, length, kMaxHeaderBytes);
-  if (start + length > bytes.size()) refuse("{} is cut short within its header", name_);
-  parse_header(bytes.substr(start, length));
-  values_ = bytes.substr(start + length);
-  double wanted = width_;
-  for (const int64_t size : shape_) wanted *= static_cast<double>(size);
+  if (start + length > kMaxNpyHeaderBytes)
+    refuse("{} has a header of {} bytes, and the limit is {}", name, length, kMaxNpyHeaderBytes);
+  if (start + length > bytes.size()) refuse("{} is cut short within its header", name);
+  NpyHeader header = parse_dictionary(bytes.substr(start, length), name);
+  header.values_at = static_cast<int64_t>(start + length);
+  return header;
+}
+
+NpyFile::NpyFile(const std::filesystem::path& path)
+    : name_(path.string()), file_(path), header_(parse_npy_header(file_.bytes(), name_)) {
+  if (std::ranges::count(header_.shape, 0) > 0) refuse("{} holds an empty array", name_);
+  values_ = file_.bytes().substr(header_.values_at);
+  double wanted = header_.width;
+  for (const int64_t size : header_.shape) wanted *= static_cast<double>(size);
   if (wanted != static_cast<double>(values_.size())) {
     refuse(
         "{} {}: its header asks for {:.0f} bytes of values, and it has {}", name_,
@@ -51,56 +85,26 @@ NpyFile::NpyFile(const std::filesystem::path& path) : name_(path.string()), file
   }
 }
 
-// A Python dict: {'descr': '<f4', 'fortran_order': False, 'shape': (100, 3), }
-void NpyFile::parse_header(std::string_view header) {
-  const std::string text(header);
-  const auto value_of = [&](const std::string& key, const std::string& pattern) {
-    std::smatch match;
-    if (!std::regex_search(text, match, std::regex("['\"]" + key + "['\"] *: *" + pattern)))
-      refuse("{} has no usable {} in its header: {}", name_, key, printable(header, 100));
-    return match[1].str();
-  };
-  const std::string type = value_of("descr", R"re(['"]?([^'"]{1,20}))re");
-  if (!std::regex_match(type, std::regex("[<>|=](b1|[iu][1248]|f[248])"))) {
-    refuse("{} holds {}, and not plain numbers. Convert it, as with astype('float32')", name_,
-           type.starts_with('[') ? "records"
-           : type.ends_with('O') ? "Python objects, as rows of unequal length do"
-                                 : "values of NumPy's type " + printable(type));
-  }
-  big_endian_ = type[0] == '>';
-  kind_ = type[1];
-  width_ = type[2] - '0';
-  fortran_order_ = value_of("fortran_order", "(True|False)") == "True";
-  const std::string sizes = value_of("shape", R"(\(((?: *\d{1,15}L? *(?:,|(?=\)))){0,32}) *\))");
-  const std::regex number(R"(\d+)");
-  for (auto at = std::sregex_iterator(sizes.begin(), sizes.end(), number);
-       at != std::sregex_iterator(); ++at) {
-    shape_.push_back(std::stoll(at->str()));
-  }
-  if (shape_.empty()) refuse("{} holds one number, and needs a first dimension of examples", name_);
-  if (std::ranges::count(shape_, 0) > 0) refuse("{} holds an empty array", name_);
-}
-
 double NpyFile::value_at(int64_t example, int64_t element, int64_t elements) const {
   int64_t place = example * elements + element;
-  if (fortran_order_) {  // There the first index varies fastest.
+  if (header_.fortran_order) {  // There the first index varies fastest.
     place = 0;
-    for (size_t d = shape_.size() - 1; d > 0; element /= shape_[d--])
-      place = place * shape_[d] + element % shape_[d];
-    place = place * shape_[0] + example;
+    for (size_t d = header_.shape.size() - 1; d > 0; element /= header_.shape[d--])
+      place = place * header_.shape[d] + element % header_.shape[d];
+    place = place * header_.shape[0] + example;
   }
-  uint64_t bits = little_endian(values_.substr(place * width_, width_));
-  const int spare = 64 - 8 * width_;
-  if (big_endian_) bits = __builtin_bswap64(bits) >> spare;
-  if (kind_ == 'i') return static_cast<double>(static_cast<int64_t>(bits << spare) >> spare);
-  if (kind_ != 'f') return static_cast<double>(bits);
-  if (width_ == 8) return std::bit_cast<double>(bits);
-  if (width_ == 4) return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  uint64_t bits = little_endian(values_.substr(place * header_.width, header_.width));
+  const int spare = 64 - 8 * header_.width;
+  if (header_.big_endian) bits = __builtin_bswap64(bits) >> spare;
+  if (header_.kind == 'i') return static_cast<double>(static_cast<int64_t>(bits << spare) >> spare);
+  if (header_.kind != 'f') return static_cast<double>(bits);
+  if (header_.width == 8) return std::bit_cast<double>(bits);
+  if (header_.width == 4) return std::bit_cast<float>(static_cast<uint32_t>(bits));
   return static_cast<float>(Eigen::numext::bit_cast<Eigen::half>(static_cast<uint16_t>(bits)));
 }
 
 void NpyFile::read(int64_t example, std::span<float> out) const {
-  if (kind_ == 'f' && width_ == 4 && !big_endian_ && !fortran_order_) {
+  if (header_.kind == 'f' && header_.width == 4 && !header_.big_endian && !header_.fortran_order) {
     std::memcpy(out.data(), &values_[example * out.size_bytes()], out.size_bytes());
     return;
   }

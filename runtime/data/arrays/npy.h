@@ -10,6 +10,20 @@
 
 namespace weft {
 
+inline constexpr int64_t kMaxNpyHeaderBytes = 4096;
+
+struct NpyHeader {
+  std::vector<int64_t> shape;
+  char kind = 0;  // NumPy's b, i, u or f.
+  int width = 0;
+  bool big_endian = false;
+  bool fortran_order = false;
+  int64_t values_at = 0;
+};
+
+// From the start of the file `name`. Refuses all but plain numbers.
+NpyHeader parse_npy_header(std::string_view bytes, const std::string& name);
+
 class NpyFile {
  public:
   // Takes booleans, integers and floats of up to 8 bytes, in either byte order, and in C's or
@@ -17,26 +31,23 @@ class NpyFile {
   explicit NpyFile(const std::filesystem::path& path);
 
   const std::string& name() const { return name_; }
-  int64_t examples() const { return shape_[0]; }
+  int64_t examples() const { return header_.shape[0]; }
   // Without the first dimension.
-  std::vector<int64_t> example_shape() const { return {shape_.begin() + 1, shape_.end()}; }
+  std::vector<int64_t> example_shape() const {
+    return {header_.shape.begin() + 1, header_.shape.end()};
+  }
 
   // One example, row-major. Both refuse a value that the type cannot hold.
   void read(int64_t example, std::span<float> out) const;
   void read(int64_t example, std::span<int32_t> out) const;
 
  private:
-  void parse_header(std::string_view header);
   double value_at(int64_t example, int64_t element, int64_t elements) const;
 
   std::string name_;
   MappedFile file_;
   std::string_view values_;
-  std::vector<int64_t> shape_;
-  char kind_ = 0;  // NumPy's b, i, u or f.
-  int width_ = 0;
-  bool big_endian_ = false;
-  bool fortran_order_ = false;
+  NpyHeader header_;
 };
 
 }  // namespace weft

@@ -2,7 +2,7 @@
 
 #include "layouts/messages.h"
 #include "runtime/data/images/caffe.pb.h"
-#include "runtime/data/images/decode.h"
+#include "runtime/files/format.h"
 
 namespace weft {
 namespace {
@@ -23,7 +23,8 @@ CaffeRecord from_datum(std::string_view value) {
   }
   CaffeRecord record;
   record.label = checked_label(datum.label());
-  record.encoded = datum.encoded() || (datum.channels() == 0 && is_picture(datum.data()));
+  record.encoded = datum.encoded() ||
+                   (datum.channels() == 0 && is_picture(recognize_signature(datum.data()).format));
   record.stored = {{datum.height(), datum.width(), datum.channels()}, true};
   record.bytes = std::move(*datum.mutable_data());
   if (record.bytes.empty())

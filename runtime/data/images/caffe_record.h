@@ -13,7 +13,7 @@ inline constexpr int64_t kMaxRecordBytes = 128'000'000;
 
 struct CaffeRecord {
   int32_t label = 0;
-  bool encoded = false;  // `bytes` is a PNG or a JPEG, and `stored` is not set.
+  bool encoded = false;  // `bytes` is a picture's file, and `stored` is not set.
   StoredShape stored;
   std::string bytes;  // The pixels are here, or else in `floats`.
   std::vector<float> floats;

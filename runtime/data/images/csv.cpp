@@ -1,11 +1,10 @@
-#include "runtime/data/images/csv.h"
-
+// CSV files with a label and the pixels of one image a row, as people and spreadsheets save them.
 #include <map>
 
 #include "layouts/messages.h"
-#include "runtime/data/images/class_names.h"
 #include "runtime/data/images/csv_columns.h"
-#include "runtime/data/images/csv_rows.h"
+#include "runtime/data/images/readers.h"
+#include "runtime/files/csv_rows.h"
 
 namespace weft {
 namespace {
@@ -92,15 +91,13 @@ class CsvTable : public MemoryTable {
   }
 
   void number_names(const TableHints& hints) {
-    std::vector<std::string> names(names_.size());
-    for (const auto& [name, index] : names_) names[index] = name;
+    class_names.resize(names_.size());
+    for (const auto& [name, index] : names_) class_names[index] = name;
     // Where all the other labels are numbers, the first one is a mistake.
     const auto is_number = [](const std::string& name) { return parse_number(name).has_value(); };
-    if (names.size() > 1 && std::all_of(names.begin() + 1, names.end(), is_number))
-      refuse_label(CsvTable::where(0), names[0]);
-    const ClassNumbers numbers = number_classes(names, hints.class_names, name_);
-    for (int32_t& label : labels) label = numbers.labels[label];
-    class_names = numbers.names;
+    if (names_.size() > 1 && std::all_of(class_names.begin() + 1, class_names.end(), is_number))
+      refuse_label(CsvTable::where(0), class_names[0]);
+    renumber(hints.class_names, name_);
   }
 
   // A row of colour pixels is three planes, as in CIFAR, or triples. A pixel is like the one
@@ -129,18 +126,6 @@ class CsvTable : public MemoryTable {
 };
 
 }  // namespace
-
-bool looks_like_csv(std::string_view head, bool lenient) {
-  if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF")) return lenient;
-  if (head.find('\0') != std::string_view::npos) return false;
-  const auto share = [&](std::string_view characters) {
-    const auto count = std::count_if(head.begin(), head.end(), [&](char c) {
-      return characters.find(c) != std::string_view::npos;
-    });
-    return static_cast<double>(count) / static_cast<double>(head.size());
-  };
-  return share("0123456789") > 0.15 && (lenient || (share(",;\t") > 0.08 && share("{[") == 0));
-}
 
 std::unique_ptr<ImageTable> read_csv(const std::filesystem::path& path, const TableHints& hints) {
   const CsvColumns columns = find_csv_columns(path, hints.shape);

@@ -6,9 +6,9 @@
 #include <set>
 
 #include "layouts/messages.h"
-#include "runtime/data/images/csv_rows.h"
 #include "runtime/data/images/image_table.h"
 #include "runtime/data/split_names.h"
+#include "runtime/files/csv_rows.h"
 
 namespace weft {
 namespace {

@@ -1,53 +1,46 @@
-#include "runtime/data/images/folder.h"
-
+// A folder with one folder of pictures for each class. Only the names are kept in memory.
 #include "layouts/messages.h"
-#include "runtime/data/images/class_names.h"
-#include "runtime/data/images/resample.h"
+#include "runtime/data/class_names.h"
+#include "runtime/data/folders.h"
+#include "runtime/data/images/readers.h"
+#include "runtime/data/pictures/resample.h"
 #include "runtime/files/files.h"
+#include "runtime/files/format.h"
 
 namespace weft {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kDeepestClassFolder = 4;
 constexpr int64_t kHashedPictures = 256;
-
-bool is_other_picture(const fs::path& path) {
-  const std::string extension = lower_case(path.extension().native());
-  return extension == ".bmp" || extension == ".gif" || extension == ".tif" ||
-         extension == ".tiff" || extension == ".webp" || extension == ".heic" ||
-         extension == ".avif" || extension == ".pgm" || extension == ".ppm";
-}
 
 class FolderTable : public ImageTable {
  public:
-  FolderTable(const fs::path& root, const TableHints& hints) : root_(root) {
-    std::vector<std::string> names;
+  explicit FolderTable(const fs::path& root) : root_(root / "") {
+    PassedOver passed_over;
     for (const auto& entry : list_folder(root)) {
-      std::error_code unreadable;
-      if (!entry.is_directory(unreadable)) continue;
-      const std::string name = entry.path().filename().string();
-      add_pictures(name, 0);
-      if (starts_.size() == labels.size()) continue;
-      labels.resize(starts_.size(), static_cast<int32_t>(names.size()));
-      names.push_back(name);
+      if (!is_folder(entry)) {
+        passed_over.add(entry, "outside the folders of the classes");
+        continue;
+      }
+      walk_files(entry, passed_over, [&](const fs::directory_entry& file) {
+        const std::string why = why_no_picture(file);
+        why.empty() ? add(file) : passed_over.add(file, why);
+        return true;
+      });
+      if (starts_.size() == labels.size()) {
+        passed_over.add(entry, "a folder without pictures that weft reads, and so no class");
+        continue;
+      }
+      labels.resize(starts_.size(), static_cast<int32_t>(class_names.size()));
+      class_names.push_back(entry.path().filename().string());
     }
-    if (labels.empty()) refuse("{} has no PNG or JPEG pictures in folders", root.string());
-    if (skipped_ > 0) {
-      notes.push_back(
-          fmt::format("{} has {} pictures that are neither PNG nor JPEG, which are not used.",
-                      root.string(), format_count(skipped_)));
-    }
-    const ClassNumbers numbers = number_classes(names, hints.class_names, root.string());
-    for (int32_t& label : labels) label = numbers.labels[label];
-    class_names = numbers.names;
+    if (labels.empty()) refuse("{} has no pictures in folders", root.string());
+    notes = passed_over.notes(root.parent_path());
+  }
 
-    shape = choose_shape(
-        size(), [&](int64_t i) { return decode_picture(content(i), FolderTable::where(i)); },
-        hints.shape, root.string(), notes);
-    check_shape(shape, root.string());
-    decodes = true;
+  void look_at_pictures(const ImageShape& hint, const std::string& name) {
+    choose_shape([&](int64_t i) { return decode_picture(content(i), where(i)); }, hint, name);
     digest = hash_bytes(paths_);
     const int64_t samples = std::min(size(), kHashedPictures);
     for (int64_t i = 0; i < samples; ++i)
@@ -58,42 +51,52 @@ class FolderTable : public ImageTable {
     decode_to_shape(content(index), where(index), shape, pixels);
   }
 
-  std::string where(int64_t index) const override {
-    return (root_ / &paths_[starts_[index]]).string();
-  }
+  std::string where(int64_t index) const override { return root_ + &paths_[starts_[index]]; }
 
  private:
+  void add(const fs::path& picture) {
+    starts_.push_back(paths_.size());
+    paths_.append(picture.native(), root_.size()).push_back('\0');
+  }
+
   std::string content(int64_t index) const {
-    return read_whole_file(FolderTable::where(index), kMaxPictureBytes);
+    return read_whole_file(where(index), kMaxPictureBytes);
   }
 
-  void add_pictures(const std::string& folder, int depth) {
-    for (const auto& entry : list_folder(root_ / folder)) {
-      const std::string path = folder + "/" + entry.path().filename().native();
-      std::error_code unreadable;
-      if (is_picture_file(entry)) {
-        starts_.push_back(paths_.size());
-        paths_.append(path).push_back('\0');
-      } else if (entry.is_directory(unreadable)) {
-        // A link may lead back to a folder that has been read.
-        if (depth < kDeepestClassFolder && !entry.is_symlink(unreadable))
-          add_pictures(path, depth + 1);
-      } else if (is_other_picture(entry.path())) {
-        ++skipped_;
-      }
-    }
-  }
-
-  fs::path root_;
+  std::string root_;
   std::string paths_;  // Relative to the root, each ended by a zero.
   std::vector<size_t> starts_;
-  int64_t skipped_ = 0;
 };
 
 }  // namespace
 
+// A picture's name saves opening it, which for a million files takes minutes. Its content still
+// decides how it is decoded.
+std::string why_no_picture(const fs::directory_entry& entry) {
+  const std::string extension = lower_case(entry.path().extension().native());
+  for (const char* usual : {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".jpe", ".jfif"}) {
+    if (extension == usual) return {};
+  }
+  if (extension == ".gz") return "gzipped; unpack it first";
+  try {
+    const Recognized file = recognize(entry);
+    return is_picture(file.format) ? "" : describe(file);
+  } catch (const InputError&) {
+    return "a broken link, or a file that cannot be read";
+  }
+}
+
 std::unique_ptr<ImageTable> read_class_folders(const fs::path& folder, const TableHints& hints) {
-  return std::make_unique<FolderTable>(folder, hints);
+  auto table = std::make_unique<FolderTable>(folder);
+  const Names& names = table->class_names;
+  // A test split may keep all its pictures in one folder that is no class, such as val/images.
+  if (hints.for_testing && names.size() == 1 && !is_class_number(names[0]) &&
+      std::ranges::count(hints.class_names, names[0]) == 0) {
+    return nullptr;
+  }
+  table->renumber(hints.class_names, folder.string());
+  table->look_at_pictures(hints.shape, folder.string());
+  return table;
 }
 
 }  // namespace weft

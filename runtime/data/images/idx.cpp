@@ -1,9 +1,12 @@
-#include "runtime/data/images/idx.h"
+// IDX, the format of MNIST: a file of images and a file of labels, each gzipped or not.
+#include <fmt/ranges.h>
 
 #include <bit>
 
 #include "layouts/messages.h"
+#include "runtime/data/images/readers.h"
 #include "runtime/files/files.h"
+#include "runtime/files/format.h"
 
 namespace weft {
 namespace {
@@ -12,21 +15,9 @@ enum Type : uint8_t { kU8 = 0x08, kI8 = 0x09, kI16 = 0x0B, kI32 = 0x0C, kF32 = 0
 
 constexpr int64_t kChunkValues = 1 << 18;
 
-int element_bytes(uint8_t type) {
-  switch (type) {
-    case kU8:
-    case kI8: return 1;
-    case kI16: return 2;
-    case kI32:
-    case kF32: return 4;
-    case kF64: return 8;
-    default: return 0;
-  }
-}
-
 double decode(uint8_t type, const uint8_t* bytes) {
   uint64_t bits = 0;
-  for (int i = 0; i < element_bytes(type); ++i) bits = bits << 8 | bytes[i];
+  for (int i = 0; i < idx_value_bytes(type); ++i) bits = bits << 8 | bytes[i];
   switch (type) {
     case kI8: return static_cast<int8_t>(bits);
     case kI16: return static_cast<int16_t>(bits);
@@ -40,27 +31,21 @@ double decode(uint8_t type, const uint8_t* bytes) {
 class IdxFile {
  public:
   explicit IdxFile(const std::filesystem::path& path) : name(path.string()), stream_(path) {
-    const std::string head = read_head(path);
-    const int dimensions = idx_dimensions(head);
-    if (dimensions == 0) {
-      const std::string what = describe_wrong_file(head);
-      refuse("{} is {}", name,
-             !what.empty()     ? what
-             : head.size() < 4 ? "cut short within its header"
-                               : "not an IDX file");
-    }
+    const std::string head = read_head(path, 4);
+    if (head.size() < 4 || idx_value_bytes(head[2]) == 0) refuse("{} is not an IDX file", name);
+    const int dimensions = static_cast<uint8_t>(head[3]);
     type = head[2];
     std::vector<uint8_t> header(4 + 4 * dimensions);
     if (stream_.read(header.data(), std::ssize(header)) < std::ssize(header))
       refuse("{} is cut short within its header", name);
-    double bytes = element_bytes(type);
+    double bytes = idx_value_bytes(type);
     for (int d = 1; d <= dimensions; ++d) {
       sizes.push_back(static_cast<uint32_t>(static_cast<int64_t>(decode(kI32, &header[4 * d]))));
       bytes *= static_cast<double>(sizes.back());
     }
     if (bytes == 0) refuse("{} is empty: its header lists no data", name);
     if (bytes > static_cast<double>(stream_.size_bound())) refuse_as_short();
-    values = static_cast<int64_t>(bytes) / element_bytes(type);
+    values = static_cast<int64_t>(bytes) / idx_value_bytes(type);
   }
 
   // Passes the stored bytes to `take`, some whole values at a time.
@@ -68,7 +53,7 @@ class IdxFile {
   void read_chunks(Take take) {
     std::vector<uint8_t> chunk;
     for (int64_t left = values; left > 0; left -= kChunkValues) {
-      chunk.resize(std::min(left, kChunkValues) * element_bytes(type));
+      chunk.resize(std::min(left, kChunkValues) * idx_value_bytes(type));
       if (stream_.read(chunk.data(), std::ssize(chunk)) < std::ssize(chunk)) refuse_as_short();
       take(chunk);
     }
@@ -79,7 +64,7 @@ class IdxFile {
   template <class Take>
   void read_values(Take take) {
     read_chunks([&](const std::vector<uint8_t>& chunk) {
-      for (size_t at = 0; at < chunk.size(); at += element_bytes(type))
+      for (size_t at = 0; at < chunk.size(); at += idx_value_bytes(type))
         take(decode(type, &chunk[at]));
     });
   }
@@ -91,13 +76,10 @@ class IdxFile {
 
  private:
   [[noreturn]] void refuse_as_short() const {
-    std::vector<std::string> words;
-    words.reserve(sizes.size());
-    for (const int64_t size : sizes) words.push_back(std::to_string(size));
     refuse(
         "{} is cut short: it does not hold the {} values that its header promises. Download or "
         "copy it again",
-        name, join(words, "x"));
+        name, fmt::join(sizes, "x"));
   }
 
   InputStream stream_;
@@ -149,11 +131,6 @@ class IdxTable : public MemoryTable {
 };
 
 }  // namespace
-
-int idx_dimensions(std::string_view head) {
-  const bool idx = head.size() >= 4 && head[0] == 0 && head[1] == 0 && element_bytes(head[2]) != 0;
-  return idx && head[3] >= 1 && head[3] <= 4 ? head[3] : 0;
-}
 
 std::unique_ptr<ImageTable> read_idx(const std::filesystem::path& images,
                                      const std::filesystem::path& labels, const TableHints& hints) {

@@ -1,201 +1,224 @@
-#include "runtime/data/images/image_dataset.h"
-
+// The data set for classifying images, made of the tables that the readers give.
 #include <array>
+#include <utility>
 
 #include "layouts/messages.h"
+#include "runtime/data/class_names.h"
+#include "runtime/data/field_places.h"
+#include "runtime/data/folders.h"
 #include "runtime/data/hold_out.h"
-#include "runtime/data/images/class_names.h"
-#include "runtime/data/images/csv.h"
-#include "runtime/data/images/figure.h"
-#include "runtime/data/images/folder.h"
-#include "runtime/data/images/idx.h"
-#include "runtime/data/images/lmdb.h"
+#include "runtime/data/images/readers.h"
 #include "runtime/data/images/sources.h"
+#include "runtime/data/pictures/drawing.h"
+#include "runtime/data/pictures/thumbnail.h"
 #include "runtime/files/files.h"
 
 namespace weft {
 namespace {
 
-// Null for a CSV without labels.
+// Null for images without labels.
 std::shared_ptr<ImageTable> read_table(const ImageSource& source, const TableHints& hints) {
   switch (source.format) {
-    case ImageFormat::idx: return read_idx(source.path, source.labels, hints);
+    case ImageFormat::idx: return read_idx(source.path, source.files[1], hints);
     case ImageFormat::lmdb: return read_lmdb(source.path, hints);
     case ImageFormat::csv: return read_csv(source.path, hints);
+    case ImageFormat::cifar: return read_cifar(source.files, hints);
     default: return read_class_folders(source.path, hints);
   }
 }
 
-uint64_t fingerprint_of(const ImageTable& table, uint64_t seed) {
-  const std::array<uint64_t, 4> facts = {table.digest, static_cast<uint64_t>(table.shape.rows),
-                                         static_cast<uint64_t>(table.shape.cols),
-                                         hash_bytes(bytes_of(table.labels))};
-  return hash_bytes(bytes_of(facts), seed);
-}
-
-// Looks at some images for what load_picture needs to know of them.
-void describe_figures(const ImageTable& table, FileInfo& info) {
-  if (table.shape.channels != 1) return;
-  Picture image{table.shape, std::vector<float>(values_in(table.shape))};
-  const int64_t samples = std::min<int64_t>(table.size(), 33);
-  std::vector<double> shares;
-  for (int64_t sample = 0; sample < samples; ++sample) {
-    table.read(sample * table.size() / samples, image.values);
-    if (edge_grey(image) > kBlack || edge_grey(image) < 0) continue;
-    const Box box = figure_box(image);
-    shares.push_back(
-        std::max(static_cast<double>(box[0].size()) / static_cast<double>(table.shape.rows),
-                 static_cast<double>(box[1].size()) / static_cast<double>(table.shape.cols)));
-  }
-  info.dark_background = std::ssize(shares) * 4 > samples * 3;
-  std::sort(shares.begin(), shares.end());
-  if (info.dark_background && shares[shares.size() / 2] > 0)
-    info.figure_share = shares[shares.size() / 2];
-}
-
-class ImageReader : public FileReader {
+class ImageData final : public Dataset {
  public:
-  explicit ImageReader(const FileRequest& request) {
-    ImageSources sources = find_image_sources(request.path);
-    info_.format = to_string((sources.train ? *sources.train : sources.tests[0]).format);
-    TableHints hints{request.image, request.class_names};
-    const auto open_train = [&](const ImageSource& source) {
-      train_.table = read_table(source, hints);
-      if (!train_.table) refuse_unlabelled(source);
-      keep_former_numbers(*train_.table, request.former_class_names);
-      hints = {train_.table->shape, train_.table->class_names};
-    };
-
-    if (request.needs_train && !sources.train) {
-      if (sources.tests[0].path != request.path)
-        refuse("{} has a test split, but no training split", request.path);
-      sources.train = sources.tests[0];
-      sources.tests.clear();
-    }
-    if (request.needs_train) open_train(*sources.train);
-    for (const ImageSource& source : sources.tests) {
-      test_.table = read_table(source, hints);
-      if (test_.table) {
-        if (source.path.parent_path() == std::filesystem::path(request.path).parent_path() &&
-            source.path != request.path) {
-          info_.notes.push_back(fmt::format("The test split is {}.", source.path.string()));
-        }
-        break;
-      }
-      if (!sources.train) refuse_unlabelled(source);
-      info_.notes.push_back(
-          fmt::format("{} has no labels, so it is not used.", source.path.string()));
-    }
-    if (!test_.table && !train_.table) open_train(*sources.train);
-
+  explicit ImageData(const DataRequest& request)
+      : request_(request),
+        path_(locate_data(request.path)),
+        shape_{wanted("rows"), wanted("cols"), wanted("channels")},
+        // A trained head is kept if it has room for the data's classes.
+        classes_(std::max<int64_t>(wanted("classes"), 2)) {
+    open_splits(find_image_sources(path_));
     for (const Subset* part : {&train_, &test_}) {
-      if (part->table) take_in(*part->table, request);
+      if (part->table) take_in(*part->table, part == &train_ || !train_.table);
     }
-    if (!test_.table) split_training_table(request);
+    const ImageTable& first = *(train_.table ? train_ : test_).table;
+    info_.class_names = first.class_names;
+    while (!first.class_names.empty() && std::ssize(info_.class_names) < classes_)
+      info_.class_names.push_back(std::to_string(info_.class_names.size()));
+    add_notes(describe_classes(first.labels, first.class_names));
+    const Framing framing = framing_of(shape_, first.size(),
+                                       [&](int64_t i, std::span<float> to) { first.read(i, to); });
+    info_.saved = {{"dark_background", framing.dark_background ? "true" : "false"},
+                   {"figure_share", fmt::format("{}", framing.figure_share)}};
+    info_.slow = first.decodes;
+    if (!test_.table) split_training_table();
+
     info_.train_examples = train_.size();
     info_.test_examples = test_.size();
-    describe_figures(*(train_.table ? train_ : test_).table, info_);
+    info_.pads_with_zeros = true;
+    const Shape image = {
+        {"rows", shape_.rows}, {"cols", shape_.cols}, {"channels", shape_.channels}};
+    info_.fields = {{"images", image}, {"labels", {}, DType::i32}};
+    for (const Dim& dim : image + Shape{{"classes", classes_}}) {
+      if (request.sizes.values().contains(dim.name))
+        info_.sizes[dim.name] = static_cast<double>(dim.size);
+    }
   }
 
-  const FileInfo& info() const override { return info_; }
-  bool decodes() const override { return test_.table->decodes; }
+  DataInfo info() const override { return info_; }
 
-  void read(Split split, int64_t index, int64_t /*epoch*/,
-            const FileExample& example) const override {
+  void read(Split split, int64_t index, int64_t /*epoch*/, const Example& example) const override {
     const Subset& part = split == Split::train ? train_ : test_;
-    const int64_t record = part.records.empty() ? index : part.records[index];
-    part.table->read(record, example.pixels);
-    example.labels[0] = part.table->labels[record];
+    std::vector<float> spare;
+    part.table->read(part.record(index), place_of(example, "images", values_in(shape_), spare));
+    if (example.has("labels"))
+      example.integers("labels")[0] = part.table->labels[part.record(index)];
+  }
+
+  Preview preview(Split split, int64_t index) const override {
+    const Subset& part = split == Split::train ? train_ : test_;
+    std::vector<float> pixels(values_in(shape_));
+    part.table->read(part.record(index), pixels);
+    return {.png = thumbnail(shape_, pixels)};
   }
 
  private:
   struct Subset {
     std::shared_ptr<ImageTable> table;
     std::vector<int64_t> records;  // Empty for all of them.
+    int64_t record(int64_t index) const { return records.empty() ? index : records[index]; }
     int64_t size() const {
       return !records.empty() ? std::ssize(records) : table ? table->size() : 0;
     }
   };
 
-  [[noreturn]] static void refuse_unlabelled(const ImageSource& source) {
-    refuse("{} has pixels but no labels. Add a column named 'label'", source.path.string());
+  // Zero leaves the key to the data.
+  int64_t given(const char* key) const {
+    return request_.sizes.values().contains(key) ? request_.sizes.count(key, 0) : 0;
+  }
+  // The same, unless the weights were trained with a value.
+  int64_t wanted(const char* key) const {
+    const auto former = request_.former.sizes.find(key);
+    const bool inherits = given(key) == 0 && former != request_.former.sizes.end();
+    return inherits ? static_cast<int64_t>(former->second) : given(key);
   }
 
-  void keep_former_numbers(ImageTable& table, const std::vector<std::string>& former) {
+  void add_notes(const Names& notes) {
+    info_.notes.insert(info_.notes.end(), notes.begin(), notes.end());
+  }
+
+  [[noreturn]] static void refuse_unlabelled(const ImageSource& source) {
+    refuse("{} has images but no labels. {}", source.path.string(),
+           source.format == ImageFormat::csv ? "Add a column named 'label'"
+                                             : "Put them in a folder for each class");
+  }
+
+  void open_splits(ImageSources sources) {
+    constexpr const char* kFormatNames[] = {"IDX", "LMDB", "CSV", "CIFAR", "image folders"};
+    const ImageFormat format = (sources.train ? *sources.train : sources.tests[0]).format;
+    info_.format = kFormatNames[static_cast<int>(format)];
+    TableHints hints{shape_, request_.needs_train ? Names() : request_.former.class_names};
+    const auto open_train = [&](const ImageSource& source) {
+      train_.table = read_table(source, {hints.shape, hints.class_names});
+      if (!train_.table) refuse_unlabelled(source);
+      if (request_.needs_train) keep_former_numbers(*train_.table);
+      hints = {train_.table->shape, train_.table->class_names};
+    };
+    if (request_.needs_train && !sources.train) {
+      if (sources.tests[0].path != path_)
+        refuse("{} has a test split, but no training split", path_.string());
+      sources.train = std::exchange(sources.tests, {})[0];
+    }
+    if (request_.needs_train) open_train(*sources.train);
+    hints.for_testing = true;
+    for (const ImageSource& source : sources.tests) {
+      if (test_.table) {
+        sources.passed_over.add(source.path, "a second split for testing");
+      } else if ((test_.table = read_table(source, hints))) {
+        if (train_.table) add_notes({split_note("training split", sources.train->files, path_)});
+        add_notes({split_note("test split", source.files, path_)});
+      } else {
+        if (!sources.train) refuse_unlabelled(source);
+        add_notes({fmt::format("{} has no labels, so it is passed over.", source.path.string())});
+      }
+    }
+    if (!test_.table && !train_.table) open_train(*sources.train);
+    if (!test_.table) add_notes({split_note("data", sources.train->files, path_)});
+    add_notes(sources.passed_over.notes(path_));
+  }
+
+  void keep_former_numbers(ImageTable& table) {
+    const Names& former = request_.former.class_names;
     if (former.empty() || table.class_names.empty()) return;
     for (const std::string& name : table.class_names) {
       if (std::ranges::count(former, name) > 0) continue;
-      info_.notes.push_back(fmt::format(
-          "The weights were not trained on a class '{}', so all classes are numbered anew.", name));
-      return;
+      return add_notes({fmt::format(
+          "The weights were not trained on a class '{}', so all classes are numbered anew.",
+          name)});
     }
-    const std::vector<int32_t> numbers = number_classes(table.class_names, former, "").labels;
-    for (int32_t& label : table.labels) label = numbers[label];
-    table.class_names = former;
+    table.renumber(former, "");
   }
 
-  void take_in(const ImageTable& table, const FileRequest& request) {
-    const bool first = info_.image.rows == 0;
-    ImageShape wanted = first ? request.image : info_.image;
+  void take_in(const ImageTable& table, bool first) {
     for (const auto size : {&ImageShape::rows, &ImageShape::cols, &ImageShape::channels}) {
-      if (wanted.*size == 0) wanted.*size = table.shape.*size;
+      if (shape_.*size == 0) shape_.*size = table.shape.*size;
     }
-    if (wanted != table.shape) {
-      refuse("{}: the {}images are {} (rows, columns, channels), but {} {}", request.path,
+    if (shape_ != table.shape) {
+      refuse("{}: the {}images are {} (rows, columns, channels), but {} {}", path_.string(),
              first ? "" : "test ", to_string(table.shape),
-             first ? "the model takes" : "the training images are", to_string(wanted));
+             first ? "the model takes" : "the training images are", to_string(shape_));
     }
-    info_.image = table.shape;
-    info_.classes = std::max<int64_t>({info_.classes, request.classes, request.least_classes, 2});
-    if (request.classes == 0)
-      info_.classes = std::max(info_.classes, std::ssize(table.class_names));
-    for (int64_t index = 0; index < table.size(); ++index) {
-      const int64_t label = table.labels[index];
-      if (request.classes != 0 && label >= request.classes) {
-        refuse(
-            "{}: the label is {}, but the model has {} classes, numbered 0 to {}. This data needs "
-            "a new model with --set classes={}",
-            table.where(index), label, request.classes, request.classes - 1,
-            *std::max_element(table.labels.begin(), table.labels.end()) + 1);
-      }
-      info_.classes = std::max(info_.classes, label + 1);
+    if (!first && train_.table->class_names.empty() && !table.class_names.empty()) {
+      refuse("{}: the class is '{}', but the training data numbers its classes", table.where(0),
+             shown(table.class_names[table.labels[0]]));
     }
-    if (first) info_.class_names = table.class_names;
-    if (!info_.class_names.empty()) {
-      for (int64_t extra = std::ssize(info_.class_names); extra < info_.classes; ++extra)
-        info_.class_names.push_back(std::to_string(extra));
+    const auto largest = std::ranges::max_element(table.labels);
+    if (const int64_t fixed = given("classes"); fixed == 0) {
+      classes_ = std::max({classes_, *largest + int64_t{1}, std::ssize(table.class_names)});
+    } else if (*largest >= fixed) {
+      const auto bad = std::ranges::find_if(table.labels, [&](int32_t n) { return n >= fixed; });
+      refuse(
+          "{}: the label is {}, but the model has {} classes, numbered 0 to {}. This data needs "
+          "a new model with --set classes={}",
+          table.where(bad - table.labels.begin()), *bad, fixed, fixed - 1, *largest + 1);
     }
-    info_.fingerprint = fingerprint_of(table, info_.fingerprint);
-    info_.notes.insert(info_.notes.end(), table.notes.begin(), table.notes.end());
+    const std::array<uint64_t, 4> facts = {table.digest, static_cast<uint64_t>(shape_.rows),
+                                           static_cast<uint64_t>(shape_.cols),
+                                           hash_bytes(bytes_of(table.labels))};
+    info_.fingerprint = hash_bytes(bytes_of(facts), info_.fingerprint);
+    add_notes(table.notes);
   }
 
-  // Both parts keep the order of the file.
-  void split_training_table(const FileRequest& request) {
+  // Both parts keep the order of the file. A model is tested on all of any data but its own.
+  void split_training_table() {
     test_.table = train_.table;
-    const bool other_data = request.trained_on != 0 && request.trained_on != info_.fingerprint;
-    if (!request.needs_train && (other_data || !request.holds_out)) {
+    const uint64_t trained_on = request_.former.fingerprint;
+    const bool other_data = trained_on != 0 && trained_on != info_.fingerprint;
+    if (!request_.needs_train && (other_data || !request_.holds_out)) {
       train_ = {};
       return;
     }
     const int64_t all = train_.size();
     if (all < 2)
-      refuse("{} has one image, which cannot serve both training and testing", request.path);
-    const HoldOut held = hold_out(request.path, all, request.seed);
+      refuse("{} has one image, which cannot serve both training and testing", path_.string());
+    const HoldOut held = hold_out(path_.string(), all, request_.seed);
     std::vector<bool> is_held(all);
     for (const int64_t row : held.rows) is_held[row] = true;
     for (int64_t i = 0; i < all; ++i) (is_held[i] ? test_ : train_).records.push_back(i);
-    info_.notes.push_back(held.note);
+    add_notes({held.note});
   }
 
-  FileInfo info_;
+  DataRequest request_;
+  std::filesystem::path path_;
+  ImageShape shape_;
+  int64_t classes_;
+  DataInfo info_;
   Subset train_;
   Subset test_;
 };
 
 }  // namespace
 
-std::unique_ptr<FileReader> open_image_files(const FileRequest& request) {
-  return std::make_unique<ImageReader>(request);
+std::unique_ptr<Dataset> open_images(const DataRequest& request) {
+  return std::make_unique<ImageData>(request);
 }
 
 }  // namespace weft

@@ -1,6 +1,10 @@
 #include "runtime/data/images/image_table.h"
 
+#include <map>
+
 #include "layouts/messages.h"
+#include "runtime/data/class_names.h"
+#include "runtime/data/pictures/resample.h"
 #include "runtime/files/files.h"
 
 namespace weft {
@@ -62,6 +66,48 @@ int32_t to_label(double value) {
 void refuse_label(const std::string& where, const std::string& label) {
   refuse("{}: the label is '{}', but a label is a whole number from 0 to {}", where,
          printable(label), format_count(kMaxClasses - 1));
+}
+
+void ImageTable::renumber(const Names& known, const std::string& name) {
+  ClassNumbers numbers = number_classes(class_names, known, name);
+  for (int32_t& label : labels) label = numbers.labels[label];
+  class_names = std::move(numbers.names);
+}
+
+void ImageTable::choose_shape(const std::function<Picture(int64_t)>& picture,
+                              const ImageShape& hint, const std::string& name) {
+  decodes = true;
+  shape = hint;
+  if (values_in(hint) > 0) return check_shape(shape, name);
+  constexpr int64_t kMaxChosenSide = 256;
+  constexpr int64_t kSampledPictures = 64;
+  constexpr int64_t kSampledPixels = 50'000'000;
+  std::map<std::pair<int64_t, int64_t>, int> sizes;
+  bool colour = false;
+  const int64_t samples = std::min(size(), kSampledPictures);
+  for (int64_t i = 0, pixels = 0; i < samples && pixels < kSampledPixels; ++i) {
+    const Picture sample = picture(i * size() / samples);
+    ++sizes[{sample.shape.rows, sample.shape.cols}];
+    colour = colour || has_colour(sample);
+    pixels += sample.pixels();
+  }
+  const auto commonest =
+      std::max_element(sizes.begin(), sizes.end(), [](const auto& a, const auto& b) {
+        return a.second < b.second;
+      })->first;
+  const int64_t side = std::max({commonest.first, commonest.second, kMaxChosenSide});
+  const auto choose = [&](int64_t hinted, int64_t found) {
+    return hinted > 0 ? hinted : std::max<int64_t>(found * kMaxChosenSide / side, 1);
+  };
+  shape = {choose(hint.rows, commonest.first), choose(hint.cols, commonest.second),
+           hint.channels > 0 ? hint.channels
+           : colour          ? 3
+                             : 1};
+  if (sizes.size() > 1 || commonest != std::pair(shape.rows, shape.cols)) {
+    notes.push_back(fmt::format("The pictures of {} are resized to {} rows and {} columns.", name,
+                                shape.rows, shape.cols));
+  }
+  check_shape(shape, name);
 }
 
 float PixelRange::divisor(const std::string& name, std::vector<std::string>& notes) const {

@@ -4,12 +4,14 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "runtime/data/file_reader.h"
+#include "layouts/shape.h"
+#include "runtime/data/pictures/decode.h"
 
 namespace weft {
 
@@ -26,6 +28,12 @@ class ImageTable {
   virtual std::string where(int64_t index) const = 0;
 
   int64_t size() const { return std::ssize(labels); }
+  // Gives the classes the numbers that number_classes does. `name` is the table's.
+  void renumber(const Names& known, const std::string& name);
+  // For encoded pictures, of which it looks at some: their commonest size, grey unless one has
+  // colour. What `hint` sets is kept.
+  void choose_shape(const std::function<Picture(int64_t)>& picture, const ImageShape& hint,
+                    const std::string& name);
 
   ImageShape shape;
   std::vector<int32_t> labels;
@@ -38,12 +46,9 @@ class ImageTable {
 // What a reader is told of the model, or of the training split when it opens the test split.
 struct TableHints {
   ImageShape shape;  // Zeros leave it to the data.
-  std::vector<std::string> class_names;
+  Names class_names;
+  bool for_testing = false;
 };
-
-inline int64_t values_in(const ImageShape& shape) {
-  return shape.rows * shape.cols * shape.channels;
-}
 
 // "28x28x1".
 std::string to_string(const ImageShape& shape);

@@ -1,10 +1,11 @@
-// Opening checks every record and notes where it lies. A step then reads its records with pread.
-#include "runtime/data/images/lmdb.h"
-
+// LMDB databases of Caffe's or Caffe2's records. Opening checks every record and notes where it
+// lies. A step then reads its records with pread.
 #include "layouts/messages.h"
 #include "runtime/data/images/caffe_record.h"
 #include "runtime/data/images/lmdb_walk.h"
-#include "runtime/data/images/resample.h"
+#include "runtime/data/images/readers.h"
+#include "runtime/data/pictures/resample.h"
+#include "runtime/files/format.h"
 
 namespace weft {
 namespace {
@@ -38,8 +39,7 @@ class LmdbTable : public ImageTable {
     const auto picture = [&](int64_t index) {
       return blaming(index, [&] { return decode_picture(record_at(index).bytes, "the picture"); });
     };
-    shape = choose_shape(size(), picture, hint_, file_.name(), notes);
-    check_shape(shape, file_.name());
+    choose_shape(picture, hint_, file_.name());
   }
 
   void read(int64_t index, std::span<float> pixels) const override {
@@ -93,16 +93,10 @@ class LmdbTable : public ImageTable {
 
 }  // namespace
 
-bool is_lmdb(std::string_view head) {
-  return head.size() >= 20 && head.substr(16, 4) == "\xDE\xC0\xEF\xBE";
-}
-
 std::unique_ptr<ImageTable> read_lmdb(const std::filesystem::path& path, const TableHints& hints) {
   const std::filesystem::path file = std::filesystem::is_directory(path) ? path / "data.mdb" : path;
-  if (const std::string head = read_head(file); !is_lmdb(head)) {
-    const std::string what = describe_wrong_file(head);
-    refuse("{} is {}", file.string(), what.empty() ? "not a 64-bit LMDB database" : what);
-  }
+  if (const std::string head = read_head(file); recognize_signature(head).format != Format::lmdb)
+    refuse("{} is {}", file.string(), describe_wrong_file(head, "a 64-bit LMDB database"));
   return std::make_unique<LmdbTable>(file, hints);
 }
 

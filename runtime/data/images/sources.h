@@ -1,5 +1,4 @@
-// Finds the image data in a file or folder by its content, and which of it is for training and
-// which for testing.
+// Finds the image data in a file or folder, and which of it is for training and which for testing.
 #pragma once
 
 #include <filesystem>
@@ -7,27 +6,29 @@
 #include <string>
 #include <vector>
 
+#include "runtime/data/passed_over.h"
 #include "runtime/data/split_names.h"
 
 namespace weft {
 
 // In the order of preference, where a folder has the same data in several formats.
-enum class ImageFormat : uint8_t { idx, lmdb, csv, folder };
-
-std::string to_string(ImageFormat format);
+enum class ImageFormat : uint8_t { idx, lmdb, csv, cifar, folder };
 
 struct ImageSource {
   ImageFormat format = ImageFormat::idx;
   std::filesystem::path path;
-  std::filesystem::path labels;  // Of IDX.
   Role role = Role::unknown;
-  // A CSV whose name says nothing, or one lone folder of pictures, may only describe the real data.
+  // A CSV that is narrow or whose name says nothing, or one lone folder of pictures, may only
+  // describe the real data.
   bool doubtful = false;
+  // Once it is chosen: `path`, and then IDX's labels or CIFAR's other batches.
+  std::vector<std::filesystem::path> files = {};
 };
 
 struct ImageSources {
   std::optional<ImageSource> train;  // Or all the data, where nothing names a split.
   std::vector<ImageSource> tests;    // Best first. Some may turn out to have no labels.
+  PassedOver passed_over;
 };
 
 // Refuses a path with nothing to read, or with several data sets. A training split that is named

@@ -1,163 +1,160 @@
-#include "runtime/data/text/text_dataset.h"
-
+// The data sets for language models, which are cut from a stream of tokens.
 #include <algorithm>
-#include <deque>
-#include <map>
 
 #include "layouts/box.h"
 #include "layouts/messages.h"
+#include "runtime/data/field_places.h"
+#include "runtime/data/folders.h"
 #include "runtime/data/permutation.h"
-#include "runtime/data/split_names.h"
-#include "runtime/data/text/token_file.h"
+#include "runtime/data/text/token_stream.h"
 
 namespace weft {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr int64_t kByteVocabulary = 256;
-
-struct TextFiles {
-  std::vector<fs::path> train;  // Or all of it, if there are no test files.
-  std::vector<fs::path> test;
-};
-
-// A folder's token files come before its texts, which they were probably made from.
-TextFiles files_in(const fs::path& folder) {
-  for (const std::string_view extension : {".bin", ".txt"}) {
-    std::map<Role, std::vector<fs::path>> by_role;
-    for (const auto& entry : list_folder(folder)) {
-      std::string name = lower_case(entry.path().filename().string());
-      if (name.ends_with(".gz")) name.resize(name.size() - 3);
-      if (name.ends_with(extension) && !name.starts_with("readme") &&
-          !name.starts_with("license") && !entry.is_directory()) {
-        by_role[role_of(name)].push_back(entry.path());
-      }
-    }
-    if (by_role.empty()) continue;
-    return {by_role[by_role.contains(Role::train) ? Role::train : Role::unknown],
-            by_role[by_role.contains(Role::validation) ? Role::validation : Role::test]};
+std::string name_of_format(Format format, bool has_tokenizer) {
+  switch (format) {
+    case Format::llm_c: return "llm.c tokens";
+    case Format::megatron: return "Megatron tokens";
+    case Format::npy: return "NumPy tokens";
+    case Format::raw_tokens: return "nanoGPT tokens";
+    default: return has_tokenizer ? "text" : "text as bytes";
   }
-  refuse("{} holds no text: the model reads a text file, token files (.bin), or a folder of either",
-         folder.string());
 }
 
-TextFiles find_text_files(const FileRequest& request) {
-  const fs::path path = request.path;
-  if (fs::is_directory(path)) return files_in(path);
-  const std::string name = path.filename().string();
-  const Role role = text_format_of(path) == TextFormat::plain ? Role::unknown : role_of(name);
-  if (role < Role::train && !request.needs_train) return {{}, {path}};
-  TextFiles files{{path}, {}};
-  if (role != Role::train || path.extension() != ".bin") return files;
-  for (const fs::path& beside : files_in(path.parent_path() / ".").test) {
-    if (family_of(beside.filename().string()) == family_of(name))
-      files.test.push_back(beside.lexically_normal());
-  }
-  return files;
-}
-
-class TextReader : public FileReader {
+class TextData final : public Dataset {
  public:
-  explicit TextReader(const FileRequest& request)
-      : seed_(request.seed), masked_(request.objective == Objective::masked_tokens) {
-    TextFiles files = find_text_files(request);
-    if (request.needs_train && files.train.empty())
-      refuse("{} has a test split, but no training split", request.path);
-    if (!request.needs_train && !files.test.empty()) files.train.clear();
-    const TextFormat format = text_format_of((files.train.empty() ? files.test : files.train)[0]);
-    const std::optional<Tokenizer> tokenizer = choose_tokenizer(request, format);
-    info_.format = format == TextFormat::llm_c        ? "llm.c tokens"
-                   : format == TextFormat::raw_tokens ? "nanoGPT tokens"
-                   : tokenizer                        ? "text"
-                                                      : "text as bytes";
-    info_.classes = request.classes != 0          ? request.classes
-                    : tokenizer                   ? tokenizer->size()
-                    : format == TextFormat::plain ? kByteVocabulary
-                                                  : 1 << 16;
-    set_shape(request, tokenizer);
+  TextData(const DataRequest& request, bool masked, bool as_in_version_1)
+      : path_(locate_data(request.path)),
+        seed_(request.seed),
+        masked_(masked),
+        vocabulary_(request.sizes.count("vocab")),
+        context_(request.sizes.count("context")),
+        stream_(vocabulary_, request.token_type, as_in_version_1) {
+    const auto [train, test] = choose_splits(request);
+    const Format format = (train.empty() ? test : train)[0].format;
+    std::optional<Tokenizer> tokenizer;
+    if ((format == Format::text || masked) && !(as_in_version_1 && vocabulary_ == kByteVocabulary))
+      tokenizer = choose_tokenizer(request, format);
+    set_framing(request, tokenizer);
 
-    const auto add = [&](const std::vector<fs::path>& paths) {
-      for (const fs::path& path : paths) {
-        const TokenFile& file = files_.emplace_back(path, tokenizer ? &*tokenizer : nullptr);
-        info_.fingerprint = file.survey(info_.classes, info_.fingerprint);
-        starts_.push_back(starts_.back() + file.size());
-      }
-      return starts_.back();
-    };
-    const int64_t first_part = add(files.train);
-    const int64_t all = add(files.test);
-    train_ = {0, files.test.empty() ? all * 9 / 10 : first_part};
+    const int64_t first_part = stream_.append(train, tokenizer);
+    const int64_t all = stream_.append(test, tokenizer);
+    train_ = {0, test.empty() ? all * 9 / 10 : first_part};
     test_ = {train_.end, all};
+    info_.format = name_of_format(format, tokenizer.has_value());
     info_.train_examples = examples_in(train_);
     info_.test_examples = examples_in(test_);
-    if (!files.test.empty() && !files.train.empty() && !fs::is_directory(request.path)) {
-      info_.notes.push_back(fmt::format("The test split is {}.", files.test[0].string()));
-    }
+    info_.fingerprint = stream_.fingerprint();
+    info_.pads_with_zeros = true;
+    const Shape row = {{"position", context_}};
+    info_.fields = {{"tokens", row, DType::i32}, {"labels", row, DType::i32}};
+    if (masked) info_.fields.push_back({"weights", row});
     check_sizes(request);
+    reads_otherwise_in_version_1_ =
+        stream_.dropped_a_mark() || (tokenizer && vocabulary_ == kByteVocabulary);
+    if (as_in_version_1)
+      note(
+          "The text is read as when this run began: with any byte-order mark, and as bytes for a "
+          "vocabulary of 256.");
   }
 
-  const FileInfo& info() const override { return info_; }
+  bool reads_otherwise_in_version_1() const { return reads_otherwise_in_version_1_; }
+  DataInfo info() const override { return info_; }
 
-  void read(Split split, int64_t index, int64_t epoch, const FileExample& example) const override {
+  void read(Split split, int64_t index, int64_t epoch, const Example& example) const override {
+    std::vector<int32_t> spare_tokens, spare_labels;
+    const std::span<int32_t> tokens = place_of(example, "tokens", context_, spare_tokens);
+    const std::span<int32_t> labels = place_of(example, "labels", context_, spare_labels);
     const int64_t first = (split == Split::train ? train_ : test_).begin + index * body_;
     if (!masked_) {
-      read_tokens(first, example.tokens);
-      read_tokens(first + 1, example.labels);
+      std::vector<int32_t> both(context_ + 1);
+      stream_.read(first, both);
+      std::copy_n(both.begin(), context_, tokens.begin());
+      std::copy_n(both.begin() + 1, context_, labels.begin());
       return;
     }
-    const int64_t offset = (info_.context - body_) / 2;
-    read_tokens(first, example.tokens.subspan(offset, body_));
-    if (offset > 0) example.tokens.front() = cls_, example.tokens.back() = sep_;
-    std::copy(example.tokens.begin(), example.tokens.end(), example.labels.begin());
-    std::fill(example.weights.begin(), example.weights.end(), 0.0F);
+    const int64_t offset = (context_ - body_) / 2;
+    stream_.read(first, tokens.subspan(offset, body_));
+    if (offset > 0) tokens.front() = cls_, tokens.back() = sep_;
+    std::ranges::copy(tokens, labels.begin());
     // Every test pass sees the same masks.
     const uint64_t key = key_for(seed_, SeedUse::masks, split == Split::train ? epoch : -1);
-    mask(kernels::random_bits(key, index), example.tokens.subspan(offset, body_),
-         example.weights.subspan(offset, body_));
+    std::vector<float> spare_weights;
+    mask(kernels::random_bits(key, index), tokens.subspan(offset, body_),
+         place_of(example, "weights", context_, spare_weights).subspan(offset, body_));
   }
 
  private:
-  static std::optional<Tokenizer> choose_tokenizer(const FileRequest& request, TextFormat format) {
-    if (request.classes == kByteVocabulary) return std::nullopt;
-    if (!request.tokenizer.empty()) {
-      const bool needed =
-          format == TextFormat::plain || request.objective == Objective::masked_tokens;
-      return needed || request.classes == 0 ? std::optional(Tokenizer::load(request.tokenizer))
-                                            : std::nullopt;
+  void note(std::string text) { info_.notes.push_back(std::move(text)); }
+
+  // The files to train on and those to test on. Without the latter, the former are cut in two.
+  std::pair<std::vector<TextFile>, std::vector<TextFile>> choose_splits(
+      const DataRequest& request) {
+    TextFiles files = find_text_files(path_, {.has_token_type = !request.token_type.empty()});
+    auto& by_role = files.by_role;
+    std::vector<TextFile> train =
+        by_role[by_role.contains(Role::train) ? Role::train : Role::unknown];
+    const bool validates = by_role.contains(Role::validation);
+    std::vector<TextFile> test = by_role[validates ? Role::validation : Role::test];
+    for (const TextFile& file : by_role[Role::test]) {
+      if (validates) files.passed_over.add(file.path, "testing uses the validation split");
     }
-    if (format == TextFormat::plain && request.classes != 0) {
+    if (request.needs_train && train.empty()) {
+      if (std::filesystem::is_directory(path_))
+        refuse("{} has a test split, but no training split", request.path);
+      std::swap(train, test);
+    }
+    if (!request.needs_train && !test.empty()) train.clear();
+
+    if (test.empty()) {
+      note(split_note("data", paths_of(train), path_) + " Its last tenth is the test split.");
+    } else {
+      if (!train.empty()) note(split_note("training split", paths_of(train), path_));
+      note(split_note("test split", paths_of(test), path_));
+    }
+    for (const Names& more : {files.passed_over.notes(path_), line_end_notes(train, path_),
+                              line_end_notes(test, path_)}) {
+      info_.notes.insert(info_.notes.end(), more.begin(), more.end());
+    }
+    return {std::move(train), std::move(test)};
+  }
+
+  std::optional<Tokenizer> choose_tokenizer(const DataRequest& request, Format format) {
+    std::optional<Tokenizer> tokenizer = tokenizer_for(request.tokenizer, vocabulary_);
+    if (tokenizer || format != Format::text) return tokenizer;
+    if (vocabulary_ != kByteVocabulary) {
       refuse(
           "{} is plain text, and a vocabulary of {} needs a tokenizer. Give --tokenizer or --init "
-          "a folder with tokenizer.json, "
-          "or read the text as bytes with --set vocab=256",
-          request.path, request.classes);
+          "a folder with tokenizer.json, or read the text as bytes with --set vocab=256",
+          request.path, vocabulary_);
     }
+    if (!request.tokenizer.empty())
+      note(fmt::format("{} does not fit a vocabulary of 256, so the text is read as bytes.",
+                       request.tokenizer));
     return std::nullopt;
   }
 
-  void set_shape(const FileRequest& request, const std::optional<Tokenizer>& tokenizer) {
-    info_.context = body_ = request.context;
+  void set_framing(const DataRequest& request, const std::optional<Tokenizer>& tokenizer) {
+    body_ = context_;
     if (masked_ && tokenizer) {
       const SpecialTokens& special = tokenizer->special();
       if (!special.mask)
         refuse("{} has no [MASK] token, which masked training needs", request.tokenizer);
       mask_ = *special.mask;
       if (special.cls && special.sep) cls_ = *special.cls, sep_ = *special.sep, body_ -= 2;
-      if (std::max({mask_, cls_, sep_}) >= info_.classes) {
+      if (std::max({mask_, cls_, sep_}) >= vocabulary_) {
         refuse("the special tokens of {} are outside the model's vocabulary of {}",
-               request.tokenizer, info_.classes);
+               request.tokenizer, vocabulary_);
       }
     }
-    if (body_ < 1) refuse("a context of {} leaves no room for text", request.context);
-    info_.targets_per_example = masked_ ? std::max<int64_t>((body_ * 15 + 50) / 100, 1) : body_;
+    if (body_ < 1) refuse("a context of {} leaves no room for text", context_);
   }
 
   int64_t examples_in(Range tokens) const {
     return std::max<int64_t>(tokens.size() - (masked_ ? 0 : 1), 0) / body_;
   }
 
-  void check_sizes(const FileRequest& request) {
+  void check_sizes(const DataRequest& request) {
     const auto describe = [&](const char* split, Range tokens) {
       return fmt::format("{} is too short: its {} split has {} tokens, and one example takes {}.",
                          request.path, split, format_count(tokens.size()),
@@ -167,50 +164,62 @@ class TextReader : public FileReader {
       refuse("{} Use more text, or a smaller --set context=N",
              request.needs_train ? describe("training", train_) : describe("test", test_));
     }
-    if (info_.test_examples == 0)
-      info_.notes.push_back(describe("test", test_) + " Nothing is tested.");
+    if (info_.test_examples == 0) note(describe("test", test_) + " Nothing is tested.");
   }
 
-  void read_tokens(int64_t first, std::span<int32_t> out) const {
-    size_t file = std::upper_bound(starts_.begin(), starts_.end(), first) - starts_.begin() - 1;
-    for (; !out.empty(); ++file) {
-      const int64_t count = std::min(std::ssize(out), starts_[file + 1] - first);
-      files_[file].read(first - starts_[file], out.first(count), info_.classes);
-      out = out.subspan(count);
-      first += count;
-    }
-  }
-
-  // Of the chosen positions 80% become the mask, 10% a random token, and 10% stay.
+  // 15% of the positions are chosen. Of those 80% become the mask, 10% a random token, and 10%
+  // stay.
   void mask(uint64_t key, std::span<int32_t> tokens, std::span<float> weights) const {
-    int64_t wanted = info_.targets_per_example;
+    int64_t wanted = std::max<int64_t>((body_ * 15 + 50) / 100, 1);
     for (int64_t i = 0; i < body_; ++i) {
       if (kernels::random_bits(key, 2 * i) % (body_ - i) >= wanted) continue;
       --wanted;
       weights[i] = 1;
       const uint64_t bits = kernels::random_bits(key, 2 * i + 1);
       if (bits % 10 < 8) tokens[i] = mask_;
-      if (bits % 10 == 8) tokens[i] = static_cast<int32_t>(bits / 10 % info_.classes);
+      if (bits % 10 == 8) tokens[i] = static_cast<int32_t>(bits / 10 % vocabulary_);
     }
   }
 
-  FileInfo info_;
+  std::filesystem::path path_;
   uint64_t seed_;
   bool masked_;
+  int64_t vocabulary_;
+  int64_t context_;
+  TokenStream stream_;
+  DataInfo info_;
   int64_t body_ = 0;  // The tokens that an example takes from the stream, without [CLS] and [SEP].
   int32_t mask_ = 0;
   int32_t cls_ = 0;
   int32_t sep_ = 0;
-  std::deque<TokenFile> files_;
-  std::vector<int64_t> starts_ = {0};  // Of each file in the stream, and the stream's end.
   Range train_;
   Range test_;
+  bool reads_otherwise_in_version_1_ = false;
 };
+
+// Version 0.1 kept a text's byte-order mark, and ignored the tokenizer of a vocabulary of 256. The
+// runs that it began are known by their fingerprint, and go on with the tokens that they had.
+std::unique_ptr<Dataset> open_text_data(const DataRequest& request, bool masked) {
+  auto data = std::make_unique<TextData>(request, masked, false);
+  const uint64_t former = request.former.fingerprint;
+  if (former == 0 || !data->reads_otherwise_in_version_1() || former == data->info().fingerprint)
+    return data;
+  try {
+    auto older = std::make_unique<TextData>(request, masked, true);
+    if (older->info().fingerprint == former) return older;
+  } catch (const InputError&) {  // Then that run cannot have been on this text.
+  }
+  return data;
+}
 
 }  // namespace
 
-std::unique_ptr<FileReader> open_text_files(const FileRequest& request) {
-  return std::make_unique<TextReader>(request);
+std::unique_ptr<Dataset> open_text(const DataRequest& request) {
+  return open_text_data(request, false);
+}
+
+std::unique_ptr<Dataset> open_masked_text(const DataRequest& request) {
+  return open_text_data(request, true);
 }
 
 }  // namespace weft

@@ -6,9 +6,10 @@
 #include "layouts/messages.h"
 #include "runtime/data/tokenizers/added_tokens.h"
 #include "runtime/data/tokenizers/subwords.h"
+#include "runtime/data/tokenizers/tokenizer_files.h"
 #include "runtime/data/tokenizers/unicode.h"
 #include "runtime/files/files.h"
-#include "runtime/files/json.h"
+#include "runtime/files/hub_cache.h"
 
 namespace weft {
 namespace {
@@ -130,7 +131,6 @@ struct Tokenizer::Parts {
   void add(const std::string& token, int32_t id, bool added) {
     if (id >= tokens.size()) tokens.resize(id + 1);
     tokens[id] = {token, added};
-    if (token == "<|endoftext|>") special.end_of_text = id;
     if (token == "[CLS]") special.cls = id;
     if (token == "[SEP]") special.sep = id;
     if (token == "[MASK]") special.mask = id;
@@ -144,14 +144,12 @@ struct Tokenizer::Parts {
 };
 
 Tokenizer Tokenizer::load(const std::filesystem::path& path) {
-  std::error_code unreadable;
-  const std::filesystem::path file =
-      std::filesystem::is_directory(path, unreadable) ? path / "tokenizer.json" : path;
+  const std::filesystem::path file = tokenizer_file(snapshot_in(path));
   try {
-    return Tokenizer(std::make_shared<const Parts>(read_json(file), file.string()));
+    return Tokenizer(std::make_shared<const Parts>(read_tokenizer_files(file), file.string()));
   } catch (const json::exception& error) {
     const std::string_view why = error.what();
-    refuse("{} is not a tokenizer.json as Hugging Face writes it: {}", file.string(),
+    refuse("{} is not a tokenizer as Hugging Face writes it: {}", file.string(),
            printable(why.substr(why.find(' ') + 1), 200));
   }
 }
@@ -179,6 +177,25 @@ std::string Tokenizer::decode(std::span<const int32_t> ids) const {
 
 int64_t Tokenizer::size() const { return std::ssize(parts_->tokens); }
 
+int64_t Tokenizer::size_without_added() const {
+  return std::ranges::count_if(parts_->tokens, [](const auto& token) { return !token.second; });
+}
+
+std::optional<int32_t> Tokenizer::id_of(std::string_view token) const {
+  for (int32_t id = 0; id < size() && !token.empty(); ++id) {
+    if (parts_->tokens[id].first == token) return id;
+  }
+  return std::nullopt;
+}
+
 const SpecialTokens& Tokenizer::special() const { return parts_->special; }
+
+std::optional<Tokenizer> tokenizer_for(const std::string& path, int64_t vocabulary) {
+  if (path.empty()) return std::nullopt;
+  Tokenizer tokenizer = Tokenizer::load(path);
+  if (vocabulary == kByteVocabulary && tokenizer.size_without_added() > vocabulary)
+    return std::nullopt;
+  return tokenizer;
+}
 
 }  // namespace weft

@@ -1,4 +1,4 @@
-// Hugging Face's tokenizer.json, for GPT-2's byte-level BPE and BERT's WordPiece.
+// Hugging Face's tokenizers of two kinds: GPT-2's byte-level BPE and BERT's WordPiece.
 #pragma once
 
 #include <cstdint>
@@ -13,16 +13,16 @@
 namespace weft {
 
 struct SpecialTokens {
-  std::optional<int32_t> end_of_text;  // <|endoftext|>
-  std::optional<int32_t> cls;          // [CLS]
-  std::optional<int32_t> sep;          // [SEP]
-  std::optional<int32_t> mask;         // [MASK]
+  std::optional<int32_t> cls;   // [CLS]
+  std::optional<int32_t> sep;   // [SEP]
+  std::optional<int32_t> mask;  // [MASK]
 };
 
 // Cheap to copy, and safe to use from several threads.
 class Tokenizer {
  public:
-  // Takes the file, or a folder that has it. Refuses a kind that it would not reproduce exactly.
+  // Takes a file that find_tokenizer gives, or its folder. Refuses a kind that it would not
+  // reproduce exactly.
   static Tokenizer load(const std::filesystem::path& path);
 
   // The ids of transformers' tokenizer(text, add_special_tokens=False). Refuses invalid UTF-8.
@@ -33,6 +33,8 @@ class Tokenizer {
 
   // One more than the largest id.
   int64_t size() const;
+  int64_t size_without_added() const;
+  std::optional<int32_t> id_of(std::string_view token) const;
   const SpecialTokens& special() const;
 
  private:
@@ -42,9 +44,10 @@ class Tokenizer {
   std::shared_ptr<const Parts> parts_;
 };
 
-// Writes the tokens of a text file, gzipped or not, as a token file in llm.c's format, and gives
-// their number. Neither file has to fit in memory.
-int64_t tokenize_file(const std::filesystem::path& text, const Tokenizer& tokenizer,
-                      const std::filesystem::path& out);
+inline constexpr int64_t kByteVocabulary = 256;
+
+// The tokenizer at `path`, unless that is empty or the model reads bytes. It does so if it has a
+// vocabulary of 256, and the tokenizer has more tokens than that even without its added ones.
+std::optional<Tokenizer> tokenizer_for(const std::string& path, int64_t vocabulary);
 
 }  // namespace weft

@@ -1,4 +1,4 @@
-add_library(weft_test_samples STATIC samples.cpp mirror.cpp)
+add_library(weft_test_samples STATIC samples.cpp reading.cpp mirror.cpp)
 target_compile_options(weft_test_samples PRIVATE -O1)
 target_link_libraries(weft_test_samples
   PUBLIC weft_data weft_test_support

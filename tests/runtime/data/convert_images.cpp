@@ -1,13 +1,13 @@
 // Writes image data again in another format, for tests/benchmarks/input.
 #include "layouts/messages.h"
-#include "tests/runtime/data/samples.h"
+#include "tests/runtime/data/reading.h"
 #include "tests/support/support.h"
 
 int main(int argc, char** argv) try {
   using namespace weft;
   using namespace weft::test;
   if (argc != 6) refuse("usage: convert_images DATA idx|csv|caffe|caffe2|png EXAMPLES COPIES OUT");
-  const auto dataset = open_files({.path = argv[1]});
+  const auto dataset = open_image_data(argv[1]);
   const std::string format = argv[2];
   for (const Split split : {Split::train, Split::test}) {
     const bool train = split == Split::train;

@@ -5,7 +5,8 @@
 #include <sstream>
 
 #include "layouts/messages.h"
-#include "tests/runtime/data/samples.h"
+#include "runtime/files/files.h"
+#include "tests/runtime/data/reading.h"
 #include "tests/support/support.h"
 
 namespace weft::test {
@@ -54,9 +55,8 @@ class Csv : public testing::Test {
  protected:
   Images read(const std::string& text, ImageShape shape = {}) const {
     write_file(folder / "test.csv", text);
-    return images_of(
-        *open_files({.path = folder / "test.csv", .needs_train = false, .image = shape}),
-        Split::test);
+    return images_of(*open_image_data(folder / "test.csv", {.needs_train = false, .image = shape}),
+                     Split::test);
   }
   std::string refusal(const std::string& text) const {
     return error_of([&] { read(text); });
@@ -96,6 +96,8 @@ TEST_F(Csv, EveryFormGivesTheCleanResult) {
       {"mark", "\xEF\xBB\xBF" + clean},
       {"mark, no header", "\xEF\xBB\xBF" + headless(clean)},
       {"UTF-16", utf16},
+      {"UTF-16, no mark", utf16.substr(2)},
+      {"Latin-1", "Donn\xE9\x65s\n" + clean},
       {"title", "Digits, 2024 export\n\n" + clean},
       {"padded title", "Digits" + std::string(25, ',') + "\n" + headless(clean)},
       {"empty rows", replaced(clean, "\n", "\n\n,,,\n")},
@@ -191,12 +193,19 @@ TEST_F(Csv, LabelsMayBeNames) {
   EXPECT_TRUE(read(edited(clean, named)) == images);
 }
 
+TEST_F(Csv, NamesInUtf16KeepTheirSurrogatePairs) {
+  const std::u16string text = u"\uFEFFlabel,a,b,c,d\n🐈,1,2,3,4\n🐕,1,2,3,4\n";
+  write_file(folder / "a.csv", bytes_of(text));
+  EXPECT_THAT(open_image_data(folder / "a.csv")->info().class_names,
+              testing::ElementsAre("🐈", "🐕"));
+}
+
 TEST_F(Csv, KagglesUnlabelledTestFileGivesAHoldOut) {
   write_file(folder / "train.csv", clean);
   write_file(folder / "test.csv",
              edited(clean, [](int, Cells& cells) { cells.erase(cells.begin()); }));
   write_file(folder / "sample_submission.csv", "ImageId,Label\n1,0\n");
-  const FileInfo info = open_files({.path = folder.path()})->info();
+  const DataInfo info = open_image_data(folder.path())->info();
   EXPECT_EQ(std::pair(info.train_examples, info.test_examples), std::pair(11L, 1L));
   EXPECT_THAT(info.notes, AllOf(Contains(HasSubstr("test.csv has no labels")),
                                 Contains(HasSubstr("held out"))));

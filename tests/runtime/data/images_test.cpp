@@ -5,7 +5,7 @@
 #include <set>
 
 #include "layouts/messages.h"
-#include "tests/runtime/data/samples.h"
+#include "tests/runtime/data/reading.h"
 #include "tests/support/support.h"
 
 namespace weft::test {
@@ -25,11 +25,10 @@ std::multiset<std::pair<int, std::string>> unordered(const Images& images) {
 
 class ImageData : public testing::Test {
  protected:
-  std::unique_ptr<FileReader> open(std::string_view name, FileRequest request = {}) const {
-    request.path = folder / name;
-    return open_files(request);
+  std::unique_ptr<Dataset> open(std::string_view name, const ImageOptions& request = {}) const {
+    return open_image_data(folder / name, request);
   }
-  std::string refusal(std::string_view name, const FileRequest& request = {}) const {
+  std::string refusal(std::string_view name, const ImageOptions& request = {}) const {
     try {
       open(name, request);
     } catch (const InputError& error) {
@@ -152,7 +151,7 @@ TEST_F(ImageData, MissingAndMismatchedFilesAreRefused) {
 TEST_F(ImageData, LabelsFromOneTo26) {
   for (size_t i = 0; i < train.labels.size(); ++i) train.labels[i] = static_cast<int>(1 + i % 26);
   write_both("");
-  EXPECT_EQ(open("")->info().classes, 27);
+  EXPECT_EQ(open("")->info().sizes.at("classes"), 27);
   EXPECT_THAT(refusal("", {.classes = 26}),
               HasSubstr("train-labels-idx1-ubyte, record 26: the label is 26"));
 }
@@ -168,8 +167,8 @@ TEST_F(ImageData, AHoldOutIsSeededAndAnnounced) {
   EXPECT_FALSE(held == images_of(*open("all", {.seed = 2}), Split::test));
 
   // Testing a model on its own data must not use what it was trained on; other data is all fair.
-  const FileRequest testing{
-      .seed = 1, .needs_train = false, .trained_on = dataset->info().fingerprint};
+  const ImageOptions testing{
+      .seed = 1, .needs_train = false, .former = {.fingerprint = dataset->info().fingerprint}};
   EXPECT_TRUE(held == images_of(*open("all", testing), Split::test));
   write_idx(folder / "other/digits", test);
   EXPECT_TRUE(test == images_of(*open("other", testing), Split::test));
@@ -243,7 +242,7 @@ TEST_F(ImageData, ClassFoldersIgnoreStrayFiles) {
     write_file(folder / stray, "1,2\n");
   }
   const auto dataset = open("");
-  EXPECT_EQ(dataset->info().classes, 3);
+  EXPECT_EQ(dataset->info().sizes.at("classes"), 3);
   EXPECT_TRUE(unordered(images_of(*dataset, Split::train)) == unordered(train));
   EXPECT_TRUE(unordered(images_of(*dataset, Split::test)) == unordered(test));
 }
@@ -253,11 +252,12 @@ TEST_F(ImageData, NamedClassesKeepTheirNumbersWhereSomeAreMissing) {
   for (const char* name :
        {"train/car/a.png", "train/train/b.PNG", "train/<b>x/c.png", "test/train/d.png"})
     write_file(folder / name, picture);
-  const FileInfo info = open("")->info();
+  const DataInfo info = open("")->info();
   EXPECT_THAT(info.class_names, ElementsAre("<b>x", "car", "train"));
   EXPECT_THAT(images_of(*open(""), Split::test).labels, ElementsAre(2));
   EXPECT_THAT(
-      images_of(*open("test", {.needs_train = false, .class_names = info.class_names}), Split::test)
+      images_of(*open("test", {.needs_train = false, .former = {.class_names = info.class_names}}),
+                Split::test)
           .labels,
       ElementsAre(2));
   write_file(folder / "test/cat/e.png", picture);
@@ -269,12 +269,12 @@ TEST_F(ImageData, PicturesOfOtherSizesAndKindsAreBroughtToOne) {
   write_file(folder / "a/2.png", png({4, 4, 3}, std::string(48, 100)));
   write_file(folder / "b/3.jpg", jpeg({64, 40, 3}, std::string(64 * 40 * 3, 100)));
   const auto dataset = open("");
-  EXPECT_EQ(dataset->info().image, (ImageShape{4, 4, 1}));
+  EXPECT_EQ(shape_of(dataset->info()), (ImageShape{4, 4, 1}));
   EXPECT_THAT(dataset->info().notes, Contains(HasSubstr("resized")));
   for (const Split split : {Split::train, Split::test})
     EXPECT_THAT(images_of(*dataset, split).pixels, testing::Each(std::string(16, 100)));
   write_file(folder / "b/4.png", png({1, 1, 3}, "\x10\x80\xF0"));
-  EXPECT_EQ(open("")->info().image, (ImageShape{4, 4, 3}));
+  EXPECT_EQ(shape_of(open("")->info()), (ImageShape{4, 4, 3}));
   write_file(folder / "b/5.png", "");
   EXPECT_THAT(refusal(""), HasSubstr("b/5.png is empty"));
 }
@@ -282,12 +282,12 @@ TEST_F(ImageData, PicturesOfOtherSizesAndKindsAreBroughtToOne) {
 TEST(Mnist, HasItsKnownContent) {
   const auto path = data_path("data/mnist");
   if (!path) GTEST_SKIP() << "$WEFT_TEST_DATA has no data/mnist";
-  const auto dataset = open_files({.path = *path});
-  const FileInfo& info = dataset->info();
-  EXPECT_EQ(std::tuple(info.train_examples, info.test_examples, info.classes),
+  const auto dataset = open_image_data(*path);
+  const DataInfo info = dataset->info();
+  EXPECT_EQ(std::tuple(info.train_examples, info.test_examples, info.sizes.at("classes")),
             std::tuple(60000, 10000, 10));
-  EXPECT_TRUE(info.dark_background);
-  EXPECT_DOUBLE_EQ(info.figure_share, 20.0 / 28);
+  EXPECT_EQ(info.saved.at("dark_background"), "true");
+  EXPECT_DOUBLE_EQ(std::stod(info.saved.at("figure_share")), 20.0 / 28);
   EXPECT_THAT(images_of(*dataset, Split::train, 5).labels, ElementsAre(5, 0, 4, 1, 9));
 }
 

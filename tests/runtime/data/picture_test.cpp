@@ -1,4 +1,4 @@
-#include "runtime/data/images/picture.h"
+#include "runtime/data/pictures/drawing.h"
 
 #include <gmock/gmock.h>
 
@@ -65,6 +65,53 @@ TEST_F(Pictures, EveryKindOfPngIsDecoded) {
       load(png(1, 2, 3, 4, "\x01", palette + png_chunk("tRNS", big_endian(0, 1))), {1, 2, 3}),
       ElementsAre(1, 1, 1, 0, 0, 1));
   EXPECT_THAT(load(png({1, 1, 3}, big_endian(0x00FF00, 3)), {1, 1, 1}), ElementsAre(0.587F));
+}
+
+TEST_F(Pictures, BmpAndWebpAreReadAsPillowReadsThem) {
+  for (const std::string name : {"1.bmp", "l.bmp", "p.bmp", "rgb.bmp", "rgba.bmp", "lossy.webp",
+                                 "turned.webp", "clear.webp"}) {
+    const std::string path = source_path("tests/reference/pictures") / name;
+    EXPECT_THAT(load(read_file(path), {5, 7, 3}),
+                Pointwise(FloatNear(1e-6F), load(read_file(path + ".png"), {5, 7, 3})))
+        << name;
+  }
+}
+
+TEST_F(Pictures, BmpHasMasksRunsAndEitherDirection) {
+  const std::vector<int32_t> greys = {0, 0xFFFFFF};
+  EXPECT_THAT(
+      load(bmp(1, 2, 16, 3, {0xF800, 0x7E0, 0x1F}, {}, packed({0xF800, 0x7FF}, 2)), {1, 2, 3}),
+      ElementsAre(1, 0, 0, 0, 1, 1));
+  EXPECT_THAT(load(bmp(1, 1, 16, 0, {}, {}, packed({0x3E0}, 4)), {1, 1, 3}), ElementsAre(0, 1, 0));
+  const std::vector<int32_t> with_alpha = {0xFF00, 0xFF0000, -0x1000000, 0xFF};
+  EXPECT_THAT(load(bmp(1, 2, 32, 3, with_alpha, {}, packed({0xFFFF, 0xFF00}, 4)), {1, 2, 3}),
+              ElementsAre(1, 0, 0, 1, 1, 1));
+  EXPECT_THAT(load(bmp(1, 1, 32, 3, with_alpha, {}, packed({0xFF00}, 4)), {1, 1, 3}),
+              ElementsAre(1, 0, 0));
+  EXPECT_THAT(load(bmp(2, 1, 4, 0, {}, greys, packed({0x10, 0}, 4)), {2, 1, 1}), ElementsAre(0, 1));
+  EXPECT_THAT(load(bmp(-2, 1, 4, 0, {}, greys, packed({0x10, 0}, 4)), {2, 1, 1}),
+              ElementsAre(1, 0));
+  // Three unpacked pixels and a run of one, the end of the row, a jump over two, and a run of two.
+  EXPECT_THAT(load(bmp(2, 4, 8, 1, {}, greys,
+                       packed({0, 3, 1, 0, 1, 0, 1, 1, 0, 0, 0, 2, 2, 0, 2, 1, 0, 1}, 1)),
+                   {2, 4, 1}),
+              ElementsAre(0, 0, 1, 1, 1, 0, 1, 1));
+  EXPECT_THAT(load(bmp(1, 3, 4, 2, {}, greys, packed({3, 0x10, 0, 1}, 1)), {1, 3, 1}),
+              ElementsAre(1, 0, 1));
+}
+
+// Away from the edges, a triangle filter of any width gives a ramp's value at the pixel's centre.
+TEST_F(Pictures, ResizingKeepsARampAndAThinLine) {
+  const ImageShape shape{30, 60, 3};
+  const std::string ramp = png(shape, draw(shape, [](int64_t r, int64_t c, int64_t k) {
+                                 return 4 * (k == 0 ? c : k == 1 ? r : 0);
+                               }));
+  const std::vector<float> pixels = load(ramp, {60, 20, 3});
+  const float* middle = &pixels[(31 * 20 + 10) * 3];
+  EXPECT_THAT(std::vector(middle, middle + 3),
+              Pointwise(FloatNear(1e-5F), {4 * 31 / 255.0F, 4 * 15.25F / 255, 0.0F}));
+  EXPECT_THAT(load(png({1, 9, 1}, packed({0, 0, 0, 255, 0, 0, 0, 0, 0}, 1)), {1, 3, 1}),
+              Pointwise(FloatNear(1e-6F), {1 / 9.0F, 2 / 9.0F, 0.0F}));
 }
 
 TEST_F(Pictures, ExifTurnsAPhotoUpright) {
@@ -145,7 +192,14 @@ TEST_F(Pictures, BadPicturesAreRefused) {
       {png(kDigit, pixels).substr(0, 300), "damaged PNG: it is cut short"},
       {jpeg(kDigit, pixels).substr(0, 600), "damaged JPEG"},
       {png(100'000, 100'000, 0, 8, ""), "the limit is"},
-      {"GIF89a", "not a PNG or JPEG"}};
+      {bmp(9, 9, 24, 0, {}, {}, "too few"), "damaged BMP: it is cut short"},
+      {bmp(7000, 7000, 8, 1, {}, {0}, packed({0, 1}, 1)), "damaged BMP: it is cut short"},
+      {bmp(100'000, 100'000, 8, 1, {}, {0}, ""), "the limit is"},
+      {bmp(1, 1, 8, 0, {}, {0}, "\x01"), "not in its palette"},
+      {bmp(1, 1, 0, 4, {}, {}, ""), "compression 4"},
+      {read_file(source_path("tests/reference/pictures/lossy.webp")).substr(0, 60), "damaged WebP"},
+      {"words", "not a PNG, JPEG, BMP or WebP"},
+      {"GIF89a", "a GIF picture; save it as"}};
   for (const auto& bad : cases)
     EXPECT_THAT(error_of([&] { load(bad.first, kDigit); }), HasSubstr(bad.second));
 }

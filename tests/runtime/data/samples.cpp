@@ -3,7 +3,6 @@
 #include <lmdb.h>
 #include <zlib.h>
 
-#include <cmath>
 #include <cstdio>
 #include <random>
 
@@ -96,21 +95,6 @@ Images random_images(int count, ImageShape shape, int classes, unsigned seed) {
   return images;
 }
 
-Images images_of(const FileReader& dataset, Split split, int64_t limit) {
-  const FileInfo& info = dataset.info();
-  Images images{info.image};
-  std::vector<float> pixels(info.image.rows * info.image.cols * info.image.channels);
-  for (int64_t i = 0;
-       i < std::min(limit, split == Split::train ? info.train_examples : info.test_examples); ++i) {
-    int32_t label = -1;
-    dataset.read(split, i, 0, {.pixels = pixels, .labels = {&label, 1}});
-    std::string& bytes = images.pixels.emplace_back();
-    for (const float pixel : pixels) bytes += static_cast<char>(std::lround(pixel * 255));
-    images.labels.push_back(label);
-  }
-  return images;
-}
-
 std::string gzip(const std::string& bytes) { return deflated(bytes, 31); }
 
 std::string big_endian(uint64_t value, int bytes) {
@@ -144,6 +128,44 @@ std::string idx_labels(const Images& images) {
 void write_idx(const fs::path& prefix, const Images& images) {
   write_file(prefix.string() + "-images-idx3-ubyte", idx_images(images));
   write_file(prefix.string() + "-labels-idx1-ubyte", idx_labels(images));
+}
+
+std::string packed(const std::vector<int32_t>& tokens, int width) {
+  std::string bytes;
+  for (const int64_t token : tokens) {
+    for (int i = 0; i < width; ++i) bytes += static_cast<char>(token >> (8 * i));
+  }
+  return bytes;
+}
+
+std::string megatron_index(int type, int width, const std::vector<int32_t>& lengths) {
+  const auto count = static_cast<int32_t>(lengths.size());
+  std::vector<int32_t> offsets;
+  std::vector<int32_t> documents = {0};
+  for (int32_t i = 0, offset = 0; i < count; offset += lengths[i++] * width) {
+    offsets.push_back(offset);
+    documents.push_back(i + 1);
+  }
+  return "MMIDIDX" + packed({0}, 2) + packed({1}, 8) + packed({type}, 1) +
+         packed({count, count + 1}, 8) + packed(lengths, 4) + packed(offsets, 8) +
+         packed(documents, 8);
+}
+
+std::string cifar(const Images& images, bool hundred) {
+  std::string bytes;
+  for (size_t i = 0; i < images.labels.size(); ++i)
+    bytes += packed({19}, hundred ? 1 : 0) + packed({images.labels[i]}, 1) + planes(images, i);
+  return bytes;
+}
+
+std::string bmp(int rows, int cols, int bits, int compression, const std::vector<int32_t>& masks,
+                const std::vector<int32_t>& palette, const std::string& pixels) {
+  std::string header = packed({108, cols, rows}, 4) + packed({1, bits}, 2) +
+                       packed({compression, 0, 0, 0, 0, 0}, 4) + packed(masks, 4);
+  header.resize(108);
+  const auto offset = static_cast<int32_t>(14 + 108 + 4 * palette.size());
+  return "BM" + packed({offset + static_cast<int32_t>(pixels.size()), 0, offset}, 4) + header +
+         packed(palette, 4) + pixels;
 }
 
 std::string csv(const Images& images) {

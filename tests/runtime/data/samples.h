@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/data/file_reader.h"
+#include "runtime/data/dataset.h"
+#include "runtime/data/pictures/decode.h"
 
 namespace weft::test {
 
@@ -22,8 +23,6 @@ struct Images {
 
 // Noise with a black border, and labels that count up to `classes` again and again.
 Images random_images(int count, ImageShape shape, int classes, unsigned seed);
-// A split of a data set, with its pixels times 255.
-Images images_of(const FileReader& dataset, Split split, int64_t limit = INT64_MAX);
 
 std::string gzip(const std::string& bytes);
 std::string big_endian(uint64_t value, int bytes);
@@ -35,6 +34,14 @@ void write_idx(const std::filesystem::path& prefix, const Images& images);
 // A .npy file of version 1. `type` is like "<f4".
 std::string npy(const std::string& type, const std::vector<int64_t>& shape,
                 std::string_view values);
+
+// Little-endian.
+std::string packed(const std::vector<int32_t>& tokens, int width);
+// Megatron's NAME.idx, with a document for each sequence. `type` is its code for the tokens.
+std::string megatron_index(int type, int width, const std::vector<int32_t>& lengths);
+
+// In CIFAR-100's form, the coarse label is 19.
+std::string cifar(const Images& images, bool hundred);
 
 // With the header label,pixel0,pixel1,...
 std::string csv(const Images& images);
@@ -61,5 +68,9 @@ std::string png(const ImageShape& shape, const std::string& pixels);
 std::string jpeg(const ImageShape& shape, const std::string& pixels, int exif_orientation = 0);
 // Writes FOLDER/LABEL/NUMBER.png.
 void write_class_folders(const std::filesystem::path& folder, const Images& images, int copies = 1);
+
+// A BMP with the header of version 4, whose four masks are always there.
+std::string bmp(int rows, int cols, int bits, int compression, const std::vector<int32_t>& masks,
+                const std::vector<int32_t>& palette, const std::string& pixels);
 
 }  // namespace weft::test

@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "layouts/messages.h"
-#include "runtime/data/tokenizers/tokenizer.h"
+#include "runtime/data/text/tokenize.h"
 #include "runtime/files/files.h"
-#include "tests/runtime/data/samples.h"
+#include "tests/runtime/data/reading.h"
 #include "tests/support/support.h"
 
 namespace weft::test {
@@ -37,30 +37,12 @@ constexpr const char* kWordPiece =
 
 class Text : public testing::Test {
  protected:
-  struct Row {
-    std::vector<int32_t> tokens;
-    std::vector<int32_t> labels;
-    std::vector<float> weights;
-  };
-  static Row row(const FileReader& dataset, Split split, int64_t index, int64_t epoch = 0) {
-    const size_t context = dataset.info().context;
-    Row out{std::vector<int32_t>(context), std::vector<int32_t>(context),
-            std::vector<float>(context)};
-    dataset.read(split, index, epoch,
-                 {.tokens = out.tokens, .labels = out.labels, .weights = out.weights});
-    return out;
-  }
   std::string file(std::string_view name, std::string_view content) const {
     write_file(folder / name, content);
     return folder / name;
   }
-  static std::unique_ptr<FileReader> open(const std::string& path, int64_t vocabulary,
-                                          const std::string& tokenizer = "") {
-    return open_files({.path = path,
-                       .objective = Objective::next_token,
-                       .classes = vocabulary,
-                       .context = 3,
-                       .tokenizer = tokenizer});
+  static std::unique_ptr<Dataset> open(const std::string& path, double vocabulary) {
+    return open_text({.path = path, .sizes = Sizes({{"vocab", vocabulary}, {"context", 3}})});
   }
   template <class Token>
   static std::string counting(int first, int count) {
@@ -84,7 +66,7 @@ TEST_F(Text, BpeMergesByRank) {
     EXPECT_EQ(tokenizer.decode(tokenizer.encode("abé  's\n<|endoftext|>")),
               "abé  's\n<|endoftext|>");
     EXPECT_EQ(tokenizer.encode(std::string(200'000, 'b')).size(), 100'000);
-    EXPECT_EQ(tokenizer.special().end_of_text, 14);
+    EXPECT_EQ(tokenizer.id_of("<|endoftext|>"), 14);
     EXPECT_EQ(tokenizer.size(), 16);
   }
 }
@@ -105,7 +87,7 @@ TEST_F(Text, OtherTokenizersAreRefused) {
   EXPECT_THAT(refusal(bpe_json(R"(["a a"])")), HasSubstr("needs 'aa'"));
   EXPECT_THAT(refusal(R"({"model": {"type": "BPE", "vocab": {"a": 99999999999}}})"),
               HasSubstr("token id 99999999999"));
-  EXPECT_THAT(refusal("{}"), HasSubstr("t.json is not a tokenizer.json"));
+  EXPECT_THAT(refusal("{}"), HasSubstr("t.json is not a tokenizer as"));
 }
 
 TEST_F(Text, TokenizingAFileInPiecesEqualsTokenizingItWhole) {
@@ -113,13 +95,14 @@ TEST_F(Text, TokenizingAFileInPiecesEqualsTokenizingItWhole) {
   std::string text;
   while (text.size() < 2'200'000) text += "ab   abé's \n\n  bb" + std::string(text.size() % 7, ' ');
   const std::vector<int32_t> ids = tokenizer.encode(text);
-  EXPECT_EQ(tokenize_file(file("text.gz", gzip(text)), tokenizer, folder / "out.bin"), ids.size());
+  EXPECT_EQ(tokenize({file("text.gz", gzip(text)), folder / "out.bin"}, tokenizer).tokens,
+            ids.size());
   const std::vector<uint16_t> narrow(ids.begin(), ids.end());
   EXPECT_TRUE(read_file(folder / "out.bin") ==
               llm_c_header(20240520, 1, std::ssize(ids)) + std::string(bytes_of(narrow)));
 
   EXPECT_THAT(error_of([&] {
-                tokenize_file(file("latin.txt", "a\nb\xE9 a"), tokenizer, folder / "no.bin");
+                tokenize({file("latin.txt", "a\nb\xE9 a"), folder / "no.bin"}, tokenizer);
               }),
               HasSubstr("latin.txt, line 2: the text is not valid UTF-8"));
   EXPECT_FALSE(std::filesystem::exists(folder / "no.bin"));
@@ -134,8 +117,8 @@ TEST_F(Text, TheFirstNineTenthsAreForTraining) {
     const auto dataset = open(path, 256);
     EXPECT_EQ(dataset->info().train_examples, 22) << path;  // 67 tokens
     EXPECT_EQ(dataset->info().test_examples, 2);            // 8 tokens
-    EXPECT_THAT(row(*dataset, Split::train, 1).tokens, ElementsAre(51, 52, 53));
-    EXPECT_THAT(row(*dataset, Split::test, 1).labels, ElementsAre(119, 120, 121));
+    EXPECT_THAT(example_of(*dataset, Split::train, 1).tokens, ElementsAre(51, 52, 53));
+    EXPECT_THAT(example_of(*dataset, Split::test, 1).labels, ElementsAre(119, 120, 121));
   }
 }
 
@@ -145,11 +128,12 @@ TEST_F(Text, ShardsFormOneStream) {
   file("web_val_00.bin", counting<uint16_t>(300, 4));
   const auto dataset = open(folder.path(), 1000);
   EXPECT_EQ(dataset->info().train_examples, 3);
-  EXPECT_THAT(row(*dataset, Split::train, 1).tokens, ElementsAre(3, 4, 5));
-  EXPECT_THAT(row(*dataset, Split::test, 0).labels, ElementsAre(301, 302, 303));
+  EXPECT_THAT(example_of(*dataset, Split::train, 1).tokens, ElementsAre(3, 4, 5));
+  EXPECT_THAT(example_of(*dataset, Split::test, 0).labels, ElementsAre(301, 302, 303));
   file("nano/val.bin", counting<uint16_t>(300, 4));
   EXPECT_THAT(
-      row(*open(file("nano/train.bin", counting<uint16_t>(0, 9)), 1000), Split::test, 0).tokens,
+      example_of(*open(file("nano/train.bin", counting<uint16_t>(0, 9)), 1000), Split::test, 0)
+          .tokens,
       ElementsAre(300, 301, 302));
 }
 
@@ -170,17 +154,14 @@ TEST_F(Text, BadFilesAreRefused) {
 }
 
 TEST_F(Text, MasksFollowBert) {
-  const auto dataset = open_files({.path = file("a.bin", counting<uint16_t>(10, 50'000)),
-                                   .objective = Objective::masked_tokens,
-                                   .classes = 60'000,
-                                   .context = 42,
-                                   .tokenizer = file("tokenizer.json", kWordPiece)});
-  ASSERT_EQ(dataset->info().targets_per_example, 6);
+  const auto dataset = open_masked_text({.path = file("a.bin", counting<uint16_t>(10, 50'000)),
+                                         .tokenizer = file("tokenizer.json", kWordPiece),
+                                         .sizes = Sizes({{"vocab", 60'000}, {"context", 42}})});
   int masks = 0;
   int kept = 0;
   std::vector<int> chosen(42);
   for (int index = 0; index < 1000; ++index) {
-    const Row example = row(*dataset, Split::train, index);
+    const ExampleValues example = example_of(*dataset, Split::train, index);
     ASSERT_EQ(std::pair(example.tokens.front(), example.tokens.back()), std::pair(1, 2));
     ASSERT_EQ(std::accumulate(example.weights.begin(), example.weights.end(), 0.0F), 6);
     for (int at = 1; at <= 40; ++at) {
@@ -195,8 +176,10 @@ TEST_F(Text, MasksFollowBert) {
   EXPECT_NEAR(masks, 4800, 125);  // Four standard deviations.
   EXPECT_NEAR(kept, 600, 95);
   for (int at = 1; at <= 40; ++at) EXPECT_NEAR(chosen[at], 150, 45);
-  EXPECT_NE(row(*dataset, Split::train, 0, 0).weights, row(*dataset, Split::train, 0, 1).weights);
-  EXPECT_EQ(row(*dataset, Split::test, 0, 0).tokens, row(*dataset, Split::test, 0, 1).tokens);
+  EXPECT_NE(example_of(*dataset, Split::train, 0, 0).weights,
+            example_of(*dataset, Split::train, 0, 1).weights);
+  EXPECT_EQ(example_of(*dataset, Split::test, 0, 0).tokens,
+            example_of(*dataset, Split::test, 0, 1).tokens);
 }
 
 }  // namespace

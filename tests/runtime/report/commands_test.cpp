@@ -7,7 +7,7 @@
 #include "layouts/messages.h"
 #include "runtime/files/files.h"
 #include "tests/runtime/data/mirror.h"
-#include "tests/runtime/data/samples.h"
+#include "tests/runtime/data/reading.h"
 #include "tests/support/support.h"
 
 namespace weft::test {
@@ -183,7 +183,7 @@ TEST_F(UsersData, MnistIsFetchedOnceByName) {
 TEST_F(UsersData, TheCaffe2TutorialWorksAsWritten) {
   const auto path = data_path("data/mnist");
   if (!path) GTEST_SKIP() << "$WEFT_TEST_DATA has no data/mnist";
-  const auto mnist = open_files({.path = *path});
+  const auto mnist = open_image_data(*path);
   test = images_of(*mnist, Split::test);
   write_lmdb(folder / "mnist/mnist-train-nchw-lmdb", images_of(*mnist, Split::train),
              Records::caffe2);

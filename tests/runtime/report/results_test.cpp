@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "runtime/data/images/decode.h"
-#include "runtime/data/images/thumbnail.h"
+#include "runtime/data/pictures/decode.h"
+#include "runtime/data/pictures/thumbnail.h"
 #include "runtime/files/files.h"
 #include "runtime/report/html.h"
 #include "runtime/report/report.h"

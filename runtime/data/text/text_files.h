@@ -1,0 +1,41 @@
+// Chooses the texts or token files that a path stands for, and gives each its split.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <vector>
+
+#include "runtime/data/passed_over.h"
+#include "runtime/data/split_names.h"
+#include "runtime/files/format.h"
+
+namespace weft {
+
+struct TextFile {
+  std::filesystem::path path;
+  Format format = Format::text;  // Or one of the four of tokens.
+  Role role = Role::unknown;
+  bool has_carriage_returns = false;
+};
+
+struct TextFiles {
+  // In the order of their names. There are files of an unknown role only if none is for training.
+  std::map<Role, std::vector<TextFile>> by_role;
+  PassedOver passed_over;
+};
+
+struct TextSearch {
+  bool has_token_type = false;  // Then a file of no known format is raw tokens.
+  bool only_texts = false;      // Token files are passed over.
+};
+
+// Refuses a path with nothing to read. Naming a file of training tokens brings the test tokens that
+// lie beside it.
+TextFiles find_text_files(const std::filesystem::path& path, const TextSearch& search);
+
+std::vector<std::filesystem::path> paths_of(const std::vector<TextFile>& files);
+
+// A sentence for the texts whose lines end in CR, if there are any.
+Names line_end_notes(const std::vector<TextFile>& files, const std::filesystem::path& root);
+
+}  // namespace weft

@@ -1,0 +1,48 @@
+#include "runtime/weights/names.h"
+
+#include "layouts/shape.h"
+
+namespace weft {
+namespace {
+
+// torch.compile, FSDP and activation checkpointing may wrap any module. DistributedDataParallel and
+// Lightning wrap the whole model.
+std::string without_wrappers(std::string name) {
+  for (const std::string_view wrapper :
+       {"_orig_mod.", "_fsdp_wrapped_module.", "_checkpoint_wrapped_module."}) {
+    for (size_t at = 0; (at = name.find(wrapper, at)) != std::string::npos;)
+      name.erase(at, wrapper.size());
+  }
+  while (name.starts_with("module.") || name.starts_with("model."))
+    name.erase(0, name.find('.') + 1);
+  return name;
+}
+
+}  // namespace
+
+TensorNames::TensorNames(const TensorFiles& files, std::string prefix)
+    : files_(files), prefix_(std::move(prefix)) {
+  for (const std::string& name : files.names()) unwrapped_.emplace(without_wrappers(name), name);
+}
+
+const TensorEntry* TensorNames::find(const std::string& name) const {
+  Names spellings = {name};
+  // The first BERT models have TensorFlow's names.
+  if (name.ends_with("Norm.weight")) spellings.push_back(name.substr(0, name.size() - 6) + "gamma");
+  if (name.ends_with("Norm.bias")) spellings.push_back(name.substr(0, name.size() - 4) + "beta");
+  // BERT's last bias has two names, and transformers saves either.
+  if (name == "cls.predictions.bias") spellings.emplace_back("cls.predictions.decoder.bias");
+  if (name == "cls.predictions.decoder.bias") spellings.emplace_back("cls.predictions.bias");
+  for (size_t i = 0, count = spellings.size(); i < count && name.starts_with(prefix_); ++i)
+    spellings.push_back(spellings[i].substr(prefix_.size()));
+  for (const std::string& spelling : spellings) {
+    if (const TensorEntry* entry = files_.find(spelling)) return entry;
+  }
+  for (const std::string& spelling : spellings) {
+    if (const auto found = unwrapped_.find(spelling); found != unwrapped_.end())
+      return files_.find(found->second);
+  }
+  return nullptr;
+}
+
+}  // namespace weft
