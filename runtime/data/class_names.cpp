@@ -8,6 +8,7 @@
 
 #include "layouts/messages.h"
 #include "runtime/data/passed_over.h"
+#include "runtime/data/split_names.h"
 
 namespace weft {
 namespace {
@@ -77,6 +78,14 @@ std::vector<std::string> describe_classes(const std::vector<int32_t>& labels,
   Names notes = {fmt::format("{} examples are in {} class{}: {}.", format_count(std::ssize(labels)),
                              format_count(std::ssize(counts)), counts.size() > 1 ? "es" : "",
                              join(listed))};
+  if (std::ranges::count(counts, 0) + 1 == std::ssize(counts)) {
+    notes.emplace_back("Warning: all examples are of one class.");
+  } else if (!names.empty() && std::ranges::none_of(names, [](auto& name) {
+               return role_of(name) == Role::unknown;
+             })) {
+    notes.emplace_back(
+        "Warning: the classes are named like splits. Each split needs a folder for each class.");
+  }
   std::map<std::string, size_t> by_key;
   for (size_t label = 0; label < names.size() && notes.size() < kMostNotes; ++label) {
     const auto [twin, is_new] = by_key.emplace(twin_key(names[label]), label);

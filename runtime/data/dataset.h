@@ -73,6 +73,7 @@ struct DataRequest {
   // The fingerprint, class_names, sizes and `saved` of the data that the weights have learned from.
   DataInfo former;
   std::string token_type = {};  // --token-type, which may be empty.
+  bool resumes = false;         // Whether `former` is of the run that goes on, and not of --init.
 };
 
 // An example as the report shows it among a classifier's mistakes.

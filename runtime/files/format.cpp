@@ -129,7 +129,7 @@ bool has_cifar_labels(const fs::path& path, const std::vector<uint8_t>& limits) 
   const int64_t record = kCifarPixels + std::ssize(limits);
   const std::string head = read_head(path, kChecked * record);
   if (std::ssize(head) % record != 0) return false;
-  bool small_tokens = true;  // Of a vocabulary so small that any of them passes for a label.
+  bool small_tokens = true;  // Tokens of a tiny vocabulary would all pass for labels.
   for (int64_t at = 0; at < std::ssize(head); ++at) {
     const auto byte = static_cast<uint8_t>(head[at]);
     if (at % record < std::ssize(limits) && byte >= limits[at % record]) return false;

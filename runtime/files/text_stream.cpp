@@ -30,7 +30,8 @@ std::string encoding_of(std::string_view head) {
   check_icu(status);
   const UCharsetMatch* match = ucsdet_detect(detector.get(), &status);
   const bool certain = match != nullptr && ucsdet_getConfidence(match, &status) == kCertain;
-  return std::string(certain ? ucsdet_getName(match, &status) : kUtf8);
+  const std::string_view name = certain ? ucsdet_getName(match, &status) : "";
+  return std::string(name.starts_with("UTF") ? name : kUtf8);
 }
 
 TextDecoder::TextDecoder(std::string_view encoding) : converter_(nullptr, ucnv_close) {

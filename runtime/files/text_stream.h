@@ -15,8 +15,8 @@ namespace weft {
 inline constexpr std::string_view kUtf8 = "UTF-8";
 inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
-// The encoding that ICU is certain of, as it is for UTF-16 and UTF-32, and otherwise UTF-8. Its
-// mere guesses are of no use: they take English in UTF-8 for Latin-1.
+// The form of Unicode that ICU is certain of, and otherwise UTF-8. Its guesses at other encodings
+// are of no use: they take English in UTF-8 for Latin-1.
 std::string encoding_of(std::string_view head);
 
 // Converts bytes that come in pieces, which may end within a character.

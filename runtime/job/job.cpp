@@ -182,7 +182,8 @@ DataRequest Job::data_request() const {
           .sizes = Sizes(options_.sizes),
           .seed = settings_.seed,
           .former = {.sizes = former_sizes_},
-          .token_type = settings_.token_type};
+          .token_type = settings_.token_type,
+          .resumes = settings_.resume && !list_checkpoints(settings_.out).empty()};
 }
 
 void Job::take_sizes_from(const DataInfo& data) {

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "layouts/error.h"
 #include "runtime/data/tokenizers/tokenizer.h"
 #include "runtime/data/tokenizers/tokenizer_files.h"
 #include "runtime/files/files.h"
@@ -31,8 +32,19 @@ std::optional<fs::path> find_beside(const Job& job, const Names& names) {
   return std::nullopt;
 }
 
-std::optional<fs::path> source_config(const Job& job) {
-  return find_beside(job, {kSourceConfig, "config.json"});
+// A config.json that merely lies beside a tokenizer need not be a model's.
+std::optional<fs::path> source_config(const Job& job) try {
+  const std::optional<fs::path> path = find_beside(job, {kSourceConfig, "config.json"});
+  return path && read_json(*path).contains("model_type") ? path : std::nullopt;
+} catch (const InputError&) {
+  return std::nullopt;
+}
+
+// A tokenizer that weft cannot read does not keep the weights from being exported.
+std::optional<Tokenizer> readable_tokenizer(const Job& job) try {
+  return tokenizer_for(job.settings().tokenizer, job.sizes().count("vocab"));
+} catch (const InputError&) {
+  return std::nullopt;
 }
 
 // A field is one id or a list. A small model's config.json often has GPT-2's ids, left as defaults.
@@ -65,8 +77,7 @@ nlohmann::json special_token_fields(const Job& job) {
     }
   }
   if (!fields["eos_token_id"].is_null()) return fields;
-  const std::optional<Tokenizer> tokenizer =
-      tokenizer_for(job.settings().tokenizer, job.sizes().count("vocab"));
+  const std::optional<Tokenizer> tokenizer = readable_tokenizer(job);
   if (!tokenizer) return fields;
   const fs::path folder = tokenizer_file(job.settings().tokenizer).parent_path();
   for (const std::string role : {"bos_token", "eos_token", "pad_token"}) {

@@ -157,6 +157,9 @@ TEST_F(Folders, ActivationsAndSizesHaveAliases) {
 
 TEST_F(Folders, ATokenizerMayBeInItsOlderFiles) {
   const std::string model = save();
+  write_file(scratch / "model/tokenizer_config.json", R"({"add_prefix_space": true})");
+  EXPECT_THAT(Tokenizer::load(scratch / "model").encode("the"), testing::ElementsAre(220, 257));
+  fs::remove(scratch / "model/tokenizer_config.json");
   fs::remove(scratch / "model/tokenizer.json");
   write_file(scratch / "model/vocab.json", tokenizer["model"]["vocab"].dump());
   write_file(scratch / "model/merges.txt",

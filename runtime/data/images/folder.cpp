@@ -20,7 +20,9 @@ class FolderTable : public ImageTable {
     PassedOver passed_over;
     for (const auto& entry : list_folder(root)) {
       if (!is_folder(entry)) {
-        passed_over.add(entry, "outside the folders of the classes");
+        std::error_code broken;
+        passed_over.add(
+            entry, entry.exists(broken) ? "outside the folders of the classes" : "a broken link");
         continue;
       }
       walk_files(entry, passed_over, [&](const fs::directory_entry& file) {

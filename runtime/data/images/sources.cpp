@@ -1,6 +1,7 @@
 #include "runtime/data/images/sources.h"
 
 #include <algorithm>
+#include <set>
 
 #include "layouts/messages.h"
 #include "runtime/data/images/survey.h"
@@ -53,21 +54,21 @@ fs::path labels_for(const ImageSource& images, const Survey& found) {
 std::optional<ImageSource> only_source(const Survey& found, Role role, const fs::path& root) {
   std::vector<ImageSource> parts;
   std::vector<fs::path> paths;
+  std::set<std::pair<fs::path, std::string>> seen;  // A file may be there gzipped as well.
+  std::set<fs::path> sets;
   bool differ = false;
   for (const ImageSource& source : found.sources) {
     if (source.role != role) continue;
-    const auto is_twin = [&](const ImageSource& other) {
-      return same_part(source, other) && folder_of(source.path) == folder_of(other.path);
-    };
-    if (std::ranges::any_of(parts, is_twin)) continue;
+    if (!seen.emplace(folder_of(source.path), family_of(name_of(source.path))).second) continue;
     parts.push_back(source);
     paths.push_back(source.path);
+    sets.insert(source.format == ImageFormat::cifar ? folder_of(source.path) : source.path);
     differ = differ || family_of(source) != family_of(parts[0]) ||
              folder_of(source.path) != folder_of(paths[0]);
   }
   if (differ) {
     refuse("{} holds several data sets: {}. Give one of these as --data{}", root.string(),
-           list_paths(paths, {}),
+           list_paths({sets.begin(), sets.end()}, {}),
            parts[0].format == ImageFormat::folder
                ? ", or if they are classes, move them into train/"
                : "");

@@ -21,6 +21,7 @@ struct ImageSource {
   // A CSV that is narrow or whose name says nothing, or one lone folder of pictures, may only
   // describe the real data.
   bool doubtful = false;
+  bool narrow = false;  // A CSV with few columns, or a folder with one class.
   // Once it is chosen: `path`, and then IDX's labels or CIFAR's other batches.
   std::vector<std::filesystem::path> files = {};
 };

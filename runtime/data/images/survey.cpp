@@ -96,8 +96,9 @@ void examine_file(const fs::path& path, Role of_folder, bool named_by_user, Surv
       found.sources.push_back({ImageFormat::cifar, path, role});
     } else if (is_text && (named_like ? named_like == ImageFormat::csv
                                       : is_table_of_numbers(file.head, named_by_user))) {
+      const bool narrow = is_narrow(file.head);
       found.sources.push_back(
-          {ImageFormat::csv, path, role, role == Role::unknown || is_narrow(file.head)});
+          {ImageFormat::csv, path, role, role == Role::unknown || narrow, narrow});
     } else if (file.format != Format::empty && file.head.size() < 4) {
       refuse("{} is cut short: it has only {} bytes", path.string(), file.head.size());
     } else {
@@ -158,16 +159,18 @@ std::vector<Place> examine_folder(const Place& place, bool is_root, Survey& foun
   }
   if (has_splits) return inner;
   // Within a split, the classes may keep their pictures at any depth.
-  const bool nested = role != Role::unknown && class_folders(folder, true).size() > 1;
+  const bool is_split = role != Role::unknown && (!is_root || family_of(name_of(folder)).empty());
+  const bool nested = is_split && class_folders(folder, true).size() > 1;
   const size_t classes = class_folders(folder, nested).size();
   const bool doubtful = classes == 1 && role == Role::unknown;
   if (classes > 0 && (!doubtful || is_root))
-    found.sources.push_back({ImageFormat::folder, folder, role, doubtful});
+    found.sources.push_back({ImageFormat::folder, folder, role, doubtful, classes == 1});
   return classes == 0 || doubtful ? inner : std::vector<Place>();
 }
 
-bool has_firm_source(const Survey& found) {
-  return std::ranges::count(found.sources, false, &ImageSource::doubtful) > 0;
+// A test split with one folder may be test/images, beside a train/images that has the classes.
+bool ends_the_search(const ImageSource& source) {
+  return !source.doubtful && !(source.narrow && source.role < Role::train);
 }
 
 // Goes down level by level, and stops at the first one with data.
@@ -180,20 +183,23 @@ Survey search(const fs::path& root) {
       const std::vector<Place> inner = examine_folder(place, depth == 0, found);
       deeper.insert(deeper.end(), inner.begin(), inner.end());
     }
-    if (has_firm_source(found)) break;
+    if (std::ranges::any_of(found.sources, ends_the_search)) break;
     level = std::move(deeper);
   }
   return found;
 }
 
-// Without splits, ant/1/x.png and bee/2/y.png look like no data set, and with more such folders
-// like several. They are nested classes, unless those sets have the same classes.
+// Classes that keep their pictures in further folders, without a split around them. search() finds
+// nothing in ant/1/ and bee/2/, and two data sets in ant/{1,2}/ and bee/{3,4}/. Both are the
+// classes ant and bee. But one/{ant,bee}/ and two/{ant,bee}/ really are two data sets.
 void take_nested_classes(fs::path root, Survey& found) {
   std::set<std::string> first_classes;
   for (const ImageSource& source : found.sources) {
+    if (source.format == ImageFormat::csv && !source.narrow) return;
     if (source.doubtful) continue;
     if (source.format != ImageFormat::folder || source.role != Role::unknown) return;
-    first_classes.insert(name_of(class_folders(source.path, true).at(0)));
+    const std::vector<fs::path> classes = class_folders(source.path, false);
+    first_classes.insert(classes.empty() ? "" : name_of(classes[0]));
   }
   if (first_classes.size() == 1) return;
   std::vector<fs::path> classes = class_folders(root, true);

@@ -11,6 +11,8 @@
 namespace weft {
 namespace {
 
+constexpr const char* kTrainingTokens = "training_tokens";
+
 std::string name_of_format(Format format, bool has_tokenizer) {
   switch (format) {
     case Format::llm_c: return "llm.c tokens";
@@ -23,17 +25,17 @@ std::string name_of_format(Format format, bool has_tokenizer) {
 
 class TextData final : public Dataset {
  public:
-  TextData(const DataRequest& request, bool masked, bool as_in_version_1)
+  TextData(const DataRequest& request, bool masked, bool as_in_0_1)
       : path_(locate_data(request.path)),
         seed_(request.seed),
         masked_(masked),
         vocabulary_(request.sizes.count("vocab")),
         context_(request.sizes.count("context")),
-        stream_(vocabulary_, request.token_type, as_in_version_1) {
-    const auto [train, test] = choose_splits(request);
+        stream_(vocabulary_, request.token_type, as_in_0_1) {
+    const auto [train, test] = choose_splits(request, as_in_0_1);
     const Format format = (train.empty() ? test : train)[0].format;
     std::optional<Tokenizer> tokenizer;
-    if ((format == Format::text || masked) && !(as_in_version_1 && vocabulary_ == kByteVocabulary))
+    if ((format == Format::text || masked) && !(as_in_0_1 && vocabulary_ == kByteVocabulary))
       tokenizer = choose_tokenizer(request, format);
     set_framing(request, tokenizer);
 
@@ -50,15 +52,26 @@ class TextData final : public Dataset {
     info_.fields = {{"tokens", row, DType::i32}, {"labels", row, DType::i32}};
     if (masked) info_.fields.push_back({"weights", row});
     check_sizes(request);
-    reads_otherwise_in_version_1_ =
-        stream_.dropped_a_mark() || (tokenizer && vocabulary_ == kByteVocabulary);
-    if (as_in_version_1)
-      note(
-          "The text is read as when this run began: with any byte-order mark, and as bytes for a "
-          "vocabulary of 256.");
+    info_.saved[kTrainingTokens] = std::to_string(train_.end);
+    const auto is_renamed = [](const TextFile& file) {
+      return file.role != role_of(lower_case(file.path.filename().native()));
+    };
+    splits_otherwise_in_0_1_ =
+        !as_in_0_1 && std::filesystem::is_directory(path_) &&
+        (std::ranges::any_of(train, is_renamed) || std::ranges::any_of(test, is_renamed));
+    reads_otherwise_in_0_1_ = splits_otherwise_in_0_1_ || stream_.dropped_a_mark() ||
+                              (tokenizer && vocabulary_ == kByteVocabulary);
+    if (as_in_0_1) note("The text is read as by version 0.1, with which this run began.");
   }
 
-  bool reads_otherwise_in_version_1() const { return reads_otherwise_in_version_1_; }
+  bool reads_otherwise_in_0_1() const { return reads_otherwise_in_0_1_; }
+  // The fingerprint covers the tokens, but not where the test split starts.
+  bool is(const DataInfo& former) const {
+    const auto split = former.saved.find(kTrainingTokens);
+    return info_.fingerprint == former.fingerprint &&
+           (split == former.saved.end() ? !splits_otherwise_in_0_1_
+                                        : split->second == info_.saved.at(kTrainingTokens));
+  }
   DataInfo info() const override { return info_; }
 
   void read(Split split, int64_t index, int64_t epoch, const Example& example) const override {
@@ -88,9 +101,10 @@ class TextData final : public Dataset {
   void note(std::string text) { info_.notes.push_back(std::move(text)); }
 
   // The files to train on and those to test on. Without the latter, the former are cut in two.
-  std::pair<std::vector<TextFile>, std::vector<TextFile>> choose_splits(
-      const DataRequest& request) {
-    TextFiles files = find_text_files(path_, {.has_token_type = !request.token_type.empty()});
+  std::pair<std::vector<TextFile>, std::vector<TextFile>> choose_splits(const DataRequest& request,
+                                                                        bool as_in_0_1) {
+    TextFiles files = find_text_files(
+        path_, {.has_token_type = !request.token_type.empty(), .as_in_0_1 = as_in_0_1});
     auto& by_role = files.by_role;
     std::vector<TextFile> train =
         by_role[by_role.contains(Role::train) ? Role::train : Role::unknown];
@@ -112,8 +126,8 @@ class TextData final : public Dataset {
       if (!train.empty()) note(split_note("training split", paths_of(train), path_));
       note(split_note("test split", paths_of(test), path_));
     }
-    for (const Names& more : {files.passed_over.notes(path_), line_end_notes(train, path_),
-                              line_end_notes(test, path_)}) {
+    for (const Names& more : {files.passed_over.notes(path_), notes_on_texts(train, path_),
+                              notes_on_texts(test, path_)}) {
       info_.notes.insert(info_.notes.end(), more.begin(), more.end());
     }
     return {std::move(train), std::move(test)};
@@ -194,20 +208,39 @@ class TextData final : public Dataset {
   int32_t sep_ = 0;
   Range train_;
   Range test_;
-  bool reads_otherwise_in_version_1_ = false;
+  bool splits_otherwise_in_0_1_ = false;
+  bool reads_otherwise_in_0_1_ = false;
 };
 
-// Version 0.1 kept a text's byte-order mark, and ignored the tokenizer of a vocabulary of 256. The
-// runs that it began are known by their fingerprint, and go on with the tokens that they had.
+// Version 0.1 kept a text's byte-order mark, chose a folder's files otherwise, and ignored the
+// tokenizer of a vocabulary of 256. A run that it began is resumed and tested on the tokens that it
+// had. Null for any other run.
+std::unique_ptr<TextData> as_the_run_began(const DataRequest& request, bool masked) try {
+  if (request.former.fingerprint == 0 || (request.needs_train && !request.resumes)) return nullptr;
+  auto data = std::make_unique<TextData>(request, masked, true);
+  return data->is(request.former) ? std::move(data) : nullptr;
+} catch (const InputError&) {
+  return nullptr;
+}
+
 std::unique_ptr<Dataset> open_text_data(const DataRequest& request, bool masked) {
-  auto data = std::make_unique<TextData>(request, masked, false);
-  const uint64_t former = request.former.fingerprint;
-  if (former == 0 || !data->reads_otherwise_in_version_1() || former == data->info().fingerprint)
-    return data;
+  std::unique_ptr<TextData> data;
   try {
-    auto older = std::make_unique<TextData>(request, masked, true);
-    if (older->info().fingerprint == former) return older;
-  } catch (const InputError&) {  // Then that run cannot have been on this text.
+    data = std::make_unique<TextData>(request, masked, false);
+  } catch (const InputError&) {
+    // The tokenizer that was ignored may be gone, or of another kind.
+    if (request.sizes.count("vocab") == kByteVocabulary) data = as_the_run_began(request, masked);
+    if (!data) throw;
+  }
+  if (data->is(request.former)) return data;
+  if (request.resumes || data->reads_otherwise_in_0_1()) {
+    if (auto older = as_the_run_began(request, masked)) return older;
+  }
+  if (request.resumes && data->info().fingerprint == request.former.fingerprint) {
+    refuse(
+        "cannot resume: the files of {} are in other splits than when the run began. Give them "
+        "their former names, or start another run with --init",
+        request.path);
   }
   return data;
 }

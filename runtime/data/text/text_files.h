@@ -16,6 +16,7 @@ struct TextFile {
   Format format = Format::text;  // Or one of the four of tokens.
   Role role = Role::unknown;
   bool has_carriage_returns = false;
+  bool is_title = false;  // Its name has a word such as "train", but is taken to name no split.
 };
 
 struct TextFiles {
@@ -27,6 +28,7 @@ struct TextFiles {
 struct TextSearch {
   bool has_token_type = false;  // Then a file of no known format is raw tokens.
   bool only_texts = false;      // Token files are passed over.
+  bool as_in_0_1 = false;       // Chooses as that version did, for the runs that it began.
 };
 
 // Refuses a path with nothing to read. Naming a file of training tokens brings the test tokens that
@@ -35,7 +37,7 @@ TextFiles find_text_files(const std::filesystem::path& path, const TextSearch& s
 
 std::vector<std::filesystem::path> paths_of(const std::vector<TextFile>& files);
 
-// A sentence for the texts whose lines end in CR, if there are any.
-Names line_end_notes(const std::vector<TextFile>& files, const std::filesystem::path& root);
+// Sentences on those of the texts whose lines end in CR, and those whose names are taken as titles.
+Names notes_on_texts(const std::vector<TextFile>& files, const std::filesystem::path& root);
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "layouts/messages.h"
 #include "runtime/data/text/encode_texts.h"
 #include "runtime/files/text_stream.h"
 
@@ -11,6 +12,8 @@ int64_t TokenStream::append(const std::vector<TextFile>& files,
                             const std::optional<Tokenizer>& tokenizer) {
   const bool are_texts = !files.empty() && files[0].format == Format::text;
   for (const TextFile& file : files) {
+    if ((file.format == Format::text) != are_texts)
+      refuse("{} and {} mix text and tokens", files[0].path.string(), file.path.string());
     if (!are_texts) {
       StoredBytes bytes(file.path);
       const TokenLayout layout = token_layout(bytes, file.format, token_type_);
@@ -28,7 +31,7 @@ int64_t TokenStream::append(const std::vector<TextFile>& files,
                            2 * (bytes += std::ssize(piece.tokens)));
       tokens[piece.file] += piece.tokens;
     };
-    encode_texts(paths_of(files), *tokenizer, take, keeps_marks_);
+    encode_texts(paths_of(files), *tokenizer, take, verbatim_);
     for (size_t i = 0; i < files.size(); ++i)
       add({{files[i].path, std::move(tokens[i])}, {.width = token_width(*tokenizer)}});
   }
@@ -38,8 +41,8 @@ int64_t TokenStream::append(const std::vector<TextFile>& files,
 // A text that is UTF-8 already stays on the disk.
 TokenFile TokenStream::text_as_bytes(const std::filesystem::path& path) const {
   const std::string head = read_head(path);
-  if (keeps_marks_ || encoding_of(head) == kUtf8) {
-    const bool skips = !keeps_marks_ && head.starts_with(kByteOrderMark);
+  if (verbatim_ || encoding_of(head) == kUtf8) {
+    const bool skips = !verbatim_ && head.starts_with(kByteOrderMark);
     return {StoredBytes(path), {.offset = skips ? std::ssize(kByteOrderMark) : 0}};
   }
   std::string text;

@@ -11,10 +11,9 @@ namespace weft {
 
 class TokenStream {
  public:
-  TokenStream(int64_t vocabulary, std::string token_type, bool keeps_byte_order_marks)
-      : vocabulary_(vocabulary),
-        token_type_(std::move(token_type)),
-        keeps_marks_(keeps_byte_order_marks) {}
+  // With `verbatim`, texts keep their byte-order marks, and as bytes they are not converted.
+  TokenStream(int64_t vocabulary, std::string token_type, bool verbatim)
+      : vocabulary_(vocabulary), token_type_(std::move(token_type)), verbatim_(verbatim) {}
 
   // Takes texts, or else token files, and gives the new length. Without a tokenizer, a text's
   // tokens are its bytes.
@@ -31,7 +30,7 @@ class TokenStream {
 
   int64_t vocabulary_;
   std::string token_type_;
-  bool keeps_marks_;
+  bool verbatim_;
   std::vector<TokenFile> files_;
   std::vector<int64_t> starts_ = {0};  // Of each file in the stream, and the stream's end.
   int64_t bytes_in_memory_ = 0;

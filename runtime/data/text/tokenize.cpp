@@ -115,7 +115,7 @@ Tokenized tokenize(const TokenizeRequest& request, const Tokenizer& tokenizer) {
                                    : name.substr(0, name.rfind(extension_of(name))));
     if (from_folder)
       request.note(split_note(kSplits[static_cast<int>(role)], paths_of(files), request.texts));
-    for (const std::string& note : line_end_notes(files, request.texts)) request.note(note);
+    for (const std::string& note : notes_on_texts(files, request.texts)) request.note(note);
     for (const TextFile& file : files) {
       all_bytes += InputFile(file.path).size();
       if (fs::equivalent(file.path, out, missing))

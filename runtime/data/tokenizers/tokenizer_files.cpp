@@ -125,8 +125,16 @@ fs::path tokenizer_file(const fs::path& path) {
 
 json read_tokenizer_files(const fs::path& file) {
   const bool is_bpe = file.filename() == "vocab.json";
-  if (!is_bpe && file.filename() != "vocab.txt") return read_json(file);
   const json config = json_if_there(file.parent_path() / "tokenizer_config.json");
+  if (!is_bpe && file.filename() != "vocab.txt") {
+    json whole = read_json(file);
+    // transformers lets this setting override the file's own.
+    const json prefix = config.value("add_prefix_space", json());
+    if (prefix.is_boolean() && file.filename() == "tokenizer.json" &&
+        whole["pre_tokenizer"].is_object())
+      whole["pre_tokenizer"]["add_prefix_space"] = prefix;
+    return whole;
+  }
   // These files do not say how a text is cut into words. Only the class does, and Qwen's differs.
   const json named = config.value("tokenizer_class", json());
   const std::string kind = named.is_string() ? named.get<std::string>() : "";

@@ -69,10 +69,21 @@ TEST_F(ImageFolders, ClassesMayBeNestedOrWrapped) {
            2);
   EXPECT_THAT(notes("d"),
               AllOf(HasSubstr("test split is val/images."), HasSubstr("Passed over plots")));
+  pictures({"g/train/train/ant", "g/train/train/bee", "g/test/test"}, 2);
+  EXPECT_THAT(notes("g"), AllOf(HasSubstr("ant (2), bee (2)."), HasSubstr("test has no labels")));
+  pictures({"h/train", "h/val", "i/train/cats and dogs"}, 2);
+  EXPECT_THAT(notes("h"), HasSubstr("Warning: the classes are named like splits"));
+  EXPECT_THAT(notes("i"), HasSubstr("Warning: all examples are of one class"));
   pictures({"e/one/ant", "e/one/bee", "e/two/ant", "e/two/bee"}, 2);
   EXPECT_THAT(refusal("e"), HasSubstr("several data sets"));
   pictures({"f/train/0", "f/train/1", "f/test/ant", "f/test/bee"}, 2);
   EXPECT_THAT(refusal("f"), HasSubstr("numbers its classes"));
+}
+
+TEST_F(ImageFolders, PlotsDoNotDisplaceACsv) {
+  write_file(folder / "a/digits.csv", csv(random_images(9, {5, 5, 1}, 3, 0)));
+  pictures({"a/figures", "a/runs/one"}, 2);
+  EXPECT_EQ(info("a").format, "CSV");
 }
 
 TEST_F(ImageFolders, ContentDecidesHowAPictureIsRead) {

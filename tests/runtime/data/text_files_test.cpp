@@ -51,17 +51,28 @@ TEST_F(TextFolders, TitlesAreNotSplits) {
                          "the_driving_test.txt"};
   files(stories);
   EXPECT_EQ(read("texts"), texts_of(stories));
-  EXPECT_THAT(open("texts")->info().notes, ElementsAre("The data is 5 files: " + join(stories) +
-                                                       ". Its last tenth is the test split."));
+  EXPECT_THAT(
+      open("texts")->info().notes,
+      ElementsAre("The data is 5 files: " + join(stories) + ". Its last tenth is the test split.",
+                  HasSubstr("titles, and not as splits: night_train.txt, the_driving_test.txt.")));
   files({"train.txt"});
   EXPECT_EQ(read("texts"), texts_of(stories) + texts_of({"train.txt"}));
+  for (const Names& names :
+       {Names{"01_train.txt", "02_owl.txt", "03_test.txt", "04_sea.txt"},
+        Names{"the_owl.txt", "the_sea.txt", "the_test.txt", "the_train.txt"}}) {
+    fs::remove_all(folder / "texts");
+    files(names);
+    EXPECT_EQ(read("texts"), texts_of(names));
+  }
 }
 
 TEST_F(TextFolders, NamesThatAreSplitsAreKept) {
   const std::vector<Names> layouts = {{"train.txt", "val.txt"},
                                       {"wiki.train.tokens", "wiki.valid.tokens"},
                                       {"plays_train.txt", "poems_test.txt"},
-                                      {"book.txt", "book_val.txt"},
+                                      {"book_part1.txt", "book_part2.txt", "book_test.txt"},
+                                      {"plays.txt", "validation_set.txt"},
+                                      {"train1.txt", "train2.txt", "test1.txt"},
                                       {"a.txt", "b.txt", "test.txt"},
                                       {"train/a/night_test.txt", "train/b.txt", "validation/c.txt"},
                                       {"x/AA/wiki_00", "x/dev/wiki_00"}};
@@ -87,9 +98,21 @@ TEST_F(TextFolders, WhatIsPassedOverIsNamed) {
     EXPECT_THAT(notes, HasSubstr(std::string("Passed over ") + expected));
 }
 
+TEST_F(TextFolders, AMissingPartIsAnError) {
+  files({"a.txt"});
+  for (const auto& [name, content] : {std::pair("b.txt", std::string("version https://git-lfs")),
+                                      {"val.txt", "<html>"},
+                                      {"b.txt.gz", gzip("some words").substr(0, 15)}}) {
+    const std::string path = file(std::string("texts/") + name, content);
+    EXPECT_THAT(refusal("texts"), HasSubstr(path + " is "));
+    fs::remove(path);
+  }
+}
+
 TEST_F(TextFolders, TokensComeFirstButAStrayFileDoesNot) {
   files({"a.txt", "b.txt"});
-  file("texts/cache.bin", packed({1, 2, 3, 4, 5, 6, 7, 8, 9}, 2));
+  file("texts/cache.bin", packed({1, 2, 3, 4}, 2));
+  file("texts/lengths.npy", npy("<i8", {2}, packed({18, 18}, 8)));
   EXPECT_EQ(read("texts"), texts_of({"a.txt", "b.txt"}));
   fs::rename(folder / "texts/cache.bin", folder / "texts/a.bin");
   EXPECT_EQ(open("texts")->info().format, "nanoGPT tokens");
@@ -140,9 +163,25 @@ TEST_F(TextFolders, AnEarlierRunKeepsItsByteOrderMark) {
   DataRequest request{.path = file("a.txt", text),
                       .sizes = Sizes({{"vocab", 256}, {"context", 1}})};
   EXPECT_EQ(tokens_of(*open_text(request)).size(), text.size() - 3);
+  request.resumes = true;
   request.former.fingerprint = 0x72ba042923c13bf3;
   EXPECT_EQ(open_text(request)->info().fingerprint, request.former.fingerprint);
   EXPECT_EQ(tokens_of(*open_text(request)).size(), text.size());
+}
+
+TEST_F(TextFolders, AResumedRunKeepsItsSplit) {
+  files({"a.txt", "val.txt"});
+  DataRequest request{.path = folder / "texts", .sizes = Sizes({{"vocab", 256}, {"context", 1}})};
+  request.former = open_text(request)->info();
+  request.resumes = true;
+  fs::rename(folder / "texts/val.txt", folder / "texts/z.txt");
+  EXPECT_THAT(error_of([&] { open_text(request); }), HasSubstr("in other splits"));
+  // Version 0.1 took this title for the test split, and saved only the fingerprint.
+  fs::rename(folder / "texts/z.txt", folder / "texts/the_driving_test.txt");
+  request.former.saved.clear();
+  EXPECT_EQ(open_text(request)->info().test_examples, request.former.test_examples);
+  request.resumes = false;
+  EXPECT_EQ(open_text(request)->info().test_examples, 3);
 }
 
 TEST_F(TextFolders, OtherFormatsAreRefusedByName) {

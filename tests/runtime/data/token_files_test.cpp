@@ -139,6 +139,7 @@ TEST_F(TokenFiles, SplitsAreInNamesOrFolders) {
   file("names/urls.txt", "not the corpus");
   file("folders/Train/a/0.npy", part(0, 30));
   file("folders/Train/b/0.npy", part(30, 50));
+  file("folders/Train/b/attention_mask.npy", part(0, 50));
   file("folders/validation/0.npy", part(80, 20));
   file("folders/test/0.npy", part(0, 9));
   for (const char* name : {"names", "folders"}) {
@@ -153,6 +154,9 @@ TEST_F(TokenFiles, SplitsAreInNamesOrFolders) {
           "Passed over web_train_000003.npy: empty."));
   file("names/web_train_000003.npy", "<html>Too many requests</html>");
   EXPECT_THAT(refusal(folder / "names"), AllOf(HasSubstr("000003.npy"), HasSubstr("HTML")));
+  file("names/web_train_000003.npy", "Entry not found");
+  EXPECT_THAT(refusal(folder / "names"),
+              AllOf(HasSubstr("000003.npy"), HasSubstr("Entry not found")));
 }
 
 TEST_F(TokenFiles, ThereMayBeMoreShardsThanOpenFiles) {

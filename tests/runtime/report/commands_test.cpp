@@ -143,7 +143,7 @@ TEST_F(UsersData, ClassNamesReachPredictionsAndTheReportAsText) {
   write_file(folder / "bad.png", "GIF89a");
   const Outcome refused = shell("weft predict --from runs/shapes 0.png bad.png");
   EXPECT_EQ(refused.status, 2);
-  EXPECT_THAT(refused.err, HasSubstr("bad.png is not a PNG or JPEG"));
+  EXPECT_THAT(refused.err, HasSubstr("bad.png is a GIF picture; save it as PNG"));
 }
 
 TEST_F(UsersData, ATokenFileTrainsLikeItsText) {

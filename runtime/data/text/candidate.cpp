@@ -1,0 +1,41 @@
+#include "runtime/data/text/candidate.h"
+
+#include "layouts/messages.h"
+#include "runtime/data/text/token_formats.h"
+
+namespace weft {
+
+Candidate examine(const std::filesystem::path& path, const TextSearch& search) {
+  Candidate file{{path, Format::unfinished}};
+  try {
+    const Recognized found = recognize(path);
+    file.format = found.format;
+    file.bytes = InputFile(path).size();
+    file.has_carriage_returns = found.head.find('\r') != std::string::npos;
+    // The user's word counts for more than a guess at a file without a header.
+    const bool guessed = found.format == Format::unknown ||
+                         (extension_of(path) == ".bin" &&
+                          (found.format == Format::text || found.format == Format::cifar10 ||
+                           found.format == Format::cifar100));
+    if (search.has_token_type && guessed) file.format = Format::raw_tokens;
+    if (file.format == Format::npy) file.unusable = why_no_tokens(found.head, path.string());
+    if (file.format != Format::text && (search.only_texts || !holds_tokens(file.format)))
+      file.unusable = describe(found);
+  } catch (const InputError& error) {
+    file = {{path, Format::unfinished}, "damaged, or a broken link", error.what()};
+  }
+  return file;
+}
+
+void refuse_file(const Candidate& file, const TextSearch& search) {
+  if (!file.error.empty()) throw InputError(file.error);
+  std::string_view advice = search.only_texts ? "Only plain text can be tokenized." : kTextFormats;
+  if (holds_records(file.format)) {
+    advice = "These cannot be read: write their text to .txt files, or their tokens to .npy.";
+  } else if (file.format == Format::unknown && !search.only_texts) {
+    advice = "If it is raw tokens, give --token-type. If it is text, save it as UTF-8.";
+  }
+  refuse("{} is {}. {}", file.path.string(), file.unusable, advice);
+}
+
+}  // namespace weft
