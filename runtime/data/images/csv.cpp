@@ -97,6 +97,9 @@ class CsvTable : public MemoryTable {
     const auto is_number = [](const std::string& name) { return parse_number(name).has_value(); };
     if (names_.size() > 1 && std::all_of(class_names.begin() + 1, class_names.end(), is_number))
       refuse_label(CsvTable::where(0), class_names[0]);
+    const std::string last = lower_case(class_names[labels.back()]);
+    if ((last == "total" || last == "sum") && std::ranges::count(labels, labels.back()) == 1)
+      refuse("{} is a row of totals, and no image. Remove it", CsvTable::where(size() - 1));
     renumber(hints.class_names, name_);
   }
 

@@ -92,8 +92,6 @@ Picture resize(Picture picture, int64_t rows, int64_t cols) {
   zimg_graph_builder_params options;
   zimg_graph_builder_params_default(&options, ZIMG_API_VERSION);
   options.resample_filter = ZIMG_RESIZE_BILINEAR;
-  // Its vector code rounds otherwise on each kind of CPU, and nodes must read the same pixels.
-  options.cpu_type = ZIMG_CPU_NONE;
   const std::unique_ptr<zimg_filter_graph, void (*)(zimg_filter_graph*)> graph(
       zimg_filter_graph_build(&source.format, &target.format, &options), zimg_filter_graph_free);
   size_t scratch_bytes = 0;

@@ -191,6 +191,8 @@ TEST_F(Csv, LabelsMayBeNames) {
     cells[0] = row == 0 ? "class" : std::string(1, static_cast<char>(cells[0][0] - '0' + 'A'));
   };
   EXPECT_TRUE(read(edited(clean, named)) == images);
+  EXPECT_THAT(refusal(edited(clean, named) + "Total," + join(Cells(25, "900"), ",")),
+              HasSubstr("line 14 is a row of totals"));
 }
 
 TEST_F(Csv, NamesInUtf16KeepTheirSurrogatePairs) {
