@@ -22,7 +22,6 @@ class PassedOver {
  public:
   // `why` says what it is, such as "empty".
   void add(const std::filesystem::path& path, std::string_view why);
-  bool empty() const { return groups_.empty(); }
   // A sentence for each reason.
   Names notes(const std::filesystem::path& root) const;
 

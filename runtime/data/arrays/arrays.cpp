@@ -8,6 +8,7 @@
 #include "layouts/messages.h"
 #include "runtime/data/arrays/npy.h"
 #include "runtime/data/hold_out.h"
+#include "runtime/data/passed_over.h"
 #include "runtime/data/split_names.h"
 
 namespace weft {
@@ -42,17 +43,20 @@ class ArrayFinder {
         consider(entry.path(), Role::unknown);
       } else if (role != Role::unknown) {
         for (const fs::directory_entry& inner : list_folder(entry)) consider(inner.path(), role);
+      } else {
+        passed_over.add(entry, "a folder that is named for no split");
       }
     }
   }
 
   std::map<Role, ArrayPaths> by_role;
-  Names passed_over;
+  PassedOver passed_over;
+  Names other_arrays;  // Those of no field.
 
  private:
   void consider(const fs::path& file, Role of_folder) {
     const std::string extension = lower_case(file.extension().string());
-    if (extension != ".npy" && extension != ".npz") return;
+    if (extension != ".npy" && extension != ".npz") return passed_over.add(file, "not a .npy file");
     const Field* field = nullptr;
     Role role = Role::unknown;
     for (const Field& candidate : fields_) {
@@ -62,7 +66,10 @@ class ArrayFinder {
       field = &candidate;
       role = of_folder == Role::unknown ? *found : of_folder;
     }
-    if (extension == ".npz" || field == nullptr) return passed_over.push_back(file.string());
+    if (extension == ".npz" || field == nullptr) {
+      other_arrays.push_back(file.string());
+      return passed_over.add(file, "not the .npy file of any field");
+    }
     const auto [earlier, is_new] = by_role[role].emplace(field->name, file);
     if (!is_new) {
       refuse("{} and {} both hold the field '{}' of one split. Remove one",
@@ -89,15 +96,17 @@ class Arrays final : public Dataset {
     const bool has_test = by_role.contains(test);
     if (request.needs_train || !has_test)
       train_ = open_split(by_role[train], has_test ? " for its training split" : "", optional,
-                          found.passed_over);
+                          found.other_arrays);
     if (has_test)
-      test_ = open_split(by_role[test], " for its test split", optional, found.passed_over);
+      test_ = open_split(by_role[test], " for its test split", optional, found.other_arrays);
     for (const auto& [role, paths] : by_role) {
       if (role == train || role == test) continue;
-      for (const auto& entry : paths) found.passed_over.push_back(entry.second.string());
+      for (const auto& entry : paths)
+        found.passed_over.add(entry.second, "in neither of the splits that are used");
     }
-    if (!found.passed_over.empty())
-      info_.notes.push_back(fmt::format("Not used: {}.", printable(join(found.passed_over), 1000)));
+    note_split(has_test ? "training split" : "data", train_);
+    note_split("test split", test_);
+    std::ranges::move(found.passed_over.notes(request.path), std::back_inserter(info_.notes));
     info_.format = ".npy arrays";
     info_.train_examples = examples_in(train_);
     info_.test_examples = examples_in(test_);
@@ -122,6 +131,12 @@ class Arrays final : public Dataset {
 
   static int64_t examples_in(const Files& files) {
     return files.empty() ? 0 : files.begin()->second->examples();
+  }
+
+  void note_split(const char* split, const Files& files) {
+    std::vector<fs::path> paths;
+    for (const auto& entry : files) paths.emplace_back(entry.second->name());
+    if (!paths.empty()) info_.notes.push_back(split_note(split, paths, request_.path));
   }
 
   Names file_names() const {

@@ -78,7 +78,10 @@ TEST_F(ArrayFolder, FindsTheSplitsAsPeopleNameThem) {
     write("extra.npy", 1);
     EXPECT_THAT(values(Split::train), ElementsAre(0, 1, 2)) << train;
     EXPECT_THAT(values(Split::test), ElementsAre(10, 11)) << test;
-    EXPECT_THAT(open()->info().notes, ElementsAre(HasSubstr("extra.npy")));
+    EXPECT_THAT(open()->info().notes,
+                ElementsAre(std::string("The training split is ") + train + ".",
+                            std::string("The test split is ") + test + ".",
+                            HasSubstr("Passed over extra.npy")));
   }
   write("x_test.npy", 2);
   EXPECT_THAT(error_of([&] { open(); }), HasSubstr("both hold the field 'x'"));
