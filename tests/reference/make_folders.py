@@ -19,7 +19,9 @@ CONTEXT = 32
 MERGES = [("t", "h"), ("th", "e"), ("e", "r")]
 
 
-def make_tokenizer(merges: list[tuple[str, str]], specials: list[str]) -> tokenizers.Tokenizer:
+def make_tokenizer(
+    merges: list[tuple[str, str]], specials: list[str]
+) -> tokenizers.Tokenizer:
     level = tokenizers.pre_tokenizers.ByteLevel
     tokens = sorted(level.alphabet()) + [a + b for a, b in merges] + specials
     ids = {token: i for i, token in enumerate(tokens)}
@@ -30,11 +32,15 @@ def make_tokenizer(merges: list[tuple[str, str]], specials: list[str]) -> tokeni
     return tokenizer
 
 
-def loss_of(weights: dict[str, torch.Tensor], ids: list[int], **changes: object) -> float:
+def loss_of(
+    weights: dict[str, torch.Tensor], ids: list[int], **changes: object
+) -> float:
     """On the last tenth of the tokens, as `weft eval` tests a text."""
     config = transformers.GPT2Config.from_pretrained(FOLDER, **changes)
     model = transformers.GPT2LMHeadModel(config).double().eval()
-    model.load_state_dict({"lm_head.weight": weights["transformer.wte.weight"], **weights})
+    model.load_state_dict(
+        {"lm_head.weight": weights["transformer.wte.weight"], **weights}
+    )
     rows = torch.tensor(ids[len(ids) * 9 // 10 :]).unfold(0, CONTEXT + 1, CONTEXT)
     logits = model(rows[:, :-1]).logits
     return round(torch.nn.functional.cross_entropy(logits.mT, rows[:, 1:]).item(), 6)
@@ -49,7 +55,8 @@ def main() -> None:
     config.save_pretrained(FOLDER)
     shapes = transformers.GPT2LMHeadModel(config).state_dict()
     weights = {
-        name: 0.5 * torch.randn_like(value) + ("ln_" in name and name.endswith("weight"))
+        name: 0.5 * torch.randn_like(value)
+        + ("ln_" in name and name.endswith("weight"))
         for name, value in shapes.items()
     }
     save_file(weights, FOLDER / "weights.safetensors")
@@ -65,7 +72,9 @@ def main() -> None:
         "tokens": len(ids),
         "plain": loss_of(tied, ids),
         "untied": loss_of(weights, ids, tie_word_embeddings=False),
-        "vocab256": loss_of(narrow, make_tokenizer([], []).encode(text).ids, vocab_size=256),
+        "vocab256": loss_of(
+            narrow, make_tokenizer([], []).encode(text).ids, vocab_size=256
+        ),
         "activations": {
             name: loss_of(tied, ids, activation_function=name)
             for name in ("gelu_pytorch_tanh", "gelu_fast", "gelu", "relu", "swish")

@@ -1,5 +1,6 @@
 #include "runtime/data/text/tokenize.h"
 
+#include <algorithm>
 #include <regex>
 
 #include "layouts/messages.h"
