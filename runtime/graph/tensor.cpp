@@ -28,6 +28,10 @@ Tensor Scope::real_examples() const { return graph_->tracing.real_examples; }
 
 Tensor Scope::offset() const { return graph_->tracing.offset; }
 
+Tensor Scope::positions() const { return graph_->tracing.positions; }
+
+void Scope::set_positions(Tensor positions) const { graph_->tracing.positions = positions; }
+
 bool Scope::frozen() const { return any_covers(graph_->tracing.frozen, path_); }
 
 }  // namespace weft

@@ -59,8 +59,13 @@ class Scope {
 
   // False while evaluating or generating.
   bool training() const;
-  // While generating, the position of the token at hand, as a scalar. Otherwise no tensor.
+  // While generating, the position of the first token at hand, as a scalar. Otherwise no tensor.
   Tensor offset() const;
+  // Where a row holds several documents, i32 [batch, position]: each token's place in its own.
+  // Otherwise no tensor. A task sets it before it calls the model, for all scopes. Causal attention
+  // then stays within a document, and the layers that encode positions count from its start.
+  Tensor positions() const;
+  void set_positions(Tensor positions) const;
   // While `weft train` trains, [batch]: 0 for the examples that only fill a short batch, and
   // else 1. Otherwise no tensor.
   Tensor real_examples() const;

@@ -21,12 +21,21 @@ struct LoggedTensor {
   Tensor sum, count, squares, peak;
 };
 
+// The low-rank adapters of --lora. With a rank of 0 there are none.
+struct Adapters {
+  int64_t rank = 0;
+  double alpha = 0;
+};
+
 struct Tracing {
   MicroBatch micro_batch;
-  Tensor offset;  // See Scope for these three.
+  Tensor offset;  // See Scope for these four.
+  Tensor positions;
   Tensor real_examples;
   Names frozen;
-  bool predicts_only = false;  // There may be no labels.
+  Adapters adapters;
+  bool masked_documents = false;  // Whether attention has used `positions`.
+  bool predicts_only = false;     // There may be no labels.
   double label_smoothing = 0;
   bool smoothed = false;  // Whether a loss has applied it.
   std::map<std::string, LoggedTensor> logged;

@@ -170,8 +170,13 @@ struct Attending {
   std::string depth = "head_dim";
   bool causal = false;  // Query i sees keys up to i, or up to i + scope.offset() while generating.
   float dropout = 0;
+  float scale = 0;      // Of the scores. Zero for 1 / sqrt(depth).
+  int64_t window = 0;   // If given, a causal query sees only that many keys, its own included.
+  Tensor lengths = {};  // Optional, i32 [batch]: the keys from there on are padding.
+  Tensor bias = {};     // Optional: added to the scaled scores, with any of their dimensions.
 };
-// softmax(q k / sqrt(depth)) v, shaped like q.
+// softmax(scale * q k + bias) v, shaped like q. For grouped queries, k and v have fewer of q's last
+// dimension before those two, the heads: with g times as many, query head h uses key head h / g.
 Tensor attention(const Scope& scope, Tensor q, Tensor k, Tensor v, const Attending& how,
                  Where where = {});
 

@@ -20,7 +20,7 @@ using FieldProto = pb::FieldDescriptorProto;
 
 // A file has the lowest version that holds its options, so that earlier releases read what they
 // can.
-constexpr int kNewestVersion = 2;
+constexpr int kNewestVersion = 3;
 
 std::string field_name(std::string_view option) {
   std::string name(option);

@@ -34,6 +34,8 @@ struct Settings {
   int64_t test_limit = 0;
   Optimizer optimizer;  // Its kind is for the job to fill in.
   Names frozen;
+  int64_t lora = 0;  // The adapters' rank, or 0 for none.
+  std::optional<double> lora_alpha;
   double label_smoothing = 0;
   Schedule schedule;
   uint64_t seed = 0;
