@@ -4,6 +4,7 @@
 
 #include "launch/command.h"
 #include "layouts/messages.h"
+#include "runtime/settings/data_options.h"
 
 namespace weft {
 namespace {
@@ -96,7 +97,18 @@ void refuse_extras(const CLI::App& app) {
   refuse("there is no command '{}'. {}", extras[0], suggest(extras[0], known));
 }
 
-Invocation collect(const CLI::App& app, const Command& command, const Catalog& catalog) {
+// Only values with weights are mixed. Otherwise the last one counts, as for other options.
+std::string data_among(const Names& values, bool speaks) {
+  if (std::ranges::any_of(values, has_weight)) return join(values, "\n");
+  if (speaks && values.front() != values.back()) {
+    fmt::print(stderr,
+               "note: only the last --data is used. For a mixture, give weights: --data A=0.7 "
+               "--data B=0.3\n");
+  }
+  return values.back();
+}
+
+Invocation collect(const CLI::App& app, const Command& command, const Catalog& catalog, bool speaks) {
   const auto given = [&](const std::string& name) {
     const CLI::Option* option = app.get_option_no_throw(name);
     return option == nullptr ? Names{} : option->results();
@@ -114,9 +126,10 @@ Invocation collect(const CLI::App& app, const Command& command, const Catalog& c
     if (const Names values = given(name); !values.empty() && !invocation.has(name)) {
       for (const std::string& value : values) {
         if (value.starts_with("--")) refuse("{} needs a value, but {} follows it", name, value);
-        if (spec.repeats && value.empty()) refuse("{} needs a value", name);
+        if (spec.repeats && value.empty() && name != "--data") refuse("{} needs a value", name);
       }
       invocation.options.values[std::string(spec.name)] = spec.placeholder.empty() ? "true"
+      : name == "--data" ? data_among(values, speaks)
                                                           : spec.repeats ? join(values, "\n")
                                                                          : values.back();
     }
@@ -175,7 +188,7 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv,
     chosen = chosen->get_subcommands()[0];
   }
   if (!by_app.contains(chosen)) refuse("a command is missing\n{}", chosen->help());
-  return collect(*chosen, *by_app[chosen], catalog);
+  return collect(*chosen, *by_app[chosen], catalog, speaks);
 }
 
 }  // namespace weft

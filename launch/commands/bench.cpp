@@ -24,7 +24,10 @@ class SyntheticData {
       for (int64_t i = 0; i < kBatches * volume(feed.box); ++i) {
         const float random = kernels::random_uniform(std::hash<std::string>{}(feed.name), i);
         std::byte* out = &bytes[i * size_of(feed.type)];
-        if (feed.type == DType::i32) {
+        if (feed.name == "positions" && feed.type == DType::i32 && feed.shape.rank() == 2) {
+          // Each row is one document, for which attention has the most to do.
+          write_scalar(static_cast<int32_t>(feed.box[1].begin + i % feed.box[1].size()), out);
+        } else if (feed.type == DType::i32) {
           write_scalar(static_cast<int32_t>(random * limit), out);
         } else {
           write_scalar(random, out);

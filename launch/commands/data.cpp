@@ -1,11 +1,9 @@
 // weft data fetch, and weft data tokenize
-#include <unistd.h>
-
 #include "launch/command.h"
 #include "layouts/messages.h"
 #include "runtime/data/fetch.h"
 #include "runtime/data/text/tokenize.h"
-#include "runtime/report/timing.h"
+#include "runtime/files/progress_bar.h"
 
 namespace weft {
 namespace {
@@ -33,43 +31,20 @@ int fetch(Cluster& cluster, const Invocation& invocation) {
   return 0;
 }
 
-// One line that is redrawn on a terminal. A log gets a line for each tenth, or every minute.
-class TokenizeProgress {
- public:
-  void show(double share, int64_t tokens) {
-    const int tenths = static_cast<int>(10 * share);
-    const double wait = terminal_ ? 0.2 : tenths > tenths_ ? 0.5 : 60;
-    if (since_shown_.seconds() < wait) return;
-    since_shown_ = {};
-    tenths_ = tenths;
-    const double seconds = since_start_.seconds();
-    fmt::print(stderr, "tokenized {:.0f}%, {} tokens, {:.1f} million a second, {:.0f} s left{}",
-               100 * share, format_count(tokens), static_cast<double>(tokens) / seconds / 1e6,
-               seconds * (1 - share) / std::max(share, 1e-9), terminal_ ? "\x1B[K\r" : "\n");
-  }
-  void clear() const { fmt::print(stderr, "{}", terminal_ ? "\x1B[K" : ""); }
-
- private:
-  bool terminal_ = isatty(STDERR_FILENO) != 0;
-  Stopwatch since_start_;
-  Stopwatch since_shown_;
-  int tenths_ = 0;
-};
-
 int run_tokenize(Cluster& cluster, const Invocation& invocation) {
   cluster.together([&] {
     if (cluster.rank() != 0) return;
-    TokenizeProgress progress;
+    std::optional<ProgressBar> progress(std::in_place, "tokenized", "tokens");
     TokenizeRequest request{
         .texts = invocation.get("TEXT"),
         .out = invocation.get("--out"),
         .note = [](const std::string& note) { fmt::print(stderr, "note: {}\n", note); },
-        .progress = [&](double share, int64_t tokens) { progress.show(share, tokens); }};
+        .progress = [&](double share, int64_t tokens) { progress->show(share, tokens); }};
     if (invocation.has("--shard-tokens"))
       request.shard_tokens =
           parse_count(invocation.get("--shard-tokens"), "--shard-tokens", 1, INT32_MAX);
     const Tokenized done = tokenize(request, Tokenizer::load(invocation.get("--tokenizer")));
-    progress.clear();
+    progress.reset();
     fmt::print("wrote {} tokens to {}{}\n", format_count(done.tokens), request.out.string(),
                done.shards == 0 ? ""
                                 : fmt::format(", in {} shard{}", format_count(done.shards),

@@ -9,10 +9,11 @@ namespace weft {
 namespace {
 
 int run_eval(Cluster& cluster, const Invocation& invocation) {
-  const Job job = job_from_weights(cluster, invocation);
+  Job job = job_from_weights(cluster, invocation);
   const std::unique_ptr<Device> device = open_and_show(cluster, job.settings(), stderr);
+  DataSource data = open_for_testing(cluster, job);
   Engine engine(cluster, *device, compile_alone(cluster, *device, job, testing_graph));
-  DataSource data = open_for_testing(cluster, job, load_weights(cluster, job, engine));
+  load_weights(cluster, job, engine);
   if (cluster.rank() == 0) {
     for (const std::string& note : data.info().notes) fmt::print(stderr, "note: {}\n", note);
   }
@@ -42,7 +43,7 @@ Command eval_command() {
               {"eval --from runs/lenet --data mnist",
                "eval --from gpt2/ --data book.txt --mesh all:4 --layout heads:all,ff:all --json"},
           .takes = OptionKind::machine,
-          .also_takes = {"model", "task", "data", "token-type", "test-limit", "check-numerics"},
+          .also_takes = {"model", "task", "data", "fields", "pack", "document-masks", "token-type", "test-limit", "check-numerics"},
           .arguments = {{"--from", "RUN", "A run's folder or a Hugging Face model folder", true},
                         {"--json", "", "Print one JSON object"}},
           .on_mesh = true,

@@ -165,7 +165,7 @@ Command predict_command() {
                    "predict --from runs/lenet photos/*.jpg --json",
                    "predict --from runs/lenet --data mnist"},
       .takes = OptionKind::machine,
-      .also_takes = {"model", "task", "data", "token-type", "test-limit"},
+      .also_takes = {"model", "task", "data", "fields", "pack", "document-masks", "token-type", "test-limit"},
       .arguments = {{"--from", "RUN", "A run's folder", true},
                     {"IMAGE", "FILE", "PNG, JPEG, BMP or WebP pictures of any size", false, true},
                     {"--json", "", "Print one JSON object for each picture"}},

@@ -2,4 +2,4 @@ weft_library(data
   PUBLIC weft_files weft_kernels
   PRIVATE PNG::PNG JPEG::JPEG PkgConfig::webp PkgConfig::zimg
           OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::utf8proc Eigen3::Eigen
-  FOLDERS arrays images pictures text tokenizers)
+  FOLDERS arrays images pictures records text tokenizers)

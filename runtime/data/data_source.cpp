@@ -9,7 +9,8 @@
 namespace weft {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataInfo, train_examples, test_examples, sizes, format, notes,
-                                   class_names, fingerprint, saved, slow, pads_with_zeros)
+                                   class_names, fingerprint, saved, slow, pads_with_zeros,
+                                   skips_labels)
 
 namespace {
 

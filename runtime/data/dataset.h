@@ -3,11 +3,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "kernels/dtype.h"
@@ -61,6 +64,7 @@ struct DataInfo {
   bool slow = false;  // Whether a read takes much work, such as decoding, and so needs threads.
   // A short batch is filled with copies of its first example, or else with zeros. Neither counts.
   bool pads_with_zeros = false;
+  bool skips_labels = false;  // Whether some "labels" are negative, and so are no targets.
 };
 
 struct DataRequest {
@@ -74,6 +78,14 @@ struct DataRequest {
   DataInfo former;
   std::string token_type = {};  // --token-type, which may be empty.
   bool resumes = false;         // Whether `former` is of the run that goes on, and not of --init.
+  // The rest is for open_next_tokens().
+  std::vector<std::pair<std::string, double>> mixture = {};  // Paths and weights, in place of `path`.
+  std::map<std::string, std::string> fields = {};  // --fields: {"text", "body"}
+  bool pack = false;
+  bool document_masks = false;
+  bool shuffles = true;  // False with --no-shuffle.
+  // Finds the model's EOS, if it has one. It is called only for data that needs it.
+  std::function<std::optional<int32_t>()> end_token = {};
 };
 
 // An example as the report shows it among a classifier's mistakes.
@@ -99,6 +111,9 @@ class Dataset {
 std::unique_ptr<Dataset> open_images(const DataRequest& request);
 // i32 "tokens", and as "labels" the token after each. Both are [context], and below `vocab`.
 std::unique_ptr<Dataset> open_text(const DataRequest& request);
+// As open_text(), and also of records and mixtures, where a label of -1 is no target. With `pack` or
+// `document_masks` it gives i32 "positions" too, for Scope::set_positions(). See docs/records.md.
+std::unique_ptr<Dataset> open_next_tokens(const DataRequest& request);
 // "tokens" of which 15% are masked, the true ones as "labels", and "weights" that are 1 for those.
 std::unique_ptr<Dataset> open_masked_text(const DataRequest& request);
 

@@ -1,9 +1,6 @@
 #include "runtime/data/fetch.h"
 
-#include <fcntl.h>
 #include <openssl/evp.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -11,7 +8,7 @@
 #include <utility>
 
 #include "layouts/messages.h"
-#include "runtime/cluster/descriptor.h"
+#include "runtime/files/cache_lock.h"
 #include "runtime/files/download.h"
 #include "runtime/files/files.h"
 #include "runtime/files/format.h"
@@ -67,29 +64,6 @@ bool has_all(const fs::path& folder, const RemoteDataset& dataset, bool verify) 
   return !folder.empty() &&
          std::all_of(dataset.files.begin(), dataset.files.end(),
                      [&](const RemoteFile& file) { return has(folder, file, verify); });
-}
-
-// Held until the descriptor is closed. Where the file system has no locks the worst outcome is a
-// second download, since files appear atomically.
-Descriptor lock_folder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  Descriptor lock(open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  if (lock.get() < 0) {
-    refuse("cannot write to the cache {}: {}. Set WEFT_CACHE_DIR to another folder",
-           folder.string(),
-           (error ? error : std::error_code(errno, std::generic_category())).message());
-  }
-  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    fmt::print(stderr, "Waiting for another process that downloads into {}\n", folder.string());
-    while (flock(lock.get(), LOCK_EX) != 0 && errno == EINTR) {
-    }
-  }
-  // What a killed download left. With the lock held, nobody is writing these.
-  for (const auto& entry : fs::directory_iterator(folder, error)) {
-    if (entry.path().extension() == ".partial") fs::remove(entry.path(), error);
-  }
-  return lock;
 }
 
 // A mirror that delivers moves to the front, so a dead one is waited for only once.
@@ -181,7 +155,7 @@ fs::path fetch_dataset(const RemoteDataset& dataset, const FetchOptions& options
     const std::string base = mirror.ends_with('/') ? mirror : mirror + "/";
     mirrors.insert(mirrors.end(), {base + dataset.name + "/", base});
   }
-  const Descriptor lock = lock_folder(folder);
+  const Descriptor lock = lock_cache_folder(folder, "downloads");
   bool announced = false;
   for (const RemoteFile& file : dataset.files) {
     if (has(folder, file, options.verify)) continue;

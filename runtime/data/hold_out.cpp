@@ -20,4 +20,10 @@ HoldOut hold_out(const std::string& path, int64_t examples, uint64_t seed) {
                       path, format_count(count), format_count(examples), seed)};
 }
 
+int64_t training_row(const std::vector<int64_t>& held, int64_t index) {
+  // held[i] - i training examples come before the i-th held one.
+  const auto is_before = [&](const int64_t& row) { return row - (&row - held.data()) <= index; };
+  return index + (std::partition_point(held.begin(), held.end(), is_before) - held.begin());
+}
+
 }  // namespace weft

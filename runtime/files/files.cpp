@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "layouts/messages.h"
+#include "runtime/files/zstd_stream.h"
 
 namespace weft {
 namespace {
@@ -21,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kBestDeflateRatio = 1032;
+constexpr int64_t kBestZstdRatio = 32768;
 
 std::string last_error() { return std::generic_category().message(errno); }
 
@@ -66,9 +68,13 @@ MappedFile::~MappedFile() {
 InputStream::InputStream(const fs::path& path)
     : file_(path), stream_(gzopen(path.c_str(), "rbe"), gzclose) {
   if (!stream_) fail("cannot open {}: {}", file_.name(), last_error());
+  if (ZstdStream::is_zstd(file_)) zstd_ = std::make_unique<ZstdStream>(file_);
 }
 
+InputStream::~InputStream() = default;
+
 int64_t InputStream::read(void* out, int64_t bytes) {
+  if (zstd_) return zstd_->read(out, bytes);
   const size_t got = gzfread(out, 1, bytes, stream_.get());
   int status = Z_OK;
   gzerror(stream_.get(), &status);
@@ -83,12 +89,16 @@ int64_t InputStream::read(void* out, int64_t bytes) {
   return static_cast<int64_t>(got);
 }
 
-bool InputStream::compressed() const { return gzdirect(stream_.get()) == 0; }
+bool InputStream::compressed() const { return zstd_ || gzdirect(stream_.get()) == 0; }
 
-int64_t InputStream::position() const { return gzoffset(stream_.get()); }
+int64_t InputStream::position() const { return zstd_ ? zstd_->position() : gzoffset(stream_.get()); }
+
+double InputStream::share_read() const {
+  return static_cast<double>(position()) / static_cast<double>(std::max<int64_t>(file_.size(), 1));
+}
 
 int64_t InputStream::size_bound() const {
-  return file_.size() * (compressed() ? kBestDeflateRatio : 1);
+  return file_.size() * (zstd_ ? kBestZstdRatio : compressed() ? kBestDeflateRatio : 1);
 }
 
 AtomicFile::AtomicFile(fs::path path)

@@ -13,6 +13,8 @@ struct gzFile_s;
 
 namespace weft {
 
+class ZstdStream;
+
 // A regular file, read at any offset from any thread. Pipes and devices are refused, since reading
 // them may never end.
 class InputFile {
@@ -48,10 +50,11 @@ class MappedFile {
   size_t size_ = 0;
 };
 
-// A file read from start to end, and unpacked on the way if its content is gzip.
+// A file read from start to end, and unpacked on the way if its content is gzip or zstd.
 class InputStream {
  public:
   explicit InputStream(const std::filesystem::path& path);
+  ~InputStream();
 
   // Gives fewer bytes than asked for only at the end.
   int64_t read(void* out, int64_t bytes);
@@ -60,10 +63,12 @@ class InputStream {
   bool compressed() const;
   // How many of the file's own bytes have been read.
   int64_t position() const;
+  double share_read() const;
 
  private:
   InputFile file_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> stream_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> stream_;  // For gzip and for plain files.
+  std::unique_ptr<ZstdStream> zstd_;
 };
 
 // Is written under a temporary name, and appears whole at commit() or not at all.

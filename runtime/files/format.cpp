@@ -39,7 +39,7 @@ constexpr Signature kSignatures[] = {
     {0, "\x89PNG\r\n\x1A\n", Format::png, "a PNG picture"},
     {0, "\xFF\xD8\xFF", Format::jpeg, "a JPEG picture"},
     {8, "WEBPVP8", Format::webp, "a WebP picture"},
-    {0, "PAR1\x15", Format::records, "a Parquet file of records"},
+    {0, "PAR1\x15", Format::parquet, "a Parquet file of records"},
     {0, "ARROW1\0\0"sv, Format::records, "an Arrow file of records"},
     {0, "Obj\x01\x04", Format::records, "an Avro file of records"},
     {0, "SQLite format 3\0"sv, Format::records, "an SQLite database of records"},
@@ -169,9 +169,9 @@ Recognized recognize_text(std::string_view text, const std::string& extension) {
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos && text.size() < 1000)
     return {Format::empty, "empty"};
   if (is_among(extension, ".jsonl .ndjson"))
-    return {Format::records, "a JSON Lines file of records"};
+    return {Format::json, "a JSON Lines file of records"};
   if (extension == ".json" || std::regex_search(start, kJsonObject))
-    return {Format::records, "a JSON or JSON Lines file of records"};
+    return {Format::json, "a JSON or JSON Lines file of records"};
   if (extension == ".tsv") return {Format::csv, "a TSV file of records"};
   if (extension == ".csv" || std::regex_search(start, kHeaderOfRecords))
     return {Format::csv, "a CSV file of records"};
@@ -204,7 +204,7 @@ Recognized recognize_content(const fs::path& path, std::string& head) {
   std::string text = encoding == kUtf8 ? head : TextDecoder(encoding).convert(head, false);
   const bool has_mark = text.starts_with(kByteOrderMark);
   // Without a mark, only its name tells UTF-16 from 16-bit tokens of a small vocabulary.
-  const bool named_like_text = is_among(extension, ".txt .text .md .csv .tsv .json .jsonl");
+  const bool named_like_text = is_among(extension, ".txt .text .md .csv .tsv .json .jsonl .ndjson");
   if (!is_text(has_mark || named_like_text ? text : head, false)) return {};
   head = text.substr(has_mark ? kByteOrderMark.size() : 0);
   return recognize_text(head, extension);
@@ -242,14 +242,17 @@ std::string describe_wrong_file(std::string_view head, std::string_view wanted) 
   return found.format == Format::unknown ? fmt::format("not {}", wanted) : describe(found);
 }
 
+bool is_named_as_packed(const fs::path& path) {
+  return is_among(lower_case(path.extension().native()), ".gz .zst .zstd");
+}
+
 std::string extension_of(const fs::path& path) {
-  const std::string last = lower_case(path.extension().native());
-  return last == ".gz" ? lower_case(path.stem().extension().native()) : last;
+  return lower_case((is_named_as_packed(path) ? path.stem() : path).extension().native());
 }
 
 fs::path megatron_index_of(fs::path tokens) {
   const bool capitals = tokens.extension() == ".BIN";
-  if (tokens.extension() == ".gz") tokens.replace_extension();
+  if (is_named_as_packed(tokens)) tokens.replace_extension();
   return tokens.replace_extension(capitals ? ".IDX" : ".idx");
 }
 

@@ -13,7 +13,9 @@ enum class Format : uint8_t {
   empty,
   text,
   csv,
-  records,  // JSON, JSON Lines, Parquet and the like.
+  json,  // Also JSON Lines.
+  parquet,
+  records,  // In a format without a reader, such as Arrow's.
   llm_c,
   megatron,  // NAME.bin, where there is a NAME.idx.
   megatron_index,
@@ -51,6 +53,9 @@ std::string describe(const Recognized& file);
 
 // For a reader that finds `head` where it expected `wanted`: what the file is, or "not WANTED".
 std::string describe_wrong_file(std::string_view head, std::string_view wanted);
+
+// Whether the name ends in .gz, .zst or .zstd.
+bool is_named_as_packed(const std::filesystem::path& path);
 
 // In lower case, and that of "a.TXT.gz" is ".txt".
 std::string extension_of(const std::filesystem::path& path);

@@ -41,6 +41,8 @@ class TextStream {
   bool read(std::string& text);
   // How many of the file's bytes have been read.
   int64_t position() const { return stream_.position(); }
+  // The same as a share of them, from 0 to 1.
+  double share_read() const { return stream_.share_read(); }
 
  private:
   InputStream stream_;

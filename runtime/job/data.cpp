@@ -3,6 +3,7 @@
 #include "layouts/messages.h"
 #include "runtime/data/arrays/arrays.h"
 #include "runtime/job/provenance.h"
+#include "runtime/job/special_tokens.h"
 
 namespace weft {
 namespace {
@@ -11,6 +12,10 @@ DataRequest request_after(const Job& job, DataInfo provenance) {
   DataRequest request = job.data_request();
   provenance.sizes = request.former.sizes;
   request.former = std::move(provenance);
+  request.end_token = [&job] {
+    const std::vector<int32_t> ids = end_tokens(job);
+    return ids.empty() ? std::nullopt : std::optional(ids[0]);
+  };
   return request;
 }
 
@@ -45,12 +50,16 @@ DataSource open_for_training(Cluster& cluster, Job& job) {
   return {cluster, open, [&](const DataInfo& info) {
             if (info.train_examples == 0) refuse("the data has no training examples");
             job.take_sizes_from(info);
+            job.take_targets_from(info);
             return job.fields();
           }};
 }
 
-DataSource open_for_testing(Cluster& cluster, const Job& job, const DataInfo& provenance) {
-  return open_test_split(cluster, job, request_after(job, provenance), {});
+DataSource open_for_testing(Cluster& cluster, Job& job) {
+  DataSource data =
+      open_test_split(cluster, job, request_after(job, find_provenance(job.settings())), {});
+  job.take_targets_from(data.info());
+  return data;
 }
 
 DataSource open_for_predicting(Cluster& cluster, const Job& job, const DataInfo& provenance,

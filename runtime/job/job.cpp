@@ -8,6 +8,7 @@
 #include "runtime/files/hub_cache.h"
 #include "runtime/graph/checks.h"
 #include "runtime/job/hugging_face.h"
+#include "runtime/settings/data_options.h"
 
 namespace weft {
 namespace {
@@ -88,8 +89,9 @@ Job Job::for_training(const Catalog& catalog, Options given) {
 }
 
 Job Job::from_weights(const Catalog& catalog, const std::string& from, Options given) {
-  const Names kept = given.has("batch") ? Names{"precision", "seed"}
-                                        : Names{"precision", "seed", "batch", "micro-batches"};
+  Names kept = {"precision", "seed"};
+  if (!given.has("batch")) kept.insert(kept.end(), {"batch", "micro-batches"});
+  if (!given.has("task") && !given.has("model")) kept.emplace_back("document-masks");
   given.values["init"] = from;
   find_snapshots(given);
   const Options inherited = described_by(catalog, given.get("init"), given, kept);
@@ -125,6 +127,7 @@ Job::Job(const Catalog& catalog, Options options, const Options& inherited)
   options_.fill_from({{}, defaults.sizes});
   options_ = with_defaults(options_);
   read_settings();
+  shape_rows(settings_.pack);
   if (settings_.micro_batches > settings_.batch) {
     refuse("--micro-batches {} is more than the {} examples of a batch", settings_.micro_batches,
            settings_.batch);
@@ -138,6 +141,24 @@ void Job::read_settings() {
   if (schedule.least_rate > schedule.rate)
     refuse("--min-lr {} is above --lr {}", schedule.least_rate, schedule.rate);
 }
+
+// Only the built-in next-token task reads records and mixtures, and its rows depend on them.
+void Job::shape_rows(bool skips_labels) {
+  const bool is_own = std::ranges::count(catalog_->own_tasks, task_.name, &Task::name) > 0;
+  if (!is_own && task_.name == next_token_task().name) {
+    task_ = next_token_task({skips_labels, settings_.pack || settings_.document_masks});
+    return;
+  }
+  const auto refuse_if = [&](bool given, const char* option) {
+    if (given) refuse("{} is for the built-in task next-token, not for '{}'", option, task_.name);
+  };
+  refuse_if(settings_.pack, "--pack");
+  refuse_if(settings_.document_masks, "--document-masks");
+  refuse_if(!settings_.fields.empty(), "--fields");
+  refuse_if(!settings_.mixture.empty(), "a mixture of --data");
+}
+
+void Job::take_targets_from(const DataInfo& data) { shape_rows(data.skips_labels); }
 
 Sizes Job::sizes() const {
   std::map<std::string, double> values = options_.sizes;
@@ -183,7 +204,12 @@ DataRequest Job::data_request() const {
           .seed = settings_.seed,
           .former = {.sizes = former_sizes_},
           .token_type = settings_.token_type,
-          .resumes = settings_.resume && !list_checkpoints(settings_.out).empty()};
+          .resumes = settings_.resume && !list_checkpoints(settings_.out).empty(),
+          .mixture = settings_.mixture,
+          .fields = settings_.fields,
+          .pack = settings_.pack,
+          .document_masks = settings_.document_masks,
+          .shuffles = settings_.shuffle};
 }
 
 void Job::take_sizes_from(const DataInfo& data) {
@@ -196,7 +222,8 @@ void Job::take_sizes_from(const DataInfo& data) {
 std::string Job::saved_settings() const {
   Options saved = options_;
   for (const char* name : {"out", "resume", "profile", "check-numerics"}) saved.values.erase(name);
-  for (const char* name : {"data", "init", "tokenizer"}) {
+  if (saved.has("data")) saved.values["data"] = saved_data_option(settings_);
+  for (const char* name : {"init", "tokenizer"}) {
     if (present(saved.get(name)))
       saved.values[name] = fs::absolute(saved.get(name)).lexically_normal();
   }

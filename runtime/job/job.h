@@ -42,6 +42,8 @@ class Job {
   // Of `former`, it has only the sizes.
   DataRequest data_request() const;
   void take_sizes_from(const DataInfo& data);
+  // Weights the loss if only some of the data's labels are targets.
+  void take_targets_from(const DataInfo& data);
 
   Target target(int ranks, int rank, kernels::Backend backend) const {
     return target_of(settings_, ranks, rank, backend);
@@ -52,6 +54,7 @@ class Job {
  private:
   Job(const Catalog& catalog, Options options, const Options& inherited);
   void read_settings();
+  void shape_rows(bool skips_labels);
 
   const Catalog* catalog_;
   const Model* model_;

@@ -84,6 +84,7 @@ void add_ranks(const Summary& summary, const Names& devices, Report& report) {
 
 std::string title_of(const Job& job) {
   if (job.settings().data.empty()) return job.model().name;
+  if (!job.settings().mixture.empty()) return job.model().name + " on a mixture";
   const auto source = std::filesystem::absolute(job.settings().data).lexically_normal();
   return fmt::format("{} on {}", job.model().name,
                      (source.has_filename() ? source : source.parent_path()).filename().string());

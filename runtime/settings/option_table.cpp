@@ -4,12 +4,16 @@
 #include <vector>
 
 #include "layouts/messages.h"
+#include "runtime/settings/data_options.h"
 
 namespace weft {
 namespace {
 
 // The job looks these names up, since a program may bring its own models, tasks and optimizers.
 void read_by_job(Settings& /*settings*/, const OptionValue& /*value*/) {}
+
+// What one value of --data means depends on the others, so make_settings() reads them together.
+void read_as_a_whole(Settings& /*settings*/, const OptionValue& /*value*/) {}
 
 void read_rate_factor(Settings& settings, const OptionValue& value) {
   const size_t equals = value.text.rfind('=');
@@ -51,8 +55,17 @@ std::span<const OptionSpec> option_specs() {
       {"task", "NAME", "", step,
        "What it learns: classify, next-token or masked-tokens (default: the model's)", read_by_job,
        2},
-      {"data", "PATH", "", training, "A file or folder; its format is found from its content",
-       [](S s, V v) { s.data = v.text; }},
+      {"data", "PATH", "", training, 
+       "A file or folder; its format is found from its content. For a mixture, repeat it as "
+       "PATH=WEIGHT",
+       read_as_a_whole, 1, true},
+      {"fields", "text=NAME,...", "", training,
+       "Which of a record's fields are its text, its prompt and completion, or its messages",
+       [](S s, V v) { read_fields_option(v.text, s); }, 3},
+      {"pack", "", "", step, "Put several completions or chats in a row, masked from each other",
+       [](S s, V v) { s.pack = v.flag(); }, 3},
+      {"document-masks", "", "", step, "A token attends only within its own document",
+       [](S s, V v) { s.document_masks = v.flag(); }, 3},
       {"token-type", "uint16|uint32|int64", "", training,
        "Of raw tokens without a header (default uint16, which is checked)",
        [](S s, V v) {

@@ -21,6 +21,7 @@ using FieldProto = pb::FieldDescriptorProto;
 // A file has the lowest version that holds its options, so that earlier releases read what they
 // can.
 constexpr int kNewestVersion = 3;
+constexpr int kVersionOfMixtures = 3;  // Before it, `data` could not repeat.
 
 std::string field_name(std::string_view option) {
   std::string name(option);
@@ -154,6 +155,7 @@ std::string to_text(const Options& options) {
     for (const std::string& value : spec.repeats ? options.get_all(name) : Names{options.get(name)})
       file.add(name, value);
   }
+  if (options.get_all("data").size() > 1) version = std::max(version, kVersionOfMixtures);
   file.add("version", std::to_string(version));
   for (const auto& [key, value] : options.sizes) file.add("set", fmt::format("{}={}", key, value));
   pb::TextFormat::Printer printer;

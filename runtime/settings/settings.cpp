@@ -1,6 +1,7 @@
 #include "runtime/settings/settings.h"
 
 #include "layouts/messages.h"
+#include "runtime/settings/data_options.h"
 #include "runtime/settings/option_table.h"
 #include "runtime/settings/strategy_names.h"
 
@@ -39,6 +40,7 @@ Settings make_settings(const Options& given) {
     for (const std::string& text : spec.repeats ? options.get_all(name) : Names{options.get(name)})
       spec.read(settings, {"--" + name, text});
   }
+  read_data_option(options.get("data"), settings);
   if (settings.target_accuracy && settings.test_every == 0) settings.test_every = 100;
   if (!options.has("gamma"))
     settings.schedule.gamma = settings.schedule.kind == Schedule::Kind::step ? 0.1 : 1e-4;

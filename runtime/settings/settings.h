@@ -16,7 +16,11 @@ namespace weft {
 enum class Precision : uint8_t { fp32, tf32, bf16 };
 
 struct Settings {
-  std::string data;
+  std::string data;  // A path. For a mixture, its parts as they are shown to the user.
+  std::vector<std::pair<std::string, double>> mixture;  // Paths and weights: none, or several.
+  std::map<std::string, std::string> fields;
+  bool pack = false;
+  bool document_masks = false;
   std::string token_type;
   std::optional<Mesh> mesh;
   std::string layout;

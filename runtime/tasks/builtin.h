@@ -5,8 +5,14 @@
 
 namespace weft {
 
+// What the rows of the next-token task hold besides a plain stream of tokens.
+struct RowForm {
+  bool skips_labels = false;   // Some labels are negative, as those of prompts and padding are.
+  bool has_documents = false;  // Several in a row, which the field "positions" tells apart.
+};
+
 Task classify_task();
-Task next_token_task();
+Task next_token_task(RowForm form = {});
 Task masked_tokens_task();
 
 // In the order of Objective.

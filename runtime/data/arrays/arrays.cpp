@@ -226,10 +226,7 @@ class Arrays final : public Dataset {
 
   int64_t row_of(Split split, int64_t index) const {
     if (held_.empty()) return index;
-    if (split == Split::test) return held_[index];
-    // held_[i] - i training examples come before the i-th held one.
-    const auto is_before = [&](const int64_t& row) { return row - (&row - held_.data()) <= index; };
-    return index + (std::partition_point(held_.begin(), held_.end(), is_before) - held_.begin());
+    return split == Split::test ? held_[index] : training_row(held_, index);
   }
 
   DataRequest request_;

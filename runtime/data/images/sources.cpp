@@ -88,7 +88,7 @@ ImageSources find_image_sources(const fs::path& path) {
   // A plain file comes before its gzipped form.
   const auto rank = [](const ImageSource& source) {
     return std::tuple(source.doubtful, source.format,
-                      source.format != ImageFormat::cifar && source.path.extension() == ".gz",
+                      source.format != ImageFormat::cifar && is_named_as_packed(source.path),
                       source.path);
   };
   std::ranges::sort(found.sources, {}, rank);

@@ -287,7 +287,7 @@ void pass_over_the_rest(const fs::path& folder, const std::vector<fs::path>& use
       passed_over.add(entry, "not looked at, in a folder with so many files");
     } else {
       const std::string why = why_no_picture(entry);
-      const bool twin = entry.path().extension() == ".gz" &&
+      const bool twin = is_named_as_packed(entry) &&
                         std::ranges::count(used, fs::path(entry).replace_extension()) > 0;
       passed_over.add(entry, twin          ? "the gzipped copy of a file that is read"
                              : why.empty() ? "pictures outside any class folder"

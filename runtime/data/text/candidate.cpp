@@ -27,11 +27,23 @@ Candidate examine(const std::filesystem::path& path, const TextSearch& search) {
   return file;
 }
 
+bool is_paperwork(const std::filesystem::path& path) {
+  const std::string name = path.filename().string();
+  const std::string stem = name.substr(0, name.find('.'));
+  const std::string lower = lower_case(stem);
+  return lower.starts_with("readme") || lower == "merges" || lower == "vocab" ||
+         lower == "requirements" || lower == "cmakelists" ||
+         (lower.starts_with("license") &&
+          (words_of(stem).size() < 3 || stem.starts_with("LICENSE")));
+}
+
 void refuse_file(const Candidate& file, const TextSearch& search) {
   if (!file.error.empty()) throw InputError(file.error);
   std::string_view advice = search.only_texts ? "Only plain text can be tokenized." : kTextFormats;
-  if (holds_records(file.format)) {
-    advice = "These cannot be read: write their text to .txt files, or their tokens to .npy.";
+  if (file.format == Format::records) {
+    advice = "Save them as Parquet or JSON Lines.";
+  } else if (holds_records(file.format)) {
+    advice = "Only the task next-token reads records, straight from --data.";
   } else if (file.format == Format::unknown && !search.only_texts) {
     advice = "If it is raw tokens, give --token-type. If it is text, save it as UTF-8.";
   }

@@ -6,7 +6,8 @@
 namespace weft {
 
 inline constexpr std::string_view kTextFormats =
-    "This model reads plain text, and tokens in .npy, Megatron's, llm.c's or raw .bin files.";
+    "This model reads plain text, and tokens in .npy, Megatron's, llm.c's or raw .bin files. The "
+    "task next-token also reads records in JSON Lines, JSON, CSV, TSV or Parquet.";
 
 inline bool holds_tokens(Format format) {
   return format == Format::llm_c || format == Format::megatron || format == Format::npy ||
@@ -14,7 +15,8 @@ inline bool holds_tokens(Format format) {
 }
 
 inline bool holds_records(Format format) {
-  return format == Format::csv || format == Format::records;
+  return format == Format::csv || format == Format::json || format == Format::parquet ||
+         format == Format::records;
 }
 
 struct Candidate : TextFile {
@@ -24,6 +26,9 @@ struct Candidate : TextFile {
 };
 
 Candidate examine(const std::filesystem::path& path, const TextSearch& search);
+
+// Such as README.txt, License-CC.txt or a tokenizer's merges.txt, but not license_to_sail.txt.
+bool is_paperwork(const std::filesystem::path& path);
 
 // Says what it is, and what to do.
 [[noreturn]] void refuse_file(const Candidate& file, const TextSearch& search);

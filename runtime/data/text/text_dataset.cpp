@@ -103,33 +103,12 @@ class TextData final : public Dataset {
   // The files to train on and those to test on. Without the latter, the former are cut in two.
   std::pair<std::vector<TextFile>, std::vector<TextFile>> choose_splits(const DataRequest& request,
                                                                         bool as_in_0_1) {
-    TextFiles files = find_text_files(
-        path_, {.has_token_type = !request.token_type.empty(), .as_in_0_1 = as_in_0_1});
-    auto& by_role = files.by_role;
-    std::vector<TextFile> train =
-        by_role[by_role.contains(Role::train) ? Role::train : Role::unknown];
-    const bool validates = by_role.contains(Role::validation);
-    std::vector<TextFile> test = by_role[validates ? Role::validation : Role::test];
-    for (const TextFile& file : by_role[Role::test]) {
-      if (validates) files.passed_over.add(file.path, "testing uses the validation split");
-    }
-    if (request.needs_train && train.empty()) {
-      if (std::filesystem::is_directory(path_))
-        refuse("{} has a test split, but no training split", request.path);
-      std::swap(train, test);
-    }
-    if (!request.needs_train && !test.empty()) train.clear();
-
-    if (test.empty()) {
-      note(split_note("data", paths_of(train), path_) + " Its last tenth is the test split.");
-    } else {
-      if (!train.empty()) note(split_note("training split", paths_of(train), path_));
-      note(split_note("test split", paths_of(test), path_));
-    }
-    for (const Names& more : {files.passed_over.notes(path_), notes_on_texts(train, path_),
-                              notes_on_texts(test, path_)}) {
+    auto [train, test, notes] = split_files(
+        find_text_files(path_, {.has_token_type = !request.token_type.empty(), .as_in_0_1 = as_in_0_1}),
+        path_, request.needs_train);
+    if (test.empty()) notes[0] += " Its last tenth is the test split.";
+    for (const Names& more : {notes, notes_on_texts(train, path_), notes_on_texts(test, path_)})
       info_.notes.insert(info_.notes.end(), more.begin(), more.end());
-    }
     return {std::move(train), std::move(test)};
   }
 

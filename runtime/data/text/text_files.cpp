@@ -60,6 +60,28 @@ TextFiles find_text_files(const fs::path& path, const TextSearch& search) {
   return search.as_in_0_1 ? files_as_in_0_1(path) : choose_in_folder(path, search);
 }
 
+SplitFiles split_files(TextFiles files, const fs::path& root, bool needs_train) {
+  auto& by_role = files.by_role;
+  std::vector<TextFile> train = by_role[by_role.contains(Role::train) ? Role::train : Role::unknown];
+  const bool validates = by_role.contains(Role::validation);
+  std::vector<TextFile> test = by_role[validates ? Role::validation : Role::test];
+  for (const TextFile& file : by_role[Role::test]) {
+    if (validates) files.passed_over.add(file.path, "testing uses the validation split");
+  }
+  if (needs_train && train.empty()) {
+    if (fs::is_directory(root)) refuse("{} has a test split, but no training split", root.string());
+    std::swap(train, test);
+  }
+  if (!needs_train && !test.empty()) train.clear();
+
+  Names notes;
+  if (!train.empty())
+    notes.push_back(split_note(test.empty() ? "data" : "training split", paths_of(train), root));
+  if (!test.empty()) notes.push_back(split_note("test split", paths_of(test), root));
+  for (std::string& note : files.passed_over.notes(root)) notes.push_back(std::move(note));
+  return {std::move(train), std::move(test), std::move(notes)};
+}
+
 std::vector<fs::path> paths_of(const std::vector<TextFile>& files) {
   std::vector<fs::path> paths(files.size());
   std::ranges::transform(files, paths.begin(), &TextFile::path);

@@ -11,9 +11,11 @@
 
 namespace weft {
 
+inline constexpr size_t kMaxTextFiles = 2'000'000;  // In one folder and those below it.
+
 struct TextFile {
   std::filesystem::path path;
-  Format format = Format::text;  // Or one of the four of tokens.
+  Format format = Format::text;  // Or one of tokens, or of records.
   Role role = Role::unknown;
   bool has_carriage_returns = false;
   bool is_title = false;  // Its name has a word such as "train", but is taken to name no split.
@@ -34,6 +36,16 @@ struct TextSearch {
 // Refuses a path with nothing to read. Naming a file of training tokens brings the test tokens that
 // lie beside it.
 TextFiles find_text_files(const std::filesystem::path& path, const TextSearch& search);
+
+struct SplitFiles {
+  std::vector<TextFile> train;
+  std::vector<TextFile> test;  // Without any, the caller takes a part of the others.
+  Names notes;                 // Which files are in which split, and which are passed over.
+};
+
+// The test split is the validation files, or else the test files. `root` is the data's path. Unless
+// it `needs_train`, there are training files only where there are no others.
+SplitFiles split_files(TextFiles files, const std::filesystem::path& root, bool needs_train);
 
 std::vector<std::filesystem::path> paths_of(const std::vector<TextFile>& files);
 

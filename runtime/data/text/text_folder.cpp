@@ -15,19 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kMaxTextFiles = 2'000'000;
-
-// Such as README.txt, License-CC.txt or a tokenizer's merges.txt, but not license_to_sail.txt.
-bool is_paperwork(const fs::path& path) {
-  const std::string name = path.filename().string();
-  const std::string stem = name.substr(0, name.find('.'));
-  const std::string lower = lower_case(stem);
-  return lower.starts_with("readme") || lower == "merges" || lower == "vocab" ||
-         lower == "requirements" || lower == "cmakelists" ||
-         (lower.starts_with("license") &&
-          (words_of(stem).size() < 3 || stem.starts_with("LICENSE")));
-}
-
 // Such as attention_mask.npy beside input_ids.npy.
 bool is_about_tokens(const fs::path& path) {
   static const std::set<std::string> kWords = {"mask",    "masks", "labels",   "offsets",
@@ -87,14 +74,7 @@ class TextFolder {
       refuse("{} holds no text. {}", root_.string(), join(lines, "\n  "));
     }
     assign_roles(chosen, root_);
-    const bool has_train = std::ranges::count(chosen, Role::train, &TextFile::role) > 0;
-    for (TextFile& file : chosen) {
-      if (has_train && file.role == Role::unknown) {
-        result_.passed_over.add(file.path, "named for no split, while other files are");
-      } else {
-        result_.by_role[file.role].push_back(std::move(file));
-      }
-    }
+    sort_by_role(std::move(chosen), result_);
     return std::move(result_);
   }
 

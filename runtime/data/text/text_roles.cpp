@@ -20,16 +20,6 @@ std::string with_numbers_apart(std::string_view name) {
   return apart;
 }
 
-// What the shards and splits of one corpus have in common: "wiki" for wiki_train_part2.txt.
-std::string corpus_of(std::string_view name) {
-  Names words = words_of(family_of(with_numbers_apart(name)));
-  std::erase_if(words, [](const std::string& word) {
-    return is_digit(word[0]) || word == "data" || word == "set" || word == "part" ||
-           word == "split" || word == "shard";
-  });
-  return join(words, "-");
-}
-
 // All numbers count as one word.
 std::string first_word_of(std::string_view name) {
   const Names words = words_of(name);
@@ -90,6 +80,15 @@ void forget_titles(std::vector<TextFile>& files, const std::filesystem::path& ro
 
 }  // namespace
 
+std::string corpus_of(std::string_view name) {
+  Names words = words_of(family_of(with_numbers_apart(name)));
+  std::erase_if(words, [](const std::string& word) {
+    return is_digit(word[0]) || word == "data" || word == "set" || word == "part" ||
+           word == "split" || word == "shard";
+  });
+  return join(words, "-");
+}
+
 bool names_only_a_split(std::string_view name) {
   return role_of(with_numbers_apart(name)) != Role::unknown && corpus_of(name).empty();
 }
@@ -108,6 +107,17 @@ void assign_roles(std::vector<TextFile>& files, const std::filesystem::path& roo
     file.role = role_of(with_numbers_apart(file.path.lexically_relative(root).native()));
   // Programs name token files, and mean what they say.
   if (files[0].format == Format::text) forget_titles(files, root);
+}
+
+void sort_by_role(std::vector<TextFile> files, TextFiles& sorted) {
+  const bool has_train = std::ranges::count(files, Role::train, &TextFile::role) > 0;
+  for (TextFile& file : files) {
+    if (has_train && file.role == Role::unknown) {
+      sorted.passed_over.add(file.path, "named for no split, while other files are");
+    } else {
+      sorted.by_role[file.role].push_back(std::move(file));
+    }
+  }
 }
 
 }  // namespace weft

@@ -1,0 +1,105 @@
+#include "runtime/data/records/record_encoder.h"
+
+#include "layouts/messages.h"
+#include "runtime/data/tokenizers/tokenizer.h"
+#include "runtime/data/tokenizers/tokenizer_files.h"
+#include "runtime/data/tokenizers/unicode.h"
+#include "runtime/files/files.h"
+#include "runtime/files/hub_cache.h"
+#include "runtime/files/json.h"
+
+namespace weft {
+namespace {
+
+// Of the tokenizer's file, and of those beside it that may be read with it.
+uint64_t hash_tokenizer_files(const std::string& path) {
+  const std::filesystem::path file = tokenizer_file(snapshot_in(path));
+  uint64_t hash = hash_bytes(read_whole_file(file, kMaxJsonBytes));
+  for (const char* name :
+       {"merges.txt", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"}) {
+    if (std::error_code absent; std::filesystem::exists(file.parent_path() / name, absent))
+      hash = hash_bytes(read_whole_file(file.parent_path() / name, kMaxJsonBytes), hash);
+  }
+  return hash;
+}
+
+}  // namespace
+
+std::optional<int32_t> end_token_of(const DataRequest& request, bool reads_bytes) {
+  const std::optional<int32_t> named = request.end_token ? request.end_token() : std::nullopt;
+  return reads_bytes ? named.value_or(0) : named;
+}
+
+RecordEncoder::RecordEncoder(RecordKind kind, const DataRequest& request)
+    : kind_(kind),
+      vocabulary_(request.sizes.count("vocab")),
+      tokenizer_(tokenizer_for(request.tokenizer, vocabulary_)) {
+  if (!tokenizer_ && kind == RecordKind::chat) {
+    refuse(
+        "{} holds chats, which need a tokenizer with a chat format, and a vocabulary that holds it. "
+        "Give --tokenizer or --init the folder of a chat model",
+        request.path);
+  }
+  if (!tokenizer_ && vocabulary_ != kByteVocabulary) {
+    refuse(
+        "{} holds records of text, and a vocabulary of {} needs a tokenizer. Give --tokenizer or "
+        "--init a folder with tokenizer.json, or read them as bytes with --set vocab=256",
+        request.path, vocabulary_);
+  }
+  if (kind == RecordKind::chat) {
+    chat_ = ChatFormat::load(request.tokenizer, *tokenizer_);
+  } else if (const std::optional<int32_t> end = end_token_of(request, !tokenizer_)) {
+    end_ = *end;
+  } else {
+    refuse(
+        "each record of {} ends with EOS, but neither the model nor {} has one within the "
+        "vocabulary of {}. Give an eos_token_id in config.json, or an eos_token in "
+        "tokenizer_config.json",
+        request.path, request.tokenizer, vocabulary_);
+  }
+  fingerprint_ = hash_bytes(fmt::format("{} {} {} {}", static_cast<int>(kind), vocabulary_, end_,
+                                        chat_ ? chat_->fingerprint() : 0),
+                            tokenizer_ ? hash_tokenizer_files(request.tokenizer) : 0);
+}
+
+std::string RecordEncoder::description() const {
+  if (chat_) return fmt::format("in the chat format {}", chat_->name());
+  return fmt::format("{}with the end token {}", tokenizer_ ? "" : "as bytes ", end_);
+}
+
+std::vector<int32_t> RecordEncoder::ids_of(std::string_view text, bool framed) const {
+  if (!tokenizer_) {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+    return {bytes, bytes + text.size()};
+  }
+  if (valid_utf8_prefix(text) < text.size())
+    refuse("the text is not valid UTF-8. Save the file as UTF-8");
+  return framed ? tokenizer_->encode_framed(text) : tokenizer_->encode(text);
+}
+
+std::vector<MarkedToken> RecordEncoder::encode(const Passage& passage) const {
+  std::vector<MarkedToken> tokens;
+  const auto add = [&](int32_t id, bool marked) {
+    if (id >= vocabulary_) {
+      refuse(
+          "token {} is outside the model's vocabulary of {}. Use the model's own tokenizer, or a "
+          "larger --set vocab=N",
+          id, vocabulary_);
+    }
+    tokens.push_back(MarkedToken::of(id, marked));
+  };
+  if (kind_ == RecordKind::chat) {
+    const ChatTokens chat = chat_->encode(passage.messages, /*add_generation_prompt=*/false);
+    for (size_t i = 0; i < chat.ids.size(); ++i) add(chat.ids[i], chat.targets[i]);
+  } else if (kind_ == RecordKind::completion) {
+    for (const int32_t id : ids_of(passage.prompt, /*framed=*/true)) add(id, false);
+    for (const int32_t id : ids_of(passage.text, /*framed=*/false)) add(id, true);
+    add(end_, true);
+  } else {
+    for (const int32_t id : ids_of(passage.text, /*framed=*/true)) add(id, tokens.empty());
+    add(end_, tokens.empty());
+  }
+  return tokens;
+}
+
+}  // namespace weft
