@@ -13,6 +13,7 @@ set(public_headers
     runtime/data/dataset.h
     runtime/data/objective.h
     runtime/data/sizes.h
+    runtime/data/tokenizer.h
     runtime/graph/tensor.h
     runtime/ops/gradients.h
     runtime/ops/logging.h

@@ -1,5 +1,5 @@
 weft_library(data
   PUBLIC weft_files weft_kernels
-  PRIVATE PNG::PNG JPEG::JPEG PkgConfig::webp PkgConfig::zimg
+  PRIVATE PNG::PNG JPEG::JPEG PkgConfig::webp PkgConfig::zimg ICU::uc
           OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::utf8proc Eigen3::Eigen
-  FOLDERS arrays images pictures text tokenizers)
+  FOLDERS arrays images jinja pictures text tokenizers)

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "layouts/error.h"
+#include "runtime/data/tokenizers/end_tokens.h"
 #include "runtime/data/tokenizers/tokenizer.h"
 #include "runtime/data/tokenizers/tokenizer_files.h"
 #include "runtime/files/files.h"
@@ -12,10 +13,6 @@ namespace weft {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A run's copy of the config.json that it started from.
-constexpr const char* kSourceConfig = "source_config.json";
-constexpr const char* kGenerationConfig = "generation_config.json";
 
 // The first of `names` that lies with the job's weights, or else with its tokenizer.
 std::optional<fs::path> find_beside(const Job& job, const Names& names) {
@@ -111,9 +108,9 @@ Names copy_tokenizer(const Job& job, const fs::path& folder) {
   } else if (copy_if_there(source, folder / "tokenizer.json")) {
     names.emplace_back("tokenizer.json");
   }
-  for (const char* name :
-       {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "vocab.json",
-        "merges.txt", "vocab.txt", "tokenizer.model", "spiece.model", "chat_template.jinja"}) {
+  for (const char* name : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+                           "vocab.json", "merges.txt", "vocab.txt", "tokenizer.model",
+                           "spiece.model", "chat_template.jinja", "chat_template.json"}) {
     if (copy_if_there(source.parent_path() / name, folder / name)) names.emplace_back(name);
   }
   return names;

@@ -1,8 +1,17 @@
-// Byte-level byte-pair encoding (Radford and others, 2019).
+// Tokenizers by byte-pair encoding: over bytes, as in GPT-2, Llama 3 and Qwen, or over characters,
+// as in Llama 2 and Mistral. A text is normalized and cut into words. Each word starts as a token
+// for each byte or character, and these are merged.
+#include <algorithm>
 #include <array>
-#include <queue>
+#include <bitset>
 
 #include "layouts/messages.h"
+#include "runtime/data/tokenizers/byte_spelling.h"
+#include "runtime/data/tokenizers/decoder.h"
+#include "runtime/data/tokenizers/merges.h"
+#include "runtime/data/tokenizers/normalizer.h"
+#include "runtime/data/tokenizers/pre_tokenizer.h"
+#include "runtime/data/tokenizers/sections.h"
 #include "runtime/data/tokenizers/subwords.h"
 #include "runtime/data/tokenizers/unicode.h"
 #include "runtime/files/files.h"
@@ -10,123 +19,202 @@
 namespace weft {
 namespace {
 
-// PCRE2's \s also takes U+180E, which Unicode no longer counts as a space.
-std::string word_pattern() {
-  return fmt::format(
-      R"('(?:[stmd]|re|ve|ll)| ?\p{{L}}+| ?\p{{N}}+| ?[^{0}\p{{L}}\p{{N}}]+|[{0}]+(?![^{0}])|[{0}]+)",
-      R"(\t-\r\x{85}\p{Z})");
+// Lets a table be searched by a string_view without a copy.
+struct TextHash : std::hash<std::string_view> {
+  using is_transparent = void;
+};
+using TokenTable = std::unordered_map<std::string, int32_t, TextHash, std::equal_to<>>;
+
+// Files give a merge as ["a", "b"], and older ones as "a b".
+std::pair<std::string, std::string> merged_pair(const nlohmann::json& merge,
+                                                const std::string& name) {
+  if (merge.is_array()) return {merge.at(0).get<std::string>(), merge.at(1).get<std::string>()};
+  const auto& text = merge.get_ref<const std::string&>();
+  const size_t space = text.find(' ');
+  if (space == std::string::npos)
+    refuse("{}: the merge '{}' is not two tokens", name, printable(text));
+  return {text.substr(0, space), text.substr(space + 1)};
 }
 
 class Bpe : public Subwords {
  public:
-  Bpe(const Vocabulary& vocabulary, const BpeOptions& options, const std::string& name)
-      : words_(word_pattern()), add_prefix_space_(options.add_prefix_space) {
-    // A vocabulary spells each byte as a visible character: itself, or the next free one from 256.
-    for (char32_t byte = 0, spare = 256; byte < 256; ++byte) {
-      const bool visible = (byte > ' ' && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
-      const char32_t character = visible ? byte : spare++;
-      byte_of_[character] = static_cast<char>(byte);
-      std::string token;
-      append_utf8(character, token);
-      const auto found = vocabulary.find(token);
-      id_of_byte_[byte] = found == vocabulary.end() ? -1 : found->second;
-    }
-    const auto id_of = [&](const std::string& token) {
-      const auto found = vocabulary.find(token);
-      if (found == vocabulary.end())
-        refuse("{}: a merge needs '{}', which is not in the vocabulary", name, printable(token));
-      return found->second;
-    };
-    merges_.reserve(options.merges.size());
-    int32_t rank = 0;
-    for (const auto& [left, right] : options.merges)
-      merges_[pair_key(id_of(left), id_of(right))] = {rank++, id_of(left + right)};
+  Bpe(const Vocabulary& vocabulary, const nlohmann::json& file, const std::string& name)
+      : normalizer_(section_of(file, "normalizer"), name),
+        words_(section_of(file, "pre_tokenizer"), name),
+        decoder_(section_of(file, "decoder"), words_.byte_level(), name),
+        merges_(file.at("model").at("merges").size()) {
+    const nlohmann::json& model = file.at("model");
+    read_options(vocabulary, model, name);
+    read_alphabet(vocabulary, field_or(model, "byte_fallback", false));
+    read_merges(vocabulary, model.at("merges"), name);
+    find_whole_words(vocabulary, field_or(model, "ignore_merges", false));
   }
 
-  std::string normalize(std::string_view text) const override { return std::string(text); }
-
-  void encode(std::string_view text, std::vector<int32_t>& ids) const override {
-    std::string spaced;
-    if (add_prefix_space_ && !text.starts_with(' ')) text = spaced = " " + std::string(text);
-    Work work;
-    words_.for_each_match(text, [&](std::string_view word) { encode_word(word, work, ids); });
+  std::string normalize(std::string_view text) const override {
+    return normalizer_.normalize(text);
   }
 
-  void decode(const std::string& token, bool added, std::string& text) const override {
-    if (added) text += token;
-    for (std::string_view rest = token; !added && !rest.empty();) {
-      const char32_t character = take_character(rest);
-      if (const auto byte = byte_of_.find(character); byte != byte_of_.end()) {
-        text += byte->second;
-      } else {
-        append_utf8(character, text);
+  void encode(std::string_view text, bool at_start, std::vector<int32_t>& ids) const override {
+    words_.split(text, at_start, [&](std::string_view word) {
+      // Llama 2 leaves a whole text as one word. It is much faster to merge it in parts.
+      size_t start = 0;
+      for (size_t at = 0; !joins_space_.all() && at != std::string_view::npos;) {
+        at = word.find(kSpaceMark, at + 1);
+        if (at == std::string_view::npos || joins_space_[static_cast<uint8_t>(word[at - 1])])
+          continue;
+        encode_word(word.substr(start, at - start), ids);
+        start = at;
       }
-    }
+      encode_word(word.substr(start), ids);
+    });
+  }
+
+  std::string decode(std::span<const VocabularyEntry* const> tokens) const override {
+    return decoder_.decode(tokens);
   }
 
  private:
-  struct Merge {
-    int32_t rank;
-    int32_t id;
-  };
-  struct Symbol {
-    int32_t id;  // -1 once it is merged into the one before.
-    int32_t before;
-    int32_t after;
-  };
-  using Candidate = std::pair<int32_t, int32_t>;  // The rank of a merge, and its left symbol.
-  struct Work {
-    std::vector<Symbol> symbols;
-    std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> queue;
-  };
-
-  static uint64_t pair_key(uint32_t left, uint32_t right) { return uint64_t{left} << 32 | right; }
-
-  // The queue keeps a very long word from taking quadratic time.
-  void encode_word(std::string_view word, Work& work, std::vector<int32_t>& ids) const {
-    std::vector<Symbol>& symbols = work.symbols;
-    symbols.clear();
-    for (const uint8_t byte : word) {
-      const auto at = static_cast<int32_t>(symbols.size());
-      if (id_of_byte_[byte] >= 0) symbols.push_back({id_of_byte_[byte], at - 1, at + 1});
+  void read_options(const Vocabulary& vocabulary, const nlohmann::json& model,
+                    const std::string& name) {
+    for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+      if (!field_or<std::string>(model, key, "").empty()) refuse_tokenizer(name, "option", key);
     }
-    const auto end = static_cast<int32_t>(symbols.size());
-    const auto merge_at = [&](int32_t left) -> const Merge* {
-      if (left < 0 || symbols[left].after == end) return nullptr;
-      const auto found = merges_.find(pair_key(symbols[left].id, symbols[symbols[left].after].id));
-      return found == merges_.end() ? nullptr : &found->second;
-    };
-    const auto offer = [&](int32_t left) {
-      if (const Merge* merge = merge_at(left)) work.queue.emplace(merge->rank, left);
-    };
-    for (int32_t left = 0; left < end; ++left) offer(left);
-    while (!work.queue.empty()) {
-      const auto [rank, left] = work.queue.top();
-      work.queue.pop();
-      const Merge* merge = merge_at(left);
-      if (merge == nullptr || merge->rank != rank) continue;
-      Symbol& right = symbols[symbols[left].after];
-      symbols[left] = {merge->id, symbols[left].before, right.after};
-      right.id = -1;
-      if (right.after != end) symbols[right.after].before = left;
-      offer(symbols[left].before);
-      offer(left);
-    }
-    for (int32_t at = 0; at != end; at = symbols[at].after) ids.push_back(symbols[at].id);
+    if (field_or(model, "dropout", 0.0) != 0) refuse_tokenizer(name, "option", "dropout");
+    if (words_.byte_level() && field_or(model, "byte_fallback", false))
+      refuse_tokenizer(name, "option", "byte_fallback with ByteLevel");
+    const auto unknown = vocabulary.find(field_or<std::string>(model, "unk_token", ""));
+    if (unknown != vocabulary.end()) unknown_ = unknown->second;
+    fuse_unknown_ = field_or(model, "fuse_unk", false);
+    if (words_.byte_level() || field_or(model, "ignore_merges", false) ||
+        !vocabulary.contains(kSpaceMark))
+      joins_space_.set();
   }
 
-  Pattern words_;
-  bool add_prefix_space_;
-  std::array<int32_t, 256> id_of_byte_{};
-  std::unordered_map<char32_t, char> byte_of_;
-  std::unordered_map<uint64_t, Merge> merges_;
+  // What a token stands for in a text.
+  std::optional<std::string> text_of(const std::string& token) const {
+    return words_.byte_level() ? bytes_of_visible(token) : token;
+  }
+
+  void read_alphabet(const Vocabulary& vocabulary, bool byte_fallback) {
+    single_bytes_.fill(-1);
+    fallback_bytes_.fill(-1);
+    for (const auto& [token, id] : vocabulary) {
+      const std::string text = text_of(token).value_or("");
+      if (text.size() == 1) {
+        single_bytes_[static_cast<uint8_t>(text[0])] = id;
+      } else if (!text.empty() && first_unit(text).size() == text.size()) {
+        wide_characters_[text] = id;
+      }
+    }
+    for (int byte = 0; byte_fallback && byte < 256; ++byte) {
+      const auto found = vocabulary.find(fmt::format("<0x{:02X}>", byte));
+      if (found != vocabulary.end()) fallback_bytes_[byte] = found->second;
+    }
+  }
+
+  void read_merges(const Vocabulary& vocabulary, const nlohmann::json& merges,
+                   const std::string& name) {
+    const auto id_of = [&](const std::string& token) {
+      const auto found = vocabulary.find(token);
+      if (found == vocabulary.end() || token.empty())
+        refuse("{}: a merge needs '{}', which is not in the vocabulary", name, printable(token));
+      return found->second;
+    };
+    for (const nlohmann::json& merge : merges) {
+      const auto [left, right] = merged_pair(merge, name);
+      if (merge.is_string() && left.starts_with("#version")) continue;
+      const int32_t left_id = id_of(left);
+      const int32_t right_id = id_of(right);
+      merges_.add(left_id, right_id, id_of(left + right));
+      if (!right.starts_with(kSpaceMark)) continue;
+      joins_space_.set(static_cast<uint8_t>(left.back()));
+      // <unk> and <0x0A> do not end in the byte that they stand for.
+      if (left.back() == '>') joins_space_.set();
+    }
+  }
+
+  // Most words of a text are one token, and a look-up finds that faster than merging does.
+  // With `ignore_merges` a word in the vocabulary is one token even if no merges lead to it.
+  void find_whole_words(const Vocabulary& vocabulary, bool ignore_merges) {
+    whole_words_.reserve(vocabulary.size());
+    std::vector<int32_t> ids;
+    for (const auto& [token, id] : vocabulary) {
+      std::optional<std::string> text = text_of(token);
+      if (!text) continue;
+      ids.clear();
+      if (!ignore_merges) merge_word(*text, ids);
+      if (ignore_merges || (ids.size() == 1 && ids[0] == id))
+        whole_words_.emplace(std::move(*text), id);
+    }
+  }
+
+  // The first byte or character, whichever the vocabulary is made of.
+  std::string_view first_unit(std::string_view text) const {
+    if (words_.byte_level() || (text[0] & 0x80) == 0) return text.substr(0, 1);
+    std::string_view rest = text;
+    take_character(rest);
+    return text.substr(0, text.size() - rest.size());
+  }
+
+  int32_t id_of_unit(std::string_view unit) const {
+    if (unit.size() == 1) return single_bytes_[static_cast<uint8_t>(unit[0])];
+    const auto found = wide_characters_.find(unit);
+    return found == wide_characters_.end() ? -1 : found->second;
+  }
+
+  void encode_word(std::string_view word, std::vector<int32_t>& ids) const {
+    if (const auto found = whole_words_.find(word); found != whole_words_.end()) {
+      ids.push_back(found->second);
+    } else {
+      merge_word(word, ids);
+    }
+  }
+
+  // What the vocabulary lacks becomes its bytes, or else the unknown token, or else nothing.
+  void merge_word(std::string_view word, std::vector<int32_t>& ids) const {
+    const size_t start = ids.size();
+    bool owes_unknown = false;
+    const auto settle = [&] {
+      if (std::exchange(owes_unknown, false)) ids.push_back(unknown_);
+    };
+    while (!word.empty()) {
+      const std::string_view unit = first_unit(word);
+      word.remove_prefix(unit.size());
+      if (const int32_t id = id_of_unit(unit); id >= 0) {
+        settle();
+        ids.push_back(id);
+      } else if (std::ranges::all_of(unit, [&](uint8_t b) { return fallback_bytes_[b] >= 0; })) {
+        for (const uint8_t byte : unit) ids.push_back(fallback_bytes_[byte]);
+      } else if (unknown_ >= 0) {
+        if (!fuse_unknown_) settle();
+        owes_unknown = true;
+      }
+    }
+    settle();
+    merges_.apply(ids, start);
+  }
+
+  TextNormalizer normalizer_;
+  PreTokenizer words_;
+  TokenDecoder decoder_;
+  MergeTable merges_;
+  TokenTable whole_words_;
+  // The tokens that a word starts as. An id of -1 means that there is none.
+  std::array<int32_t, 256> single_bytes_{};
+  TokenTable wide_characters_;
+  std::array<int32_t, 256> fallback_bytes_{};
+  int32_t unknown_ = -1;
+  bool fuse_unknown_ = false;
+  // The bytes that a token may have just before a space's mark. After any other, a word can be cut
+  // without changing its tokens.
+  std::bitset<256> joins_space_;
 };
 
 }  // namespace
 
-std::unique_ptr<Subwords> make_bpe(const Vocabulary& vocabulary, const BpeOptions& options,
+std::unique_ptr<Subwords> make_bpe(const Vocabulary& vocabulary, const nlohmann::json& file,
                                    const std::string& name) {
-  return std::make_unique<Bpe>(vocabulary, options, name);
+  return std::make_unique<Bpe>(vocabulary, file, name);
 }
 
 }  // namespace weft

@@ -5,6 +5,8 @@
 
 #include "layouts/messages.h"
 #include "runtime/data/tokenizers/added_tokens.h"
+#include "runtime/data/tokenizers/framing.h"
+#include "runtime/data/tokenizers/sections.h"
 #include "runtime/data/tokenizers/subwords.h"
 #include "runtime/data/tokenizers/tokenizer_files.h"
 #include "runtime/data/tokenizers/unicode.h"
@@ -12,135 +14,51 @@
 #include "runtime/files/hub_cache.h"
 
 namespace weft {
-namespace {
 
 using nlohmann::json;
-
-constexpr int64_t kMaxId = 4'000'000;
-constexpr int64_t kMaxWordCharacters = 10'000;
-
-// Takes null as absent, as the files do.
-template <class T>
-T field(const json& object, const char* key, T otherwise) {
-  const auto found = object.find(key);
-  return found == object.end() || found->is_null() ? otherwise : found->get<T>();
-}
-
-const json& section(const json& file, const char* key) {
-  static const json kAbsent;
-  return file.contains(key) ? file.at(key) : kAbsent;
-}
-
-int32_t checked_id(const json& id, const std::string& name) {
-  if (!id.is_number_unsigned() || id.get<uint64_t>() >= kMaxId) {
-    refuse("{} has the token id {}, but ids go from 0 to {}", name, printable(id.dump()),
-           format_count(kMaxId - 1));
-  }
-  return id.get<int32_t>();
-}
-
-[[noreturn]] void refuse_kind(const std::string& name, std::string_view what,
-                              std::string_view value) {
-  refuse("{}: the {} '{}' is not supported. weft reads GPT-2's byte-level BPE and BERT's WordPiece",
-         name, what, printable(value));
-}
-
-void require_type(const json& file, const char* key, std::string_view wanted,
-                  const std::string& name) {
-  const auto type = field<std::string>(section(file, key), "type", "none");
-  if (type != wanted) refuse_kind(name, key, type);
-}
-
-BpeOptions bpe_options(const json& file, const std::string& name) {
-  const json& model = file.at("model");
-  require_type(file, "normalizer", "none", name);
-  require_type(file, "pre_tokenizer", "ByteLevel", name);
-  if (!field(file.at("pre_tokenizer"), "use_regex", true))
-    refuse_kind(name, "option", "use_regex: false");
-  for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
-    if (!field<std::string>(model, key, "").empty()) refuse_kind(name, "option", key);
-  }
-  for (const char* key : {"byte_fallback", "ignore_merges"}) {
-    if (field(model, key, false)) refuse_kind(name, "option", key);
-  }
-  if (field(model, "dropout", 0.0) != 0) refuse_kind(name, "option", "dropout");
-  BpeOptions options{.add_prefix_space =
-                         field(file.at("pre_tokenizer"), "add_prefix_space", false)};
-  for (const json& merge : model.at("merges")) {
-    if (merge.is_array()) {
-      options.merges.emplace_back(merge.at(0), merge.at(1));
-      continue;
-    }
-    const auto& text = merge.get_ref<const std::string&>();
-    const size_t space = text.find(' ');
-    if (space == std::string::npos)
-      refuse("{}: the merge '{}' is not two tokens", name, printable(text));
-    if (!text.starts_with("#version"))
-      options.merges.emplace_back(text.substr(0, space), text.substr(space + 1));
-  }
-  return options;
-}
-
-WordPieceOptions word_piece_options(const json& file, const std::string& name) {
-  const json& model = file.at("model");
-  const json& normalizer = section(file, "normalizer");
-  const bool normalizes = !normalizer.is_null();
-  if (normalizes) require_type(file, "normalizer", "BertNormalizer", name);
-  require_type(file, "pre_tokenizer", "BertPreTokenizer", name);
-  const bool lower = field(normalizer, "lowercase", normalizes);
-  const double longest = field(model, "max_input_chars_per_word", 100.0);
-  return {.unknown = field<std::string>(model, "unk_token", "[UNK]"),
-          .continuation = field<std::string>(model, "continuing_subword_prefix", "##"),
-          .max_word_characters =
-              static_cast<int64_t>(std::clamp<double>(longest, 0, kMaxWordCharacters)),
-          .clean_text = field(normalizer, "clean_text", normalizes),
-          .separate_chinese = field(normalizer, "handle_chinese_chars", normalizes),
-          .strip_accents = field(normalizer, "strip_accents", lower),
-          .lower_case = lower};
-}
-
-}  // namespace
 
 struct Tokenizer::Parts {
   Parts(const json& file, const std::string& name) {
     const json& model = file.at("model");
     // Old files do not name their model.
-    const auto type = field<std::string>(model, "type",
-                                         model.contains("merges")                     ? "BPE"
-                                         : model.contains("max_input_chars_per_word") ? "WordPiece"
-                                                                                      : "unnamed");
-    if (type != "BPE" && type != "WordPiece") refuse_kind(name, "model", type);
+    const char* guess = model.contains("merges")                     ? "BPE"
+                        : model.contains("max_input_chars_per_word") ? "WordPiece"
+                                                                     : "unnamed";
+    const auto type = field_or<std::string>(model, "type", guess);
+    if (type != "BPE" && type != "WordPiece") refuse_tokenizer(name, "model", type);
     Vocabulary vocabulary;
     vocabulary.reserve(model.at("vocab").size());
     for (const auto& [token, id] : model.at("vocab").items())
-      add(token, vocabulary[token] = checked_id(id, name), false);
-    subwords = type == "BPE"
-                   ? make_bpe(vocabulary, bpe_options(file, name), name)
-                   : make_word_piece(std::move(vocabulary), word_piece_options(file, name), name);
-    for (const json& entry : section(file, "added_tokens")) {
-      AddedToken token{entry.at("content"), checked_id(entry.at("id"), name),
-                       field(entry, "single_word", false), field(entry, "lstrip", false),
-                       field(entry, "rstrip", false)};
-      add(token.text, token.id, true);
-      const bool normalized = field(entry, "normalized", !field(entry, "special", false));
+      add(vocabulary[token] = checked_token_id(id, name), {token});
+    subwords = type == "BPE" ? make_bpe(vocabulary, file, name)
+                             : make_word_piece(std::move(vocabulary), file, name);
+    for (const json& entry : section_of(file, "added_tokens")) {
+      AddedToken token{entry.at("content"), checked_token_id(entry.at("id"), name),
+                       field_or(entry, "single_word", false), field_or(entry, "lstrip", false),
+                       field_or(entry, "rstrip", false)};
+      const bool is_special = field_or(entry, "special", false);
+      add(token.id, {token.text, true, is_special});
+      const bool normalized = field_or(entry, "normalized", !is_special);
       if (normalized) token.text = subwords->normalize(token.text);
       (normalized ? added_after : added_before).add(std::move(token));
     }
+    framing = read_framing(section_of(file, "post_processor"), name);
   }
 
-  void add(const std::string& token, int32_t id, bool added) {
+  void add(int32_t id, VocabularyEntry token) {
     if (id >= tokens.size()) tokens.resize(id + 1);
-    tokens[id] = {token, added};
-    if (token == "[CLS]") special.cls = id;
-    if (token == "[SEP]") special.sep = id;
-    if (token == "[MASK]") special.mask = id;
+    if (token.text == "[CLS]") special.cls = id;
+    if (token.text == "[SEP]") special.sep = id;
+    if (token.text == "[MASK]") special.mask = id;
+    tokens[id] = std::move(token);
   }
 
-  std::vector<std::pair<std::string, bool>> tokens;  // By id, with whether it is an added one.
+  std::vector<VocabularyEntry> tokens;  // By id.
   SpecialTokens special;
   std::unique_ptr<Subwords> subwords;
   AddedTokens added_before;  // Found in the text as it is.
   AddedTokens added_after;   // Found in the normalized text.
+  Framing framing;
 };
 
 Tokenizer Tokenizer::load(const std::filesystem::path& path) {
@@ -159,33 +77,47 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text) const {
     refuse("the text is not valid UTF-8 at byte {}", valid);
   std::vector<int32_t> ids;
   parts_->added_before.split(text, ids, [&](std::string_view raw) {
-    parts_->added_after.split(parts_->subwords->normalize(raw), ids, [&](std::string_view plain) {
-      parts_->subwords->encode(plain, ids);
+    const std::string normalized = parts_->subwords->normalize(raw);
+    parts_->added_after.split(normalized, ids, [&](std::string_view plain) {
+      const bool at_start = raw.data() == text.data() && plain.data() == normalized.data();
+      parts_->subwords->encode(plain, at_start, ids);
     });
   });
   return ids;
 }
 
+std::vector<int32_t> Tokenizer::encode_framed(std::string_view text) const {
+  const auto& [before, after] = parts_->framing;
+  std::vector<int32_t> ids = encode(text);
+  ids.insert(ids.begin(), before.begin(), before.end());
+  ids.insert(ids.end(), after.begin(), after.end());
+  return ids;
+}
+
 std::string Tokenizer::decode(std::span<const int32_t> ids) const {
-  std::string text;
+  std::vector<const VocabularyEntry*> tokens;
   for (const int32_t id : ids) {
-    if (id >= 0 && id < size())
-      parts_->subwords->decode(parts_->tokens[id].first, parts_->tokens[id].second, text);
+    if (id >= 0 && id < size() && !parts_->tokens[id].text.empty())
+      tokens.push_back(&parts_->tokens[id]);
   }
-  return text;
+  return parts_->subwords->decode(tokens);
 }
 
 int64_t Tokenizer::size() const { return std::ssize(parts_->tokens); }
 
 int64_t Tokenizer::size_without_added() const {
-  return std::ranges::count_if(parts_->tokens, [](const auto& token) { return !token.second; });
+  return std::ranges::count_if(parts_->tokens, [](const auto& token) { return !token.added; });
 }
 
 std::optional<int32_t> Tokenizer::id_of(std::string_view token) const {
   for (int32_t id = 0; id < size() && !token.empty(); ++id) {
-    if (parts_->tokens[id].first == token) return id;
+    if (parts_->tokens[id].text == token) return id;
   }
   return std::nullopt;
+}
+
+bool Tokenizer::is_special(int32_t id) const {
+  return id >= 0 && id < size() && parts_->tokens[id].special;
 }
 
 const SpecialTokens& Tokenizer::special() const { return parts_->special; }

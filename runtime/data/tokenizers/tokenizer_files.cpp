@@ -1,10 +1,12 @@
 #include "runtime/data/tokenizers/tokenizer_files.h"
 
+#include <array>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <sstream>
 
 #include "layouts/messages.h"
+#include "runtime/data/tokenizers/sections.h"
 #include "runtime/files/format.h"
 #include "runtime/files/json.h"
 #include "runtime/files/text_stream.h"
@@ -18,10 +20,6 @@ using nlohmann::json;
 bool is_there(const fs::path& path) {
   std::error_code unreadable;
   return fs::exists(fs::symlink_status(path, unreadable));
-}
-
-json json_if_there(const fs::path& path) {
-  return is_there(path) ? read_json(path) : json::object();
 }
 
 std::vector<std::string> lines_of(const fs::path& path) {
@@ -106,7 +104,56 @@ json word_piece(const fs::path& file, const json& config) {
                                            {"[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]"})}};
 }
 
+// The tokens before and after a text, or "". Without a tokenizer.json, the class and its settings
+// choose them.
+std::array<std::string, 2> framing_tokens(const fs::path& file, const json& config,
+                                          const std::string& kind) {
+  const auto token = [&](const char* role, const char* usual) {
+    return named_token(file.parent_path(), role).value_or(usual);
+  };
+  if (file.filename() == "vocab.txt")
+    return {token("cls_token", "[CLS]"), token("sep_token", "[SEP]")};
+  if (kind.starts_with("Roberta") || kind.starts_with("Bart"))
+    return {token("cls_token", "<s>"), token("sep_token", "</s>")};
+  return {field_or(config, "add_bos_token", false) ? token("bos_token", "<|endoftext|>") : "",
+          field_or(config, "add_eos_token", false) ? token("eos_token", "<|endoftext|>") : ""};
+}
+
+json template_around(const std::array<std::string, 2>& tokens, const json& whole) {
+  json step = {{"type", "TemplateProcessing"}};
+  const auto add = [&](const std::string& token) {
+    for (const json& added : whole.at("added_tokens")) {
+      if (added.at("content") != token) continue;
+      step["single"].push_back({{"SpecialToken", {{"id", token}}}});
+      step["special_tokens"][token]["ids"].push_back(added.at("id"));
+    }
+  };
+  add(tokens[0]);
+  step["single"].push_back({{"Sequence", "A"}});
+  add(tokens[1]);
+  return step;
+}
+
+// What transformers takes from tokenizer_config.json over a tokenizer.json. Since version 5 that
+// leaves out add_bos_token and add_eos_token.
+void apply_settings(const json& config, json& whole) {
+  const json prefix = config.value("add_prefix_space", json());
+  if (prefix.is_boolean() && step_type(whole["pre_tokenizer"]) == "ByteLevel")
+    whole["pre_tokenizer"]["add_prefix_space"] = prefix;
+  std::set<std::string> known;
+  for (const json& token : whole["added_tokens"]) known.insert(content_of(token));
+  for (const auto& [id, token] : section_of(config, "added_tokens_decoder").items()) {
+    if (known.contains(content_of(token))) continue;
+    whole["added_tokens"].push_back(token);
+    whole["added_tokens"].back()["id"] = json::parse(id);
+  }
+}
+
 }  // namespace
+
+json json_if_there(const fs::path& path) {
+  return is_there(path) ? read_json(path) : json::object();
+}
 
 std::optional<fs::path> find_tokenizer(const fs::path& folder) {
   if (is_there(folder / "tokenizer.json")) return folder / "tokenizer.json";
@@ -128,11 +175,7 @@ json read_tokenizer_files(const fs::path& file) {
   const json config = json_if_there(file.parent_path() / "tokenizer_config.json");
   if (!is_bpe && file.filename() != "vocab.txt") {
     json whole = read_json(file);
-    // transformers lets this setting override the file's own.
-    const json prefix = config.value("add_prefix_space", json());
-    if (prefix.is_boolean() && file.filename() == "tokenizer.json" &&
-        whole["pre_tokenizer"].is_object())
-      whole["pre_tokenizer"]["add_prefix_space"] = prefix;
+    if (file.filename() == "tokenizer.json") apply_settings(config, whole);
     return whole;
   }
   // These files do not say how a text is cut into words. Only the class does, and Qwen's differs.
@@ -144,7 +187,9 @@ json read_tokenizer_files(const fs::path& file) {
     refuse("{} is of a {}, which weft does not read from this file. Save it as tokenizer.json",
            file.string(), printable(kind));
   }
-  return is_bpe ? byte_level_bpe(file, config) : word_piece(file, config);
+  json whole = is_bpe ? byte_level_bpe(file, config) : word_piece(file, config);
+  whole["post_processor"] = template_around(framing_tokens(file, config, kind), whole);
+  return whole;
 }
 
 std::optional<std::string> named_token(const fs::path& folder, const char* role) {

@@ -16,6 +16,9 @@ std::filesystem::path tokenizer_file(const std::filesystem::path& path);
 // One of those files, with the ones beside it, in the form of a tokenizer.json.
 nlohmann::json read_tokenizer_files(const std::filesystem::path& file);
 
+// An empty object if there is no such file.
+nlohmann::json json_if_there(const std::filesystem::path& path);
+
 // The text of a token such as "eos_token", as the settings in the folder name it, or nothing.
 std::optional<std::string> named_token(const std::filesystem::path& folder, const char* role);
 

@@ -1,8 +1,11 @@
 #include "runtime/data/tokenizers/unicode.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
+#include <unicode/bytestream.h>
+#include <unicode/normalizer2.h>
+#include <unicode/uniset.h>
 #include <utf8proc.h>
+
+#include <memory>
 
 #include "layouts/messages.h"
 
@@ -13,11 +16,28 @@ const uint8_t* units(std::string_view text) {
   return reinterpret_cast<const uint8_t*>(text.data());
 }
 
-[[noreturn]] void fail_in_pcre2(int status) {
-  PCRE2_UCHAR message[256] = {};
-  pcre2_get_error_message(status, message, sizeof message);
-  fail("the tokenizer's regular expression failed: {}", reinterpret_cast<const char*>(message));
+icu::StringPiece piece_for_icu(std::string_view text) {
+  if (text.size() > INT32_MAX) refuse("a text of {} is too long", format_bytes(std::ssize(text)));
+  return {text.data(), static_cast<int32_t>(text.size())};
 }
+
+void check_normalizing(UErrorCode status) {
+  if (U_FAILURE(status) != 0) fail("ICU cannot normalize text: {}", u_errorName(status));
+}
+
+// Hugging Face normalizes by the tables of Unicode 9, and so leaves newer characters alone.
+struct Unicode9Nfc {
+  Unicode9Nfc() {
+    UErrorCode status = U_ZERO_ERROR;
+    known.applyPattern(u"[:age=9.0:]", status).freeze();
+    const icu::Normalizer2* newest = icu::Normalizer2::getNFCInstance(status);
+    check_normalizing(status);
+    normalizer = std::make_unique<icu::FilteredNormalizer2>(*newest, known);
+  }
+
+  icu::UnicodeSet known;
+  std::unique_ptr<icu::Normalizer2> normalizer;
+};
 
 }  // namespace
 
@@ -54,30 +74,29 @@ bool is_white_space(char32_t character) {
   return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
 }
 
-Pattern::Pattern(const std::string& pattern) {
-  int status = 0;
-  size_t offset = 0;
-  code_.reset(pcre2_compile(units(pattern), pattern.size(), PCRE2_UTF | PCRE2_UCP, &status, &offset,
-                            nullptr),
-              pcre2_code_free);
-  if (!code_) fail_in_pcre2(status);
-  // Where this fails, matching is only slower.
-  pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
+std::string to_nfc(std::string_view text) {
+  static const Unicode9Nfc kNfc;
+  std::string out;
+  icu::StringByteSink<std::string> sink(&out);
+  UErrorCode status = U_ZERO_ERROR;
+  kNfc.normalizer->normalizeUTF8(0, piece_for_icu(text), sink, nullptr, status);
+  check_normalizing(status);
+  return out;
 }
 
-void Pattern::for_each_match(std::string_view text,
-                             const std::function<void(std::string_view)>& take) const {
-  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  for (size_t at = 0; at < text.size();) {
-    const int status = pcre2_match(code_.get(), units(text), text.size(), at, PCRE2_NO_UTF_CHECK,
-                                   match.get(), nullptr);
-    if (status == PCRE2_ERROR_NOMATCH) return;
-    if (status < 0) fail_in_pcre2(status);
-    const size_t* span = pcre2_get_ovector_pointer(match.get());
-    take(text.substr(span[0], span[1] - span[0]));
-    at = span[1];
+std::string as_valid_utf8(std::string text) {
+  if (valid_utf8_prefix(text) == text.size()) return text;
+  std::string out;
+  return icu::UnicodeString::fromUTF8(piece_for_icu(text)).toUTF8String(out);
+}
+
+std::string with_replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string out;
+  for (size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    out.append(text, 0, at).append(to);
+    text.remove_prefix(at + from.size());
   }
+  return out.append(text);
 }
 
 }  // namespace weft

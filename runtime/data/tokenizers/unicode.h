@@ -1,12 +1,8 @@
-// UTF-8 and regular expressions for the tokenizers, over utf8proc and PCRE2.
+// UTF-8 for the tokenizers, over utf8proc and ICU.
 #pragma once
 
-#include <functional>
-#include <memory>
 #include <string>
 #include <string_view>
-
-struct pcre2_real_code_8;
 
 namespace weft {
 
@@ -21,16 +17,13 @@ void append_utf8(char32_t character, std::string& out);
 // Unicode's White_Space property.
 bool is_white_space(char32_t character);
 
-class Pattern {
- public:
-  explicit Pattern(const std::string& pattern);
+// Joins letters with their accents: Unicode's normal form C.
+std::string to_nfc(std::string_view text);
 
-  // The text is valid UTF-8, and the pattern never matches nothing.
-  void for_each_match(std::string_view text,
-                      const std::function<void(std::string_view)>& take) const;
+// With U+FFFD in place of what is not valid.
+std::string as_valid_utf8(std::string text);
 
- private:
-  std::shared_ptr<pcre2_real_code_8> code_;
-};
+// `from` is not empty.
+std::string with_replaced(std::string_view text, std::string_view from, std::string_view to);
 
 }  // namespace weft

@@ -5,12 +5,49 @@
 #include <algorithm>
 
 #include "layouts/messages.h"
+#include "runtime/data/tokenizers/sections.h"
 #include "runtime/data/tokenizers/subwords.h"
 #include "runtime/data/tokenizers/unicode.h"
 #include "runtime/files/files.h"
 
 namespace weft {
 namespace {
+
+constexpr int64_t kMaxWordCharacters = 10'000;
+
+struct WordPieceOptions {
+  std::string unknown;
+  std::string continuation;
+  int64_t max_word_characters = 0;
+  bool clean_text = false;
+  bool separate_chinese = false;
+  bool strip_accents = false;
+  bool lower_case = false;
+};
+
+void require_type(const nlohmann::json& file, const char* key, std::string_view wanted,
+                  const std::string& name) {
+  const std::string type = step_type(section_of(file, key));
+  if (type != wanted) refuse_tokenizer(name, key, type);
+}
+
+WordPieceOptions word_piece_options(const nlohmann::json& file, const std::string& name) {
+  const nlohmann::json& model = file.at("model");
+  const nlohmann::json& normalizer = section_of(file, "normalizer");
+  const bool normalizes = !normalizer.is_null();
+  if (normalizes) require_type(file, "normalizer", "BertNormalizer", name);
+  require_type(file, "pre_tokenizer", "BertPreTokenizer", name);
+  const bool lower = field_or(normalizer, "lowercase", normalizes);
+  const double longest = field_or(model, "max_input_chars_per_word", 100.0);
+  return {.unknown = field_or<std::string>(model, "unk_token", "[UNK]"),
+          .continuation = field_or<std::string>(model, "continuing_subword_prefix", "##"),
+          .max_word_characters =
+              static_cast<int64_t>(std::clamp<double>(longest, 0, kMaxWordCharacters)),
+          .clean_text = field_or(normalizer, "clean_text", normalizes),
+          .separate_chinese = field_or(normalizer, "handle_chinese_chars", normalizes),
+          .strip_accents = field_or(normalizer, "strip_accents", lower),
+          .lower_case = lower};
+}
 
 utf8proc_category_t category_of(char32_t c) { return utf8proc_category(static_cast<int32_t>(c)); }
 
@@ -59,7 +96,7 @@ class WordPiece : public Subwords {
     return out;
   }
 
-  void encode(std::string_view text, std::vector<int32_t>& ids) const override {
+  void encode(std::string_view text, bool /*at_start*/, std::vector<int32_t>& ids) const override {
     const char* start = text.data();
     int64_t characters = 0;
     while (!text.empty()) {
@@ -76,12 +113,15 @@ class WordPiece : public Subwords {
     encode_word({start, text.data()}, characters, ids);
   }
 
-  void decode(const std::string& token, bool /*added*/, std::string& text) const override {
-    const bool continues = !text.empty() && token.starts_with(options_.continuation);
-    const bool closes =
-        !token.empty() && std::string_view(".,?!").find(token[0]) != std::string_view::npos;
-    if (!text.empty() && !continues && !closes) text += ' ';
-    text.append(token, continues ? options_.continuation.size() : 0);
+  std::string decode(std::span<const VocabularyEntry* const> tokens) const override {
+    std::string text;
+    for (const VocabularyEntry* token : tokens) {
+      const bool continues = !text.empty() && token->text.starts_with(options_.continuation);
+      const bool closes = token->text.find_first_of(".,?!") == 0;
+      if (!text.empty() && !continues && !closes) text += ' ';
+      text.append(token->text, continues ? options_.continuation.size() : 0);
+    }
+    return text;
   }
 
  private:
@@ -126,9 +166,9 @@ class WordPiece : public Subwords {
 
 }  // namespace
 
-std::unique_ptr<Subwords> make_word_piece(Vocabulary vocabulary, WordPieceOptions options,
+std::unique_ptr<Subwords> make_word_piece(Vocabulary vocabulary, const nlohmann::json& file,
                                           const std::string& name) {
-  return std::make_unique<WordPiece>(std::move(vocabulary), std::move(options), name);
+  return std::make_unique<WordPiece>(std::move(vocabulary), word_piece_options(file, name), name);
 }
 
 }  // namespace weft
