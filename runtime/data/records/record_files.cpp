@@ -158,7 +158,7 @@ class RecordFolder {
     std::map<std::string, int64_t> bytes;
     for (const Candidate& file : records_) bytes[extension_of(file.path)] += file.bytes;
     const std::string usual =
-        std::ranges::max(bytes, {}, [](const auto& entry) { return entry.second; }).first;
+        std::ranges::max_element(bytes, {}, [](const auto& entry) { return entry.second; })->first;
     drop_if(
         [&](const Candidate& file) {
           return extension_of(file.path) != usual && is_named_for(file, Role::unknown) && !is_data_(file);
