@@ -28,6 +28,7 @@ dependencies:
   - xxhash
   - zimg
   - zlib
+  - zstd
   # For the tests.
   - benchmark
   - gmock

@@ -57,6 +57,10 @@ int main(int argc, char** argv) try {
   for (const char* type : {"<f4", ">i4", "<u4"})
     seed("npy", npy(type, {2, 1, 3}, std::string(24, 0)));
   seed("tokens", gzip("Some words, enough for a few examples of each split.") + '\x01');
+  seed("records", "{\"text\":\"one \\u00e9\",\"x\":NaN}\n{\"text\":\"and some more, for the test split\"}" + zero);
+  seed("records", std::string(R"([{"prompt":"a","completion":"b"},{"prompt":"c","response":"d"}])") + '\x0D');
+  seed("records", std::string("title\r\nprompt;completion\r\n\"a\"\"\n\";b\r\nc;d\r\n") + '\x06');
+  seed("records", gzip("prompt\tcompletion\n\"a\" b\tc\nd\te\n") + '\x03');
   seed("safetensors",
        R"({"__metadata__":{"a":"b"},"w":{"dtype":"F16","shape":[2,3,4],"data_offsets":[0,48]}})");
   seed("safetensors", R"({"weight_map":{"w":"shard"}})");

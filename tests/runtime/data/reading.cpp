@@ -16,8 +16,11 @@ ExampleValues values_of(const Dataset& dataset, const Fields& fields, Split spli
   for (const Field& field : fields) {
     if (field.type == DType::f32)
       add(field.name == "images" ? values.images : values.weights, field);
-    if (field.type == DType::i32)
+    if (field.name == "positions") {
+      add(values.positions, field);
+    } else if (field.type == DType::i32) {
       add(field.name == "tokens" ? values.tokens : values.labels, field);
+    }
   }
   dataset.read(split, index, epoch, {fields, places});
   return values;

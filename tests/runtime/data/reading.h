@@ -21,6 +21,8 @@ struct ExampleValues {
   std::vector<int32_t> tokens;
   std::vector<int32_t> labels;
   std::vector<float> weights;
+  std::vector<int32_t> positions;
+  bool operator==(const ExampleValues&) const = default;
 };
 ExampleValues example_of(const Dataset& dataset, Split split, int64_t index, int64_t epoch = 0);
 

@@ -60,6 +60,23 @@ TEST(Options, AFileHasTheLowestVersionThatHoldsIt) {
       std::tuple(0.1, 1e-5, true));
 }
 
+TEST(Options, Version3HoldsRecordsMixturesAndAdapters) {
+  const Options options = read_options(source_path("tests/released/version3.txtpb"));
+  EXPECT_THAT(to_text(options), StartsWith("version: 3\n"));
+  EXPECT_EQ(parse_options(to_text(options), "text").values, options.values);
+  const Settings settings = make_settings(options);
+  using testing::Pair;
+  EXPECT_THAT(settings.mixture,
+              testing::ElementsAre(Pair("/data/web", 0.7), Pair("/data/lang=de/chats.jsonl", 0.3)));
+  EXPECT_THAT(settings.fields,
+              testing::ElementsAre(Pair("messages", "turns"), Pair("text", "body")));
+  EXPECT_TRUE(settings.pack && settings.document_masks);
+  EXPECT_EQ(std::tuple(settings.lora, settings.lora_alpha), std::tuple(16, 8.5));
+  // `data` is of version 1 until it repeats.
+  EXPECT_THAT(to_text({{{"data", "a=1"}}}), StartsWith("version: 1\n"));
+  EXPECT_THAT(to_text({{{"data", "a=1\nb=2"}}}), StartsWith("version: 3\n"));
+}
+
 TEST(Bottleneck, NamesTheCause) {
   const std::vector<Node> two_hosts = {{"a", {0, 1}}, {"b", {2}}};
   const auto sentence = [&](const std::vector<RankTime>& ranks) {
