@@ -76,9 +76,9 @@ class CsvRecords final : public RecordReader {
     while (std::optional<Names> cells = next_row()) {
       while (cells->size() > header_.size() && cells->back().empty()) cells->pop_back();
       if (cells->size() != header_.size()) {
-        cursor_.refuse_at(line_, fmt::format("the row has {} cells, and the header has {}. A cell "
+        cursor_.refuse_at(line_, fmt::format("the row has {} cell{}, and the header has {}. A cell "
                                              "with a separator or a line end needs double quotes",
-                                             cells->size(), header_.size()));
+                                             cells->size(), cells->size() > 1 ? "s" : "", header_.size()));
       }
       if (*cells == header_) continue;  // Files that were joined have their headers.
       FileRecord record{nlohmann::json::object(), line_};
