@@ -47,6 +47,8 @@ struct Command {
   std::vector<Argument> arguments;
   // Whether it runs on a mesh, and so starts ranks when no launcher has.
   bool on_mesh = false;
+  // Whether a model that is named on the Hub is fetched with its weights.
+  bool reads_weights = true;
   std::function<int(Cluster&, const Invocation&)> run;
 };
 

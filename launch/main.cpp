@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "launch/command.h"
+#include "launch/named_models.h"
 #include "launch/task.h"
 #include "layouts/messages.h"
 #include "models/builtin.h"
@@ -76,6 +77,7 @@ class Request {
     if (!own_model_.empty() && !invocation->has("--from"))
       invocation->options.values.emplace("model", own_model_);
     if (invocation->command->on_mesh) start_ranks_if_needed(settings_, argc_, argv_);
+    fetch_named_models(cluster, *invocation);
     return invocation->command->run(cluster, *invocation);
   }
 

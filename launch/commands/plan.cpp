@@ -154,6 +154,7 @@ Command plan_command() {
           .arguments = {{"--json", "", "Print one JSON object"},
                         {"--graph", "", "Print the graph of a step instead"},
                         {"--program", "RANK", "Print that rank's program instead"}},
+          .reads_weights = false,
           .run = run_plan};
 }
 

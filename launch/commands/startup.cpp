@@ -1,6 +1,7 @@
 #include "launch/commands/startup.h"
 
 #include "runtime/engine/shortage.h"
+#include "runtime/files/hub_cache.h"
 #include "runtime/plan/hardware.h"
 #include "runtime/plan/search.h"
 #include "runtime/plan/strategies.h"
@@ -92,6 +93,7 @@ Job agree_on_job(Cluster& cluster, const std::function<Job()>& make) {
   Options shared = job->options();
   // Hosts may keep the same files in different places, and have different CPUs.
   for (const char* name : {"data", "tokenizer", "threads"}) shared.values.erase(name);
+  if (shared.has("init")) shared.values["init"] = without_cache_folder(shared.get("init"));
   cluster.require_same("settings", to_text(shared));
   // A host's first rank reads for all of its ranks, so another's --data would be ignored.
   const std::string loaded =

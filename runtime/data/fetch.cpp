@@ -1,7 +1,6 @@
 #include "runtime/data/fetch.h"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -15,6 +14,7 @@
 #include "runtime/files/download.h"
 #include "runtime/files/files.h"
 #include "runtime/files/format.h"
+#include "runtime/files/sha256.h"
 
 namespace weft {
 namespace {
@@ -28,11 +28,7 @@ std::string variable(const char* name) {
 
 // Why the file is not the expected one, or nothing.
 std::string fault_of(const fs::path& path, const RemoteFile& expected) {
-  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  const auto check = [](int status) {
-    if (status != 1) fail("OpenSSL cannot compute SHA-256");
-  };
-  check(hash ? EVP_DigestInit_ex(hash.get(), EVP_sha256(), nullptr) : 0);
+  Sha256 hash;
   try {
     if (const Recognized other = recognize_signature(read_head(path));
         other.format != Format::unknown) {
@@ -42,15 +38,12 @@ std::string fault_of(const fs::path& path, const RemoteFile& expected) {
     std::string chunk(1 << 16, '\0');
     for (int64_t total = 0, got = 1; got > 0 && total <= expected.bytes; total += got) {
       got = stream.read(chunk.data(), std::ssize(chunk));
-      check(EVP_DigestUpdate(hash.get(), chunk.data(), got));
+      hash.add(std::string_view(chunk).substr(0, got));
     }
   } catch (const InputError&) {
     return "the file is damaged or cut short";
   }
-  unsigned char digest[32];
-  check(EVP_DigestFinal_ex(hash.get(), digest, nullptr));
-  std::string hex;
-  for (const unsigned byte : digest) hex += fmt::format("{:02x}", byte);
+  const std::string hex = hash.finish();
   return hex == expected.sha256
              ? ""
              : fmt::format("the checksum is wrong: SHA-256 {:.12}... instead of {:.12}...", hex,

@@ -1,3 +1,4 @@
 weft_library(files
   PUBLIC weft_cluster nlohmann_json::nlohmann_json
-  PRIVATE ICU::uc ICU::i18n ZLIB::ZLIB CURL::libcurl PkgConfig::xxhash Eigen3::Eigen protobuf::libprotobuf)
+  PRIVATE ICU::uc ICU::i18n ZLIB::ZLIB CURL::libcurl OpenSSL::Crypto
+          PkgConfig::xxhash Eigen3::Eigen protobuf::libprotobuf)

@@ -1,90 +1,27 @@
 #include "runtime/files/download.h"
 
-#include <curl/curl.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <exception>
-
 #include "layouts/messages.h"
+#include "runtime/files/http.h"
+#include "runtime/files/progress_bar.h"
 
 namespace weft {
-namespace {
-
-constexpr int64_t kBarWidth = 24;
-
-struct Transfer {
-  std::string name;
-  AtomicFile& out;
-  int64_t max_bytes;
-  bool too_large = false;
-  int64_t shown_percent = -1;
-  std::exception_ptr error;  // An exception must not pass through libcurl.
-};
-
-size_t on_data(char* data, size_t /*one*/, size_t count, void* context) {
-  auto& transfer = *static_cast<Transfer*>(context);
-  transfer.too_large = transfer.out.size() + count > transfer.max_bytes;
-  if (transfer.too_large) return 0;
-  try {
-    transfer.out.append({data, count});
-    return count;
-  } catch (...) {
-    transfer.error = std::current_exception();
-    return 0;
-  }
-}
-
-int on_progress(void* context, curl_off_t total, curl_off_t done, curl_off_t /*to_send*/,
-                curl_off_t /*sent*/) {
-  auto& transfer = *static_cast<Transfer*>(context);
-  const int64_t percent = total > 0 ? std::min<int64_t>(done * 100 / total, 100) : -1;
-  if (percent == transfer.shown_percent) return 0;
-  transfer.shown_percent = percent;
-  const std::string bar(std::max<int64_t>(percent, 0) * kBarWidth / 100, '#');
-  std::fputs(fmt::format("\r  {} [{:<{}}] {:3}% of {}\x1B[K", transfer.name, bar, kBarWidth,
-                         percent, format_bytes(total))
-                 .c_str(),
-             stderr);
-  return 0;
-}
-
-}  // namespace
 
 std::string download(const std::string& url, AtomicFile& out, int64_t max_bytes,
                      int patience_seconds) {
-  const std::unique_ptr<CURL, void (*)(CURL*)> curl(curl_easy_init(), curl_easy_cleanup);
-  if (!curl) fail("libcurl cannot start");
-  const auto set = [&](CURLoption option, auto value) {
-    const CURLcode status = curl_easy_setopt(curl.get(), option, value);
-    if (status != CURLE_OK)
-      fail("libcurl refuses option {}: {}", static_cast<int>(option), curl_easy_strerror(status));
+  ProgressBar progress(url.substr(url.rfind('/') + 1), "bytes");
+  bool too_large = false;
+  const auto take = [&](const HttpReply& reply, std::string_view bytes) {
+    too_large = out.size() + std::ssize(bytes) > max_bytes;
+    if (too_large) return false;
+    out.append(bytes);
+    if (const int64_t total = reply.number("content-length"); total > 0)
+      progress.show(static_cast<double>(out.size()) / static_cast<double>(total), out.size());
+    return true;
   };
-  Transfer transfer{url.substr(url.rfind('/') + 1), out, max_bytes};
-  char message[CURL_ERROR_SIZE] = "";
-  set(CURLOPT_URL, url.c_str());
-  set(CURLOPT_USERAGENT, "weft");
-  set(CURLOPT_ERRORBUFFER, message);
-  set(CURLOPT_FAILONERROR, 1L);
-  set(CURLOPT_FOLLOWLOCATION, 1L);
-  set(CURLOPT_MAXREDIRS, 5L);
-  set(CURLOPT_NOSIGNAL, 1L);
-  set(CURLOPT_CONNECTTIMEOUT, long{patience_seconds});
-  set(CURLOPT_LOW_SPEED_TIME, long{patience_seconds});
-  set(CURLOPT_LOW_SPEED_LIMIT, 1000L);
-  set(CURLOPT_WRITEFUNCTION, on_data);
-  set(CURLOPT_WRITEDATA, &transfer);
-  set(CURLOPT_XFERINFOFUNCTION, on_progress);
-  set(CURLOPT_XFERINFODATA, &transfer);
-  set(CURLOPT_NOPROGRESS, isatty(STDERR_FILENO) != 0 ? 0L : 1L);
-
-  const CURLcode status = curl_easy_perform(curl.get());
-  if (transfer.shown_percent >= 0) fmt::print(stderr, "\r\x1B[K");
-  if (transfer.error) std::rethrow_exception(transfer.error);
-  if (transfer.too_large)
-    return fmt::format("the file is larger than the expected {}", format_bytes(max_bytes));
-  if (status != CURLE_OK) return message[0] != '\0' ? message : curl_easy_strerror(status);
-  return {};
+  const HttpReply reply =
+      send_request({.url = url, .patience_seconds = patience_seconds, .take = take});
+  if (!too_large) return reply.fault;
+  return fmt::format("the file is larger than the expected {}", format_bytes(max_bytes));
 }
 
 }  // namespace weft

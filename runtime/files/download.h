@@ -1,4 +1,4 @@
-// One transfer through libcurl, with a progress bar on a terminal.
+// One small file through HTTP, with a progress bar.
 #pragma once
 
 #include <cstdint>

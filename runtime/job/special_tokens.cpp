@@ -1,5 +1,6 @@
 #include "runtime/job/special_tokens.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "layouts/error.h"
@@ -88,7 +89,8 @@ nlohmann::json special_token_fields(const Job& job) {
 std::vector<int32_t> end_tokens(const Job& job) {
   std::vector<int32_t> ids = ids_in(special_token_fields(job)["eos_token_id"], job);
   if (const std::optional<fs::path> path = find_beside(job, {kGenerationConfig})) {
-    for (const int32_t id : ids_in(read_json(*path)["eos_token_id"], job)) ids.push_back(id);
+    for (const int32_t id : ids_in(read_json(*path)["eos_token_id"], job))
+      if (std::ranges::count(ids, id) == 0) ids.push_back(id);
   }
   return ids;
 }

@@ -8,6 +8,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import unicodedata
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -15,7 +16,7 @@ from tokenizers import Tokenizer
 WORDS = (
     "Hello 's 'S 'll naïve café É İ ß ΣΑΣ e\u0301 ﬁ ǅ 123 4.5 ² Ⅷ !? $ — ##ing "
     "中文 日本語かな 한국어 नमस्ते مرحبا 😀 👩\u200d👩\u200d👧 🇩🇪 ❤\ufe0f "
-    "<|endoftext|> [MASK] [CLS] [mask]"
+    "<|endoftext|> [MASK] [CLS] [mask] <s> <|im_end|> ▁ ſ"
 )
 PIECES = [
     *WORDS.split(),
@@ -27,7 +28,20 @@ PIECES = [
 def mixtures() -> str:
     rng = random.Random(1)
     return "\n".join(
-        "".join(rng.choices(PIECES, k=rng.randint(1, 12))) for _ in range(5000)
+        "".join(rng.choices(PIECES, k=rng.randint(1, 12))) for _ in range(50_000)
+    )
+
+
+def any_characters() -> str:
+    """Of those that Unicode 3.2 had, which all the libraries know."""
+    rng = random.Random(2)
+    known = [
+        character
+        for character in map(chr, range(1, 0x3400))
+        if unicodedata.ucd_3_2_0.category(character) != "Cn"
+    ]
+    return " ".join(
+        "".join(rng.choices(known, k=rng.randint(1, 6))) for _ in range(50_000)
     )
 
 
@@ -46,12 +60,14 @@ def weft_ids(weft: str, model: str, text: str) -> list[int]:
             str(out),
         ]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return array.array("H", out.read_bytes()[1024:]).tolist()
+        content = out.read_bytes()
+        narrow = array.array("i", content[:8])[1] == 1  # The header's version.
+        return array.array("H" if narrow else "I", content[1024:]).tolist()
 
 
 def main(weft: str, model: str, *files: str) -> int:
     peer = Tokenizer.from_file(str(Path(model, "tokenizer.json")))
-    texts = {"mixtures": mixtures()} | {
+    texts = {"mixtures": mixtures(), "any characters": any_characters()} | {
         name: Path(name).read_bytes().decode() for name in files
     }
     status = 0

@@ -10,7 +10,14 @@
 namespace weft::test {
 
 Mirror::Mirror(std::map<std::string, std::string> responses)
-    : responses_(std::move(responses)), listener_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+    : Mirror([responses = std::move(responses)](const std::string& request) {
+        const auto found = responses.find(path_of(request));
+        return found == responses.end() ? "HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n"
+                                        : found->second;
+      }) {}
+
+Mirror::Mirror(std::function<std::string(const std::string&)> answer)
+    : answer_(std::move(answer)), listener_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof address;
   auto* generic = reinterpret_cast<sockaddr*>(&address);
@@ -32,6 +39,11 @@ std::string Mirror::ok(const std::string& body) {
   return fmt::format("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", body.size()) + body;
 }
 
+std::string Mirror::path_of(const std::string& request) {
+  const size_t start = request.find(' ') + 1;
+  return request.substr(start, request.find(' ', start) - start);
+}
+
 void Mirror::serve() {
   while (true) {
     const Descriptor client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
@@ -39,12 +51,8 @@ void Mirror::serve() {
     std::string request;
     char byte = 0;
     while (!request.ends_with("\r\n\r\n") && recv(client.get(), &byte, 1, 0) == 1) request += byte;
-    const size_t start = request.find(' ') + 1;
-    const auto found = responses_.find(request.substr(start, request.find(' ', start) - start));
-    served_ += found == responses_.end() ? 0 : 1;
-    const std::string response = found == responses_.end()
-                                     ? "HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n"
-                                     : found->second;
+    const std::string response = answer_(request);
+    served_ += response.starts_with("HTTP/1.1 404") ? 0 : 1;
     if (response.empty()) recv(client.get(), &byte, 1, 0);
     send(client.get(), response.data(), response.size(), MSG_NOSIGNAL);
   }
