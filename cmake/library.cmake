@@ -14,6 +14,7 @@ set(public_headers
     runtime/data/objective.h
     runtime/data/sizes.h
     runtime/graph/tensor.h
+    runtime/ops/decoder.h
     runtime/ops/gradients.h
     runtime/ops/logging.h
     runtime/ops/ops.h

@@ -13,7 +13,9 @@ Routed switch_layer(const Scope& scope, Tensor x, const Dim& experts, double cap
   const Dim route{"route", experts.size};
   const Dim position = x.dim("position");
   const auto room = static_cast<int64_t>(std::ceil(capacity * position.size / experts.size));
-  const Dim slot{"slot", std::clamp<int64_t>(room, 1, position.size)};
+  // A prompt that is read at once loses no token, just as if it were read token by token.
+  const Dim slot{"slot",
+                 scope.offset() ? position.size : std::clamp<int64_t>(room, 1, position.size)};
 
   const Tensor logits =
       linear(scope / "router", x,

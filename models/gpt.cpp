@@ -120,7 +120,8 @@ Model gpt(const std::string& name, const std::string& summary, double layers, do
                                         {"add_cross_attention", "false"}},
                               .extensions = {"experts"},
                               .words = transformer_words(),
-                              .ties = {{"transformer.wte.weight", "lm_head.weight"}}}};
+                              .ties = {{"transformer.wte.weight", "lm_head.weight"}}},
+          .reads_prompt_at_once = true};
 }
 
 }  // namespace

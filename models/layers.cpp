@@ -2,6 +2,10 @@
 
 #include <cmath>
 
+#include "runtime/graph/graph.h"
+#include "runtime/ops/cache.h"
+#include "runtime/ops/sources.h"
+
 namespace weft {
 namespace {
 
@@ -18,34 +22,52 @@ Tensor gain(const Scope& scope, const Dim& dim, Where where) {
   return parameter(scope, "weight", {dim}, {Init::constant(1)}, where);
 }
 
-// Writes `x` at the position of the token at hand, and gives all positions.
+// Writes `x` at the positions of the tokens at hand, and gives all positions.
 Tensor remember(const Scope& scope, const std::string& name, Tensor x, const Attending& how,
                 int64_t context) {
-  const Dim keys{how.keys, context};
+  const Dim keys{how.keys, std::min(context, scope.graph().tracing.most_tokens)};
   const Shape shape = x.shape().without({how.queries, how.depth}) + Shape{keys, x.dim(how.depth)};
-  const Tensor cache = state(scope, name, shape);
-  const Tensor kept =
-      where(not_equal(range(scope, keys), scope.offset()), cache, unstack(x, how.queries)[0]);
-  assign(cache, kept);
-  return kept;
+  return append_to_cache(scope, state(scope, name, shape), keys, x, how.queries);
+}
+
+// x times the layer's matrix.
+Tensor multiply(const Scope& scope, Tensor x, const Linear& layer, Where where) {
+  const Names in = layer.in_file_order.empty() ? layer.in.names() : layer.in_file_order;
+  Names order = (layer.each + layer.out).names();
+  order.insert(layer.in_first ? order.begin() + layer.each.rank() : order.end(), in.begin(),
+               in.end());
+  const Storage storage{layer.init.value_or(by_fan_in(layer.in.elements())), true, order,
+                        file_shape(layer.each, {layer.in_first ? layer.in : layer.out,
+                                                layer.in_first ? layer.out : layer.in})};
+  const Tensor weight =
+      parameter(scope, "weight", layer.each + layer.in + layer.out, storage, where);
+  return dot(enter(scope, x), weight, layer.in.names(), where);
+}
+
+// What LoRA (Hu and others, 2021) adds to the layer's result. Names, shapes in files and first
+// values are PEFT's: the second matrix starts as zeros.
+Tensor adapt(const Scope& scope, Tensor x, const Linear& layer, const Adapters& adapters,
+             Where where) {
+  const Shape rank = {{"lora_rank", adapters.rank}};
+  x = multiply(
+      scope / kAdapterDown, x,
+      {.in = layer.in, .out = rank, .each = layer.each, .in_file_order = layer.in_file_order},
+      where);
+  return multiply(scope / kAdapterUp, x * adapters.scale(),
+                  {.in = rank, .out = layer.out, .each = layer.each, .init = Init::constant(0)},
+                  where);
 }
 
 }  // namespace
 
 Tensor linear(const Scope& scope, Tensor x, const Linear& layer, Where where) {
-  const Init init = layer.init.value_or(by_fan_in(layer.in.elements()));
-  const Names in = layer.in_file_order.empty() ? layer.in.names() : layer.in_file_order;
-  Names order = (layer.each + layer.out).names();
-  order.insert(layer.in_first ? order.begin() + layer.each.rank() : order.end(), in.begin(),
-               in.end());
-  const Storage storage{init, true, order,
-                        file_shape(layer.each, {layer.in_first ? layer.in : layer.out,
-                                                layer.in_first ? layer.out : layer.in})};
-  const Tensor weight =
-      parameter(scope, "weight", layer.each + layer.in + layer.out, storage, where);
-  const Tensor y = dot(enter(scope, x), weight, layer.in.names(), where);
+  const Adapters& adapters = scope.graph().tracing.adapters;
+  const bool adapted = adapters.rank > 0 && describe_scope(scope.path()).numbered;
+  const Tensor change = adapted ? adapt(scope, x, layer, adapters, where) : Tensor();
+  Tensor y = multiply(scope, x, layer, where);
+  if (adapted) y = y + change;
   if (!layer.bias) return y;
-  const Storage bias{.init = layer.init ? Init{} : init,
+  const Storage bias{.init = layer.init ? Init{} : by_fan_in(layer.in.elements()),
                      .file_shape = file_shape(layer.each, {layer.out})};
   return Operand(y, where) +
          Operand(parameter(scope, "bias", layer.each + layer.out, bias, where), where);
@@ -71,9 +93,11 @@ Tensor embedding_table(const Scope& scope, const Dim& rows, const Dim& width, In
 Tensor position_embedding(const Scope& scope, const Dim& position, int64_t limit, const Dim& width,
                           Init init, Where where) {
   const Tensor table = embedding_table(scope, {position.name, limit}, width, init, where);
-  if (!scope.offset())
+  if (!scope.offset() && !scope.positions())
     return limit == position.size ? table : slice(table, position, 0, position.size, where);
-  return gather(table, scope.offset(), position, where);
+  if (scope.offset() && position.size == 1) return gather(table, scope.offset(), position, where);
+  return gather(rename(table, position, "table_row"), token_positions(scope, position), "table_row",
+                where);
 }
 
 Tensor layer_norm(const Scope& scope, Tensor x, const Dim& over, float epsilon, Where where) {

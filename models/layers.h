@@ -17,7 +17,8 @@ struct Linear {
   bool in_first = false;     // Files hold [in, out], as for GPT-2, and not [out, in].
   bool bias = true;
 };
-// Maps the dimensions `in` to `out`, which share no name.
+// Maps the dimensions `in` to `out`, which share no name. In a numbered scope, --lora gives it an
+// adapter.
 Tensor linear(const Scope& scope, Tensor x, const Linear& layer, Where where = {});
 
 struct Conv {
@@ -32,7 +33,8 @@ Tensor conv2d(const Scope& scope, Tensor image, const Conv& layer, Where where =
 // A table [rows, width] for `gather`.
 Tensor embedding_table(const Scope& scope, const Dim& rows, const Dim& width, Init init,
                        Where where = {});
-// A learned vector for each index of `position`, from a table of `limit` rows.
+// A learned vector for each index of `position`, from a table of `limit` rows. It follows
+// scope.positions() and scope.offset().
 Tensor position_embedding(const Scope& scope, const Dim& position, int64_t limit, const Dim& width,
                           Init init, Where where = {});
 

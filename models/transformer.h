@@ -1,4 +1,4 @@
-// The sizes that GPT-2 and BERT share.
+// The sizes that GPT-2, BERT and Llama share.
 #pragma once
 
 #include <algorithm>
@@ -23,6 +23,11 @@ inline std::map<std::string, std::vector<Names>> transformer_words() {
           {"tied", {{"false"}, {"true"}}}};
 }
 
+// A key that only some models have.
+inline int64_t count_if_any(const Sizes& sizes, const std::string& key) {
+  return sizes.values().contains(key) ? sizes.count(key, 0) : 0;
+}
+
 struct Transformer {
   explicit Transformer(const Sizes& sizes)
       : layers(sizes.count("layers")),
@@ -30,7 +35,7 @@ struct Transformer {
         positions(sizes.count("positions", 0) == 0 ? context : sizes.count("positions")),
         embed(sizes.dim("embed")),
         heads(sizes.dim("heads")),
-        head_dim{"head_dim", embed.size / heads.size},
+        head_dim{"head_dim", count_if_any(sizes, "head_dim")},
         ff{"ff", sizes.count("ff", 0) == 0 ? 4 * embed.size : sizes.count("ff")},
         vocab(sizes.dim("vocab")),
         dropout(static_cast<float>(sizes.real("dropout"))),
@@ -42,10 +47,12 @@ struct Transformer {
     if (sizes.count("tied", 0) > 1) refuse("tied must be 0 or 1");
     constexpr int64_t kMostLayers = 4096;
     if (layers > kMostLayers) refuse("layers is {}, and the limit is {}", layers, kMostLayers);
-    if (embed.size % heads.size != 0)
+    if (head_dim.size == 0 && embed.size % heads.size != 0)
       refuse("embed ({}) must be a multiple of heads ({})", embed.size, heads.size);
+    if (head_dim.size == 0) head_dim.size = embed.size / heads.size;
     if (dropout >= 1) refuse("dropout is {}, and must be less than 1", dropout);
-    if (context > positions)
+    // Rotary positions need no table, and so have no end.
+    if (context > positions && !sizes.values().contains("rope_theta"))
       refuse("context is {}, but the model has only {} positions", context, positions);
   }
 

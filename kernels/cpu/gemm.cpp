@@ -4,9 +4,11 @@
 #include <utility>
 
 #include "kernels/cpu/portable_gemm.h"
+#include "kernels/cpu/row_gemm.h"
 #include "kernels/cpu/sparse_gemm.h"
 #include "kernels/cpu/sparse_product.h"
 #include "kernels/cpu/sparsity.h"
+#include "kernels/cpu/staging.h"
 
 namespace weft::kernels::cpu {
 namespace {
@@ -192,6 +194,7 @@ Task dense_gemm(const Processor& processor, const Matrices& matrices) {
 }  // namespace
 
 Tasks tasks_of(const Gemm& gemm, const Call& call, const Site& site) {
+  if (multiplies_one_row(call)) return row_gemm(gemm, call, site);
   const Matrices matrices(gemm, call, site);
   const Task dense = dense_gemm(site.processor, matrices);
   const View* operand = skippable_operand(call);

@@ -73,6 +73,14 @@ struct SparseTile {
 };
 constexpr int kMaxSparseVectors = 12;
 
+// Rows of a matrix of f32 or bf16, `stride` elements apart, and two dense vectors.
+struct MatrixVector {
+  const void* matrix;
+  int64_t stride, rows, width;
+  const float* x;
+  float* y;
+};
+
 // One image of a Pool call. `large` is x or dx, and `small` is y or dy.
 struct PoolImage {
   Pool pool;
@@ -133,6 +141,10 @@ struct Loops {
   int64_t tile_rows[kMaxTileVectors];
   int64_t tile_vectors;  // The greatest v.
   int64_t best_vectors;  // The v that is fastest on wide matrices.
+
+  // y[width] += x[rows] matrix, and y[rows] += matrix x[width]. The second of each is for bf16.
+  void (*add_rows[2])(const MatrixVector&);
+  void (*dot_rows[2])(const MatrixVector&);
 
   // For an `a` of [rows, kSparseDepth]: sets bit k of to[i] if k < depth and a[i][k] is not zero.
   void (*find_nonzero)(uint64_t* to, const float* a, int64_t rows, int64_t depth);

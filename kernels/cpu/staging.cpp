@@ -68,6 +68,7 @@ class Stager {
     const std::vector<View> narrow = call_.inputs;
     for (View& view : call_.inputs) {
       if (view.type != DType::bf16 || view.is_counter()) continue;
+      if (multiplies_one_row(call_) && &view == &call_.inputs[1]) continue;
       const View wide = allocate(view.extents);
       copy(staged_.calls, view, wide);
       view = wide;
@@ -113,6 +114,12 @@ bool is_one_of(const Kernel& kernel) {
 }
 
 }  // namespace
+
+bool multiplies_one_row(const Call& call) {
+  if (!std::holds_alternative<Gemm>(call.kernel)) return false;
+  const View& a = call.inputs[0];
+  return a.extents[0] == 1 && a.extents[1] == 1 && a.extents[2] > 0 && a.is_dense();
+}
 
 Staged staged_form(const Call& call) {
   Stager stager(call);

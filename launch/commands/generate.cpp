@@ -55,12 +55,14 @@ class Codec {
   TextDecoder characters_{kUtf8};
 };
 
-// A run may have been trained with a shorter context than its model has positions.
+// A run may have been trained with a shorter context than its model has positions. A model with
+// rotary positions always gets them all, and another if the prompt needs them.
 void make_room_for_prompt(const Cluster& cluster, const Invocation& invocation, int64_t prompt,
                           Job& job) {
   const Sizes sizes = job.sizes();
   int64_t context = sizes.count("context");
-  if (prompt > context && sizes.values().contains("positions") &&
+  const bool rotary = sizes.values().contains("rope_theta");
+  if ((rotary || prompt > context) && sizes.values().contains("positions") &&
       !invocation.options.sizes.contains("context")) {
     context = std::max(context, sizes.count("positions", 0));
     job.set_size("context", static_cast<double>(context));
@@ -78,18 +80,24 @@ int run_generate(Cluster& cluster, const Invocation& invocation) {
       job.task().name == masked_tokens_task().name) {
     refuse("{} does not predict the next token, so it cannot continue a text", job.model().name);
   }
-  int64_t left = parse_count(invocation.get("--tokens", "64"), "--tokens", 1, 10'000'000);
-  // Asking for the top k makes no sense without sampling.
+  const int64_t most = parse_count(invocation.get("--tokens", "64"), "--tokens", 1, 10'000'000);
+  // Asking for the likeliest few makes no sense without sampling.
+  const bool samples = invocation.has("--top-k") || invocation.has("--top-p");
   const Sampling sampling{
-      parse_real(invocation.get("--temperature", invocation.has("--top-k") ? "1" : "0"),
-                 "--temperature", 0, 100),
-      parse_count(invocation.get("--top-k", "0"), "--top-k", 0, INT32_MAX), job.settings().seed};
+      parse_real(invocation.get("--temperature", samples ? "1" : "0"), "--temperature", 0, 100),
+      parse_count(invocation.get("--top-k", "0"), "--top-k", 0, INT32_MAX), job.settings().seed,
+      parse_real(invocation.get("--top-p", "1"), "--top-p", 0, 1)};
   const std::string prompt = invocation.get("--prompt");
   Codec codec(job);
   const std::vector<int32_t> tokens = codec.encode(prompt);
   make_room_for_prompt(cluster, invocation, std::ssize(tokens), job);
   const std::unique_ptr<Device> device = open_and_show(cluster, job.settings(), stderr);
-  Engine engine(cluster, *device, compile_alone(cluster, *device, job, generating_graph));
+  Generator generator(job, tokens, most);
+  Engine engine(
+      cluster, *device,
+      compile_laid_out(cluster, *device, job, [&](const Job& laid_out, const Target& target) {
+        return generator.compile(laid_out, target);
+      }));
   load_weights(cluster, job, engine);
 
   const auto show = [&](const std::string& text) {
@@ -100,10 +108,10 @@ int run_generate(Cluster& cluster, const Invocation& invocation) {
     }
   };
   show(prompt);
-  generate(engine, tokens, job.sizes().count("context"), sampling, [&](int32_t token) {
+  generator.run(engine, sampling, [&](int32_t token) {
     if (codec.ends_text(token)) return false;
     show(codec.decode(token));
-    return --left > 0;
+    return true;
   });
   show(codec.finish() + "\n");
   return 0;
@@ -125,7 +133,9 @@ Command generate_command() {
                     {"--tokens", "N", "How many tokens to add at most (default 64)"},
                     {"--temperature", "X",
                      "Sample at this temperature (default 0: the likeliest token)"},
-                    {"--top-k", "N", "Sample among the N likeliest tokens"}},
+                    {"--top-k", "N", "Sample among the N likeliest tokens"},
+                    {"--top-p", "X",
+                     "Sample among the likeliest tokens that have this much probability"}},
       .on_mesh = true,
       .run = run_generate};
 }

@@ -131,11 +131,17 @@ Programs compile_for_training(Cluster& cluster, const Device& device, Job& job, 
   return programs;
 }
 
-Programs compile_alone(Cluster& cluster, const Device& device, const Job& job,
-                       std::unique_ptr<Graph> (*build)(const Job&, const Target&)) {
+Programs compile_laid_out(Cluster& cluster, const Device& device, const Job& job,
+                          const std::function<Programs(const Job&, const Target&)>& make) {
   Job laid_out = job;
   resolve_layout(cluster, device, laid_out, stderr);
-  return compile_everywhere(cluster, device, laid_out, [&](const Target& target) {
+  return compile_everywhere(cluster, device, laid_out,
+                            [&](const Target& target) { return make(laid_out, target); });
+}
+
+Programs compile_alone(Cluster& cluster, const Device& device, const Job& job,
+                       std::unique_ptr<Graph> (*build)(const Job&, const Target&)) {
+  return compile_laid_out(cluster, device, job, [&](const Job& laid_out, const Target& target) {
     Programs programs(target);
     programs.add(*build(laid_out, target));
     programs.complete(job.settings().seed);

@@ -95,7 +95,7 @@ class Partitioner {
     values_[id].home = {
         {entry.layout},
         {&shape_of(id), box,
-         emitter().buffer(Region::state, DType::f32, extents_of(box), entry.stored.offset)}};
+         emitter().buffer(Region::state, entry.stored.type, extents_of(box), entry.stored.offset)}};
   }
 
   void mark(const Graph::Turn& turn) {
@@ -323,6 +323,7 @@ class Partitioner {
       marks_.origin = stored.variable.name;
       made_.clear();
       kernels::View value = fetch(stored.current.id(), values_[stored.initial.id()].home.need).view;
+      if (value == values_[stored.initial.id()].home.local.view) continue;  // Changed in place.
       if (draft_.buffers[value.buffer].region == Region::state) {
         const kernels::View saved = out.temporary(value.type, value.extents);
         out.copy(value, saved);

@@ -22,10 +22,11 @@ void StateLayout::add(const Graph& graph, const Target& target) {
     for (int axis = 0; axis < mesh.axes().rank(); ++axis) {
       primary = primary && (place[axis] == 0 || (layout.split_axes() & axis_bit(axis)) != 0);
     }
-    entries_.push_back({variable,
-                        layout,
-                        {variable.name, DType::f32, variable.shape.sizes(), box, bytes_, primary}});
-    bytes_ += aligned(volume(box) * size_of(DType::f32));
+    entries_.push_back(
+        {variable,
+         layout,
+         {variable.name, variable.type, variable.shape.sizes(), box, bytes_, primary}});
+    bytes_ += aligned(volume(box) * size_of(variable.type));
   }
 }
 

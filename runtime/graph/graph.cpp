@@ -111,7 +111,7 @@ int Graph::declare(const Variable& variable, const Check& check) {
   }
   const Scope scope(*this, variable.scope);
   const Tensor value = add(std::make_shared<Op>(variable.name, Sharding{}, Op::Role::state), {},
-                           {{variable.shape}}, check, &scope)[0];
+                           {{variable.shape, variable.type}}, check, &scope)[0];
   mark_as_variable(value, entry->second);
   stored_.push_back({variable, value, value});
   return entry->second;

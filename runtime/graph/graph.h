@@ -52,6 +52,7 @@ struct Variable {
   Shape shape;
   Storage storage;
   bool trainable = false;
+  DType type = DType::f32;  // A parameter that nothing will update is held in the compute type.
 };
 
 struct GraphOptions {

@@ -32,6 +32,8 @@ Tensor Scope::positions() const { return graph_->tracing.positions; }
 
 void Scope::set_positions(Tensor positions) const { graph_->tracing.positions = positions; }
 
-bool Scope::frozen() const { return any_covers(graph_->tracing.frozen, path_); }
+bool Scope::frozen() const {
+  return graph_->tracing.adapters.rank > 0 || any_covers(graph_->tracing.frozen, path_);
+}
 
 }  // namespace weft

@@ -69,7 +69,7 @@ class Scope {
   // While `weft train` trains, [batch]: 0 for the examples that only fill a short batch, and
   // else 1. Otherwise no tensor.
   Tensor real_examples() const;
-  // Whether its parameters are left as they are, as --freeze asks.
+  // Whether its parameters are left as they are, as --freeze or --lora asks.
   bool frozen() const;
 
   Graph& graph() const { return *graph_; }

@@ -4,6 +4,13 @@
 
 namespace weft {
 
+bool is_adapter(std::string_view variable) {
+  const auto is_weight_of = [&](const std::string& half) {
+    return variable.ends_with("." + half + ".weight");
+  };
+  return is_weight_of(kAdapterDown) || is_weight_of(kAdapterUp);
+}
+
 std::string dotted(std::string path) {
   std::ranges::replace(path, '/', '.');
   return path;

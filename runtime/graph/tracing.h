@@ -25,7 +25,14 @@ struct LoggedTensor {
 struct Adapters {
   int64_t rank = 0;
   double alpha = 0;
+
+  double scale() const { return alpha / static_cast<double>(rank); }
 };
+
+// The adapter of the linear layer "a.b" is "a.b.lora_A.weight" and then "a.b.lora_B.weight".
+constexpr const char* kAdapterDown = "lora_A";
+constexpr const char* kAdapterUp = "lora_B";
+bool is_adapter(std::string_view variable);
 
 struct Tracing {
   MicroBatch micro_batch;
@@ -34,8 +41,9 @@ struct Tracing {
   Tensor real_examples;
   Names frozen;
   Adapters adapters;
-  bool masked_documents = false;  // Whether attention has used `positions`.
-  bool predicts_only = false;     // There may be no labels.
+  int64_t most_tokens = INT64_MAX;  // While generating, no cache needs room for more.
+  bool masked_documents = false;    // Whether attention has used `positions`.
+  bool predicts_only = false;       // There may be no labels.
   double label_smoothing = 0;
   bool smoothed = false;  // Whether a loss has applied it.
   std::map<std::string, LoggedTensor> logged;

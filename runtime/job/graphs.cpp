@@ -27,7 +27,15 @@ Traced trace(const Job& job, Graph& graph, int64_t examples) {
   std::map<std::string, Tensor> fields;
   for (const Field& field : job.fields())
     fields[field.name] = input(scope, field.name, batch + field.shape, field.type);
-  return {job.task().loss(scope, Batch(fields), job.model(), job.sizes()), real};
+  const Loss loss = job.task().loss(scope, Batch(fields), job.model(), job.sizes());
+  if (graph.tracing.positions && !graph.tracing.masked_documents) {
+    refuse(
+        "the model '{}' has no causal attention, so documents that share a row would not be masked "
+        "from each other",
+        job.model().name);
+  }
+  graph.tracing.positions = {};
+  return {loss, real};
 }
 
 void for_each_micro_batch(const Job& job, Graph& graph,
@@ -69,6 +77,12 @@ bool classifies(const Loss& loss) {
 void check_options_were_used(const Job& job, const Graph& graph) {
   for (const std::string& scope : job.settings().frozen)
     graph.require_parameters_in(scope, "by --freeze");
+  const auto adapts = [](const Graph::Stored& stored) { return is_adapter(stored.variable.name); };
+  if (job.settings().lora > 0 && std::ranges::none_of(graph.stored(), adapts)) {
+    refuse("--lora adapts the linear layers inside numbered scopes, and the model '{}' has none",
+           job.model().name);
+  }
+  if (job.settings().lora_alpha && job.settings().lora == 0) refuse("--lora-alpha needs --lora");
   if (graph.tracing.label_smoothing > 0 && !graph.tracing.smoothed) {
     refuse(
         "--label-smoothing needs a task whose loss is cross_entropy_loss(), and that of '{}' is "
@@ -79,12 +93,17 @@ void check_options_were_used(const Job& job, const Graph& graph) {
 
 }  // namespace
 
+Adapters adapters_of(const Settings& settings) {
+  return {settings.lora, settings.lora_alpha.value_or(2.0 * static_cast<double>(settings.lora))};
+}
+
 std::unique_ptr<Graph> new_graph(const Job& job, const Target& target, bool training) {
   const Settings& settings = job.settings();
   auto graph =
       std::make_unique<Graph>(GraphOptions{training, settings.recompute, settings.compute_type(),
                                            settings.seed, keeps_whole_under(target)});
   graph->tracing.frozen = settings.frozen;
+  graph->tracing.adapters = adapters_of(settings);
   graph->tracing.label_smoothing = settings.label_smoothing;
   if (settings.check_numerics) probe_every_op(*graph);
   return graph;

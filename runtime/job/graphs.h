@@ -30,6 +30,8 @@ std::unique_ptr<Graph> predicting_graph(const Job& job, const Target& target);
 // inputs.
 std::unique_ptr<Graph> model_graph(const Job& job);
 
+Adapters adapters_of(const Settings& settings);
+
 // An empty graph with the job's precision, seed and checks.
 std::unique_ptr<Graph> new_graph(const Job& job, const Target& target, bool training);
 

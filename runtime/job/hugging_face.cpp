@@ -7,6 +7,7 @@
 #include "layouts/messages.h"
 #include "runtime/files/files.h"
 #include "runtime/files/json.h"
+#include "runtime/job/rotary_config.h"
 #include "runtime/weights/names.h"
 
 namespace weft {
@@ -41,7 +42,7 @@ double meaning_of(const Json& value, const std::vector<Names>& words, const std:
 
 Options read_config(const std::filesystem::path& config, const std::vector<Model>& models,
                     const Model* wanted) {
-  const Json json = read_json(config);
+  Json json = read_json(config);
   const Json type = json.value("model_type", Json());
   const auto has_type = [&](const Model& model) {
     return model.hugging_face && type == model.hugging_face->model_type;
@@ -65,6 +66,8 @@ Options read_config(const std::filesystem::path& config, const std::vector<Model
   if (!json.value("quantization_config", Json()).is_null())
     refuse("{} describes a quantized model. Use its weights in floating point", config.string());
   const HuggingFaceForm& form = *base->hugging_face;
+  const bool rotary = form.fields.contains("rope_theta");
+  if (rotary) flatten_rotary_config(json, config.string());
   for (const auto& [field, value] : form.fixed) {
     if (json.contains(field) && json[field] != Json::parse(value)) {
       refuse("{} has {} = {}, and weft's {} supports only {}", config.string(), field,
@@ -85,14 +88,17 @@ Options read_config(const std::filesystem::path& config, const std::vector<Model
     }
     options.sizes[key] = value.is_null() ? 0 : value.get<double>();
   }
+  // Such a model may have 100,000 positions, far more than most machines can train on at once.
+  if (rotary)
+    options.sizes["context"] = std::min(options.sizes["positions"], base->sizes.at("context"));
   return options;
 }
 
 void write_config(const std::filesystem::path& config, const HuggingFaceForm& form,
-                  const Sizes& sizes, const Json& special_tokens) {
+                  const Sizes& sizes, const Json& special_tokens, DType type) {
   Json json = {{"model_type", form.model_type},
                {"architectures", Json::array({form.architecture})},
-               {"dtype", "float32"}};
+               {"dtype", type == DType::bf16 ? "bfloat16" : "float32"}};
   json.update(special_tokens);
   for (const auto& [field, value] : form.fixed) json[field] = Json::parse(value);
   for (const auto& [key, fields] : form.fields) {
@@ -108,6 +114,7 @@ void write_config(const std::filesystem::path& config, const HuggingFaceForm& fo
                                                              : Json(value);
     }
   }
+  if (form.fields.contains("rope_theta")) unflatten_rotary_config(json);
   AtomicFile file(config);
   file.append(json.dump(2) + "\n");
   file.commit();

@@ -16,7 +16,7 @@ Options read_config(const std::filesystem::path& config, const std::vector<Model
                     const Model* wanted);
 
 void write_config(const std::filesystem::path& config, const HuggingFaceForm& form,
-                  const Sizes& sizes, const nlohmann::json& special_tokens);
+                  const Sizes& sizes, const nlohmann::json& special_tokens, DType type);
 
 // Whether the weights at `path` hold a tensor of the form's `ties` twice, with different values.
 bool has_untied_weights(const std::filesystem::path& path, const HuggingFaceForm& form);

@@ -88,8 +88,8 @@ Job Job::for_training(const Catalog& catalog, Options given) {
 }
 
 Job Job::from_weights(const Catalog& catalog, const std::string& from, Options given) {
-  const Names kept = given.has("batch") ? Names{"precision", "seed"}
-                                        : Names{"precision", "seed", "batch", "micro-batches"};
+  Names kept = {"precision", "seed", "lora", "lora-alpha"};
+  if (!given.has("batch")) kept.insert(kept.end(), {"batch", "micro-batches"});
   given.values["init"] = from;
   find_snapshots(given);
   const Options inherited = described_by(catalog, given.get("init"), given, kept);

@@ -2,31 +2,31 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <nlohmann/json.hpp>
+#include <set>
 
 #include "runtime/job/graphs.h"
-#include "runtime/job/hugging_face.h"
 #include "runtime/job/provenance.h"
-#include "runtime/job/special_tokens.h"
 #include "runtime/weights/load.h"
-#include "runtime/weights/write.h"
 
 namespace weft {
 namespace {
 
-namespace fs = std::filesystem;
-
-std::optional<RunState> with_init(Cluster& cluster, const Job& job,
-                                  const std::function<void(WeightSource&)>& use) {
-  const std::optional<HuggingFaceForm>& form = job.model().hugging_face;
-  WeightNames naming;
-  if (form) naming = {form->prefix, form->ties};
-  if (const Sizes sizes = job.sizes(); sizes.values().contains("tied") && sizes.real("tied") == 0)
-    naming.ties.clear();
-  return with_weights(cluster, job.settings().init, naming, use);
+// New adapters keep their first values, and those of a run are trained further.
+void choose_adapters(const Job& job, const Adapters& found, std::vector<Variable>& variables) {
+  const Adapters wanted = adapters_of(job.settings());
+  if (wanted.rank == 0) return;
+  if (found.rank == 0) {
+    std::erase_if(variables, [](const Variable& variable) { return is_adapter(variable.name); });
+  } else if (found.rank != wanted.rank || found.alpha != wanted.alpha) {
+    refuse(
+        "{} has adapters of --lora {} --lora-alpha {}. Give those to train them further, or export "
+        "it and start from the export",
+        job.settings().init, found.rank, found.alpha);
+  }
 }
 
-// Without the optimizer's state and a generating model's cache, which no file has.
+}  // namespace
+
 std::vector<Variable> weights_of(const Job& job) {
   const auto graph = model_graph(job);
   std::vector<Variable> variables;
@@ -34,12 +34,20 @@ std::vector<Variable> weights_of(const Job& job) {
   return variables;
 }
 
-}  // namespace
+WeightNames naming_for(const Job& job) {
+  const std::optional<HuggingFaceForm>& form = job.model().hugging_face;
+  WeightNames naming;
+  if (form) naming = {form->prefix, form->ties};
+  if (const Sizes sizes = job.sizes(); sizes.values().contains("tied") && sizes.real("tied") == 0)
+    naming.ties.clear();
+  naming.merges_adapters = job.settings().lora == 0;
+  return naming;
+}
 
 DataInfo load_weights(Cluster& cluster, const Job& job, Engine& engine, bool may_renew_head) {
   std::vector<Variable> variables = weights_of(job);
   Names heads;
-  if (may_renew_head) {
+  if (may_renew_head && job.settings().lora == 0) {  // Under --lora a new head would stay random.
     heads = job.model().head;
     if (const std::optional<std::string> last = last_layer_of(variables)) heads.push_back(*last);
   }
@@ -48,46 +56,22 @@ DataInfo load_weights(Cluster& cluster, const Job& job, Engine& engine, bool may
   for (const StoredTensor& tensor : engine.programs().stored_tensors())
     in_programs.insert(tensor.name);
   std::erase_if(variables, [&](const Variable& v) { return !in_programs.contains(v.name); });
+
   Names notes;
-  const std::optional<RunState> run = with_init(cluster, job, [&](WeightSource& source) {
-    notes = load_variables(source, variables, heads, engine);
-  });
+  const std::optional<RunState> run =
+      with_weights(cluster, job.settings().init, naming_for(job), [&](WeightSource& source) {
+        choose_adapters(job, source.adapters(), variables);
+        notes = load_variables(source, variables, heads, engine);
+      });
   if (!notes.empty() && cluster.rank() == 0)
     fmt::print(stderr, "note: {}\n", join(notes, "\nnote: "));
   return run ? provenance_of(*run) : DataInfo{};
 }
 
-Names export_weights(Cluster& cluster, const Job& job, const fs::path& folder) {
-  Names names = {"model.safetensors"};
-  const std::vector<Variable> variables = weights_of(job);
-  with_init(cluster, job, [&](WeightSource& source) {
-    if (cluster.rank() != 0) return;
-    std::error_code error;
-    if (fs::create_directories(folder, error); error) {
-      refuse("cannot make the folder {}: {}", folder.string(), error.message());
-    }
-    write_weights(folder / names[0], variables, [&](const Variable& variable) {
-      return source.read(variable, whole_box(variable.shape));
-    });
-  });
-  if (cluster.rank() != 0) return {};
-  // A key left at 0 for the model to work out has the size of the dimension of that name.
-  std::map<std::string, double> values = job.sizes().values();
-  for (const Variable& variable : variables) {
-    for (const Dim& dim : variable.shape) {
-      const auto key = values.find(dim.name);
-      if (key != values.end() && key->second == 0) key->second = static_cast<double>(dim.size);
-    }
-  }
-  const Sizes sizes(values);
-  const std::optional<HuggingFaceForm>& form = job.model().hugging_face;
-  if (form && std::ranges::all_of(form->extensions,
-                                  [&](const std::string& key) { return sizes.real(key) == 0; })) {
-    write_config(folder / "config.json", *form, sizes, special_token_fields(job));
-    names.emplace_back("config.json");
-  }
-  for (std::string& name : copy_tokenizer(job, folder)) names.push_back(std::move(name));
-  return names;
+std::optional<BaseWeights> base_for(const Job& job, const CheckpointNotes& earlier,
+                                    const std::string& run) {
+  if (job.settings().lora == 0 || run.empty()) return std::nullopt;
+  return holds_checkpoints(run) ? find_base(earlier, run) : describe_base(run);
 }
 
 }  // namespace weft

@@ -47,9 +47,9 @@ Tensor map(const std::string& name, const std::vector<Operand>& operands,
            const std::function<Scalar(const Scalars&)>& formula,
            std::optional<DType> type = std::nullopt);
 
-// Several f32 results from one pass over the operands, without a gradient.
+// Several results from one pass over the operands, without a gradient.
 Tensors map_many(const std::string& name, const std::vector<Operand>& operands,
-                 const std::function<Scalars(const Scalars&)>& formula);
+                 const std::function<Scalars(const Scalars&)>& formula, DType type = DType::f32);
 
 // Adds `more` to a running total, which has no value before its first term.
 inline void add_into(Tensor& total, Tensor more) { total = total ? total + more : more; }

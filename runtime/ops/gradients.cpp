@@ -61,7 +61,8 @@ Tensor custom_gradient(const std::vector<Tensor>& operands, Tensor result,
 }
 
 void freeze(const Scope& scope) {
-  if (!scope.frozen()) scope.graph().tracing.frozen.push_back(scope.path());
+  Names& frozen = scope.graph().tracing.frozen;
+  if (!any_covers(frozen, scope.path())) frozen.push_back(scope.path());
 }
 
 }  // namespace weft

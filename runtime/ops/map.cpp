@@ -23,7 +23,9 @@ Tensors add_map(const std::string& name, Expr expr, const Tensors& inputs, const
 class MapOp final : public Op {
  public:
   MapOp(const std::string& op_name, Expr expr, const Shape& shape, bool adds)
-      : Op(op_name, {.dims = shape, .adds = adds}, Role::pointwise), expr_(std::move(expr)) {}
+      : Op(op_name, {.dims = shape, .adds = adds}, Role::pointwise), expr_(std::move(expr)) {
+    differentiable = expr_.results.size() == 1;
+  }
 
   Tensors gradient(const Backward& backward) const override {
     const int count = static_cast<int>(backward.inputs.size());
@@ -119,8 +121,8 @@ Tensor map(const std::string& name, const std::vector<Operand>& operands,
 }
 
 Tensors map_many(const std::string& name, const std::vector<Operand>& operands,
-                 const std::function<Scalars(const Scalars&)>& formula) {
-  return map_operands(name, operands, formula, DType::f32);
+                 const std::function<Scalars(const Scalars&)>& formula, DType type) {
+  return map_operands(name, operands, formula, type);
 }
 
 Tensor add_all(const Tensors& terms) {

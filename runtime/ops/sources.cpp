@@ -84,6 +84,12 @@ uint64_t random_key(const Scope& scope) {
 
 Tensor step_input(const Scope& scope) { return input(scope, kStepInput, {}, DType::i32); }
 
+Tensor token_positions(const Scope& scope, const Dim& position) {
+  if (scope.positions()) return scope.positions();
+  const Tensor indices = range(scope, position);
+  return scope.offset() ? cast(indices + scope.offset(), DType::i32) : indices;
+}
+
 Tensor input(const Scope& scope, const std::string& name, const Shape& shape, DType type,
              Where where) {
   if (type == DType::bf16) Check{"input", where}.fail("'{}' must be f32 or i32", name);

@@ -9,6 +9,9 @@ namespace weft {
 constexpr const char* kStepInput = "weft.step";
 Tensor step_input(const Scope& scope);
 
+// Each token's position as i32: scope.positions(), or else its index after scope.offset().
+Tensor token_positions(const Scope& scope, const Dim& position);
+
 // The key of the random numbers of a scope.
 uint64_t random_key(const Scope& scope);
 

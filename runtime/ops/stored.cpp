@@ -10,6 +10,11 @@ namespace {
 int declare(const Scope& scope, const std::string& name, const Shape& shape, const Storage& storage,
             bool trainable, const Check& check) {
   Variable variable{dotted((scope / name).path()), scope.path(), shape, storage, trainable};
+  const Graph& graph = scope.graph();
+  const bool beneath_adapters = graph.tracing.adapters.rank > 0 && !is_adapter(variable.name);
+  if (trainable && (beneath_adapters || scope.offset()))
+    variable.type = graph.options().compute_type;
+
   Storage& filled = variable.storage;
   if (filled.file_order.empty()) filled.file_order = shape.names();
   Shape in_file;
@@ -62,7 +67,7 @@ void assign(Tensor stored, Tensor value, Where where) {
     check.fail("{} did not come from state()", to_string(stored.shape()));
   }
   check.same(stored.shape(), value.shape());
-  entry->current = transpose(cast(value, DType::f32), stored.shape().names());
+  entry->current = transpose(cast(value, entry->variable.type), stored.shape().names());
 }
 
 }  // namespace weft

@@ -48,6 +48,7 @@ void Accumulation::add(Tensor loss, bool last) {
 }
 
 bool Accumulation::is_trained(const Variable& variable) const {
+  if (graph_.tracing.adapters.rank > 0 && !is_adapter(variable.name)) return false;
   return !any_covers(graph_.tracing.frozen, variable.name) &&
          (scopes_.empty() || any_covers(scopes_, variable.name));
 }

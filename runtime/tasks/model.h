@@ -47,6 +47,9 @@ struct Model {
   std::optional<HuggingFaceForm> hugging_face;
   // The scopes that may start anew under --init. The last layer may in any case.
   Names head = {};
+  // Whether `generate` may give it many positions at once, from scope.offset() on, and not just
+  // one. That suits a model whose only memory of earlier tokens is self_attention's.
+  bool reads_prompt_at_once = false;
 };
 
 }  // namespace weft

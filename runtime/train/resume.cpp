@@ -1,6 +1,8 @@
 #include "runtime/train/resume.h"
 
+#include "runtime/job/graphs.h"
 #include "runtime/job/provenance.h"
+#include "runtime/job/weights.h"
 #include "runtime/weights/load.h"
 
 namespace weft {
@@ -21,6 +23,12 @@ void require_same_run(const Checkpoint& checkpoint, const Job& job, const DataIn
                                : builtin_tasks()[static_cast<int>(job.model().objective)].name;
   if (task != job.task().name)
     differences.push_back(fmt::format("--task was {} and is now {}", task, job.task().name));
+  const Adapters had = adapters_in(checkpoint.state().notes), has = adapters_of(job.settings());
+  if (had.rank != has.rank) {
+    differences.push_back(fmt::format("--lora was {} and is now {}", had.rank, has.rank));
+  } else if (had.alpha != has.alpha) {
+    differences.push_back(fmt::format("--lora-alpha was {} and is now {}", had.alpha, has.alpha));
+  }
   // A parameter that was frozen has no state to go on from.
   for (const std::string& scope : before.get_all("freeze")) {
     if (!any_covers(now.get_all("freeze"), scope))
@@ -56,7 +64,7 @@ std::optional<RunState> resume(Cluster& cluster, const Job& job, const DataInfo&
   const auto checkpoint =
       use_newest_checkpoint(cluster, job.settings().out, [&](const Checkpoint& saved) {
         require_same_run(saved, job, data);
-        load_state(saved, engine);
+        load_state(saved, engine, naming_for(job));
       });
   return checkpoint ? std::optional(checkpoint->state()) : std::nullopt;
 }

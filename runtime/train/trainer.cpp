@@ -45,22 +45,32 @@ std::string describe(const TestResult& test) {
   return text;
 }
 
+std::vector<StoredTensor> tensors_to_save(const Programs& programs, bool has_base) {
+  std::vector<StoredTensor> tensors;
+  for (const StateLayout::Entry& entry : programs.state().entries()) {
+    if (!has_base || !is_beneath_adapters(entry.variable)) tensors.push_back(entry.stored);
+  }
+  return tensors;
+}
+
 class Trainer {
  public:
   Trainer(Cluster& cluster, const Job& job, DataSource& data, Engine& engine,
-          const std::optional<RunState>& resumed)
+          const std::optional<RunState>& resumed, std::optional<BaseWeights> base)
       : cluster_(cluster),
         job_(job),
         settings_(job.settings()),
         data_(data),
         engine_(engine),
         folder_(settings_.out),
+        base_(std::move(base)),
         step_(resumed ? resumed->step : 0),
         last_step_(std::max(step_, last_step_of(settings_, data.info()))),
         earlier_seconds_(resumed ? number_in(*resumed, "seconds").value_or(0) : 0),
         stepper_(cluster, engine, job),
         stop_requests_(cluster),
-        writer_(cluster, engine.device(), folder_, engine.programs().stored_tensors(),
+        writer_(cluster, engine.device(), folder_,
+                tensors_to_save(engine.programs(), base_.has_value()),
                 resumed ? std::optional(step_) : std::nullopt) {
     if (resumed && settings_.target_accuracy &&
         number_in(*resumed, "target") >= settings_.target_accuracy) {
@@ -179,6 +189,7 @@ class Trainer {
       state.notes["target"] = fmt::format("{}", *settings_.target_accuracy);
       state.notes["seconds_to_target"] = fmt::format("{}", *seconds_to_target_);
     }
+    if (settings_.lora > 0) state.notes.merge(notes_for(adapters_of(settings_), base_));
     writer_.save(state);
   }
 
@@ -234,6 +245,7 @@ class Trainer {
   DataSource& data_;
   Engine& engine_;
   std::filesystem::path folder_;
+  std::optional<BaseWeights> base_;
   int64_t step_;  // The last one launched.
   int64_t last_step_;
   double earlier_seconds_;
@@ -254,9 +266,16 @@ class Trainer {
 int train(Cluster& cluster, const Job& job, DataSource& data, Engine& engine) {
   std::optional<RunState> resumed;
   if (job.settings().resume) resumed = resume(cluster, job, data.info(), engine);
-  if (!resumed && !job.settings().init.empty())
-    load_weights(cluster, job, engine, /*may_renew_head=*/true);
-  return Trainer(cluster, job, data, engine, resumed).run();
+  CheckpointNotes earlier;
+  if (resumed) {
+    earlier = resumed->notes;
+  } else if (!job.settings().init.empty()) {
+    earlier = load_weights(cluster, job, engine, /*may_renew_head=*/true).saved;
+  }
+  std::optional<BaseWeights> base;
+  cluster.together(
+      [&] { base = base_for(job, earlier, resumed ? job.settings().out : job.settings().init); });
+  return Trainer(cluster, job, data, engine, resumed, base).run();
 }
 
 }  // namespace weft

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/optimizers/update.h"
+#include "runtime/weights/order.h"
 
 namespace weft {
 namespace {
@@ -35,9 +36,9 @@ Names load_variables(WeightSource& source, const std::vector<Variable>& variable
   for (const Variable& variable : variables) {
     if (any_covers(anew, variable.name)) continue;
     const StoredTensor& stored = engine.programs().state().at(variable.name).stored;
-    const std::vector<float> values = source.read(variable, stored.box);
+    std::vector<float> values = source.read(variable, stored.box);
     if (!values.empty())
-      engine.device().write_state(stored.offset, std::as_bytes(std::span(values)));
+      engine.device().write_state(stored.offset, round_in_place(values, stored.type));
   }
   return notes;
 }
@@ -57,11 +58,18 @@ std::optional<std::string> last_layer_of(const std::vector<Variable>& variables)
   return is_head ? std::optional(scope) : std::nullopt;
 }
 
-void load_state(const Checkpoint& checkpoint, Engine& engine) {
+void load_state(const Checkpoint& checkpoint, Engine& engine, WeightNames naming) {
+  const bool has_adapters = adapters_in(checkpoint.state().notes).rank > 0;
+  std::vector<Variable> frozen;
   std::vector<StoredTensor> saved;
-  for (StoredTensor& tensor : engine.programs().stored_tensors()) {
+  for (const StateLayout::Entry& entry : engine.programs().state().entries()) {
+    const StoredTensor& tensor = entry.stored;
+    if (has_adapters && is_beneath_adapters(entry.variable)) {
+      frozen.push_back(entry.variable);
+      continue;
+    }
     if (!is_step_count(tensor.name) || checkpoint.find(tensor.name) != nullptr) {
-      saved.push_back(std::move(tensor));
+      saved.push_back(tensor);
       continue;
     }
     // A checkpoint need not hold the optimizer's count of steps, where that is the run's.
@@ -69,6 +77,9 @@ void load_state(const Checkpoint& checkpoint, Engine& engine) {
     engine.device().write_state(tensor.offset, std::as_bytes(std::span(&count, 1)));
   }
   checkpoint.load(saved, engine.device());
+  // These may be in the run's base, and in another precision.
+  naming.merges_adapters = false;
+  load_variables(*open_checkpoint(checkpoint, naming), frozen, {}, engine);
 }
 
 }  // namespace weft

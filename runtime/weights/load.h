@@ -16,6 +16,6 @@ Names load_variables(WeightSource& source, const std::vector<Variable>& variable
 std::optional<std::string> last_layer_of(const std::vector<Variable>& variables);
 
 // Loads every stored tensor, the optimizer's too.
-void load_state(const Checkpoint& checkpoint, Engine& engine);
+void load_state(const Checkpoint& checkpoint, Engine& engine, WeightNames naming = {});
 
 }  // namespace weft

@@ -57,9 +57,10 @@ class FileWeights final : public WeightSource {
 
   Names unused() const {
     Names names = files_.names();
-    std::erase_if(names, [&](const std::string& name) {  // Masks are saved beside real weights.
+    std::erase_if(names, [&](const std::string& name) {  // Constants are saved beside real weights.
       return used_.contains(name) || name.ends_with(".attn.bias") ||
-             name.ends_with("masked_bias") || name.ends_with("position_ids");
+             name.ends_with("masked_bias") || name.ends_with("position_ids") ||
+             name.ends_with("rotary_emb.inv_freq");
     });
     return names;
   }
@@ -83,16 +84,45 @@ class FileWeights final : public WeightSource {
 
 class SavedWeights final : public WeightSource {
  public:
-  explicit SavedWeights(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
+  SavedWeights(const Checkpoint& checkpoint, const WeightNames& naming)
+      : checkpoint_(checkpoint),
+        merges_(naming.merges_adapters),
+        base_(find_base(checkpoint.state().notes, checkpoint.folder())) {
+    if (base_) frozen_.emplace(base_->path, naming);
+  }
+
+  Adapters adapters() const override { return adapters_in(checkpoint_.state().notes); }
+  std::optional<BaseWeights> base() const override { return base_; }
 
   Match match(const Variable& variable) override {
     used_.insert(variable.name);
     const SavedTensor* saved = checkpoint_.find(variable.name);
-    if (saved == nullptr) return Match::missing;
+    if (saved == nullptr) return frozen_ ? frozen_->match(variable) : Match::missing;
     return saved->shape == variable.shape.sizes() ? Match::fits : Match::other_shape;
   }
 
   std::vector<float> read(const Variable& variable, const Box& box) override {
+    const bool left_out = frozen_ && checkpoint_.find(variable.name) == nullptr;
+    std::vector<float> values = left_out ? frozen_->read(variable, box) : read_saved(variable, box);
+    if (!merges_) return values;
+    for (std::string& name : merge_adapter(checkpoint_, variable, box, values))
+      used_.insert(std::move(name));
+    return values;
+  }
+
+  // An export of the adapters alone leaves out the rest on purpose.
+  Names unused() const {
+    Names names;
+    if (adapters().rank > 0 && !merges_) return names;
+    for (const SavedTensor& tensor : checkpoint_.tensors()) {
+      if (!used_.contains(tensor.name) && !is_optimizer_state(tensor.name))
+        names.push_back(tensor.name);
+    }
+    return names;
+  }
+
+ private:
+  std::vector<float> read_saved(const Variable& variable, const Box& box) {
     const Match found = match(variable);
     if (found == Match::missing)
       refuse("{} has no tensor '{}'", checkpoint_.folder().string(), variable.name);
@@ -106,30 +136,32 @@ class SavedWeights final : public WeightSource {
     return values;
   }
 
-  Names unused() const {
-    Names names;
-    for (const SavedTensor& tensor : checkpoint_.tensors()) {
-      if (!used_.contains(tensor.name) && !is_optimizer_state(tensor.name))
-        names.push_back(tensor.name);
-    }
-    return names;
-  }
-
- private:
   const Checkpoint& checkpoint_;
+  bool merges_;
+  std::optional<BaseWeights> base_;
+  std::optional<FileWeights> frozen_;
   std::set<std::string> used_;
 };
 
 }  // namespace
+
+bool holds_checkpoints(const std::string& path) {
+  return run_folder_of(path) || !list_checkpoints(path).empty();
+}
+
+std::unique_ptr<WeightSource> open_checkpoint(const Checkpoint& checkpoint,
+                                              const WeightNames& naming) {
+  return std::make_unique<SavedWeights>(checkpoint, naming);
+}
 
 std::optional<RunState> with_weights(Cluster& cluster, const std::string& path,
                                      const WeightNames& naming,
                                      const std::function<void(WeightSource&)>& use) {
   Names unused;
   std::optional<RunState> run;
-  if (run_folder_of(path) || !list_checkpoints(path).empty()) {
+  if (holds_checkpoints(path)) {
     const auto checkpoint = use_newest_checkpoint(cluster, path, [&](const Checkpoint& saved) {
-      SavedWeights weights(saved);
+      SavedWeights weights(saved, naming);
       use(weights);
       unused = weights.unused();
     });

@@ -201,6 +201,7 @@ Loops make_loops() {
   add_elementwise(loops);
   add_moves(loops);
   add_tiles(loops);
+  add_matrix_vector(loops);
   add_sparse_tiles(loops);
   add_layers(loops);
   return loops;

@@ -183,6 +183,7 @@ WEFT_INLINE Floats first_or(Floats value, int64_t n, float rest) {
 void add_elementwise(Loops& loops);
 void add_moves(Loops& loops);
 void add_tiles(Loops& loops);
+void add_matrix_vector(Loops& loops);
 void add_sparse_tiles(Loops& loops);
 void add_layers(Loops& loops);
 

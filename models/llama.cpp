@@ -1,0 +1,89 @@
+// Llama (Touvron and others, 2023), and its relatives Mistral, Qwen2 and Qwen3.
+#include "models/builtin.h"
+#include "models/layers.h"
+#include "models/transformer.h"
+#include "runtime/ops/decoder.h"
+
+namespace weft {
+namespace {
+
+struct Llama : Transformer {
+  Llama(const Sizes& sizes, LlamaFamily kind)
+      : Transformer(sizes),
+        family(kind),
+        // Keys have the queries' name for their heads, so that one rule splits both.
+        kv_heads{heads.name,
+                 sizes.count("kv_heads", 0) == 0 ? heads.size : sizes.count("kv_heads")},
+        turning{.theta = sizes.real("rope_theta"),
+                .factor = sizes.real("rope_factor"),
+                .low_turns = sizes.real("rope_low"),
+                .high_turns = sizes.real("rope_high"),
+                .original_context = sizes.real("rope_context")},
+        attention_bias(count_if_any(sizes, "attention_bias") > 0),
+        ff_bias(count_if_any(sizes, "ff_bias") > 0),
+        window(count_if_any(sizes, "window")),
+        full_layers(count_if_any(sizes, "full_layers")) {
+    if (sizes.real("ff") == 0) ff.size = ceil_div(embed.size * 8 / 3, 64) * 64;
+    if (heads.size % kv_heads.size != 0)
+      refuse("heads ({}) must be a multiple of kv_heads ({})", heads.size, kv_heads.size);
+  }
+
+  Tensor dense(const Scope& scope, Tensor x, const Shape& in, const Shape& out, bool bias) const {
+    return linear(scope, x, {.in = in, .out = out, .init = init, .bias = bias});
+  }
+
+  Tensor attend(const Scope& scope, Tensor x, int64_t layer) const {
+    const bool bias = attention_bias || family == LlamaFamily::qwen2;
+    const auto project = [&](const std::string& name, const Dim& of_heads) {
+      Tensor y = dense(scope / (name + "_proj"), x, {embed}, {of_heads, head_dim}, bias);
+      if (name == "v") return y;
+      if (family == LlamaFamily::qwen3)
+        y = rms_norm(scope / (name + "_norm"), y, head_dim, epsilon);
+      return rotary(scope, y, turning);
+    };
+    const Tensor q = project("q", heads), k = project("k", kv_heads), v = project("v", kv_heads);
+    const Attending how{
+        .causal = true, .dropout = dropout, .window = layer < full_layers ? 0 : window};
+    return dense(scope / "o_proj", self_attention(scope, q, k, v, how, context), {heads, head_dim},
+                 {embed}, attention_bias);
+  }
+
+  Tensor feed_forward(const Scope& scope, Tensor x) const {
+    const Tensor gate = dense(scope / "gate_proj", x, {embed}, {ff}, ff_bias);
+    const Tensor up = dense(scope / "up_proj", x, {embed}, {ff}, ff_bias);
+    x = activation == Nonlinearity::silu ? swiglu(gate, up) : activate(gate) * up;
+    return dense(scope / "down_proj", x, {ff}, {embed}, ff_bias);
+  }
+
+  LlamaFamily family;
+  Dim kv_heads;
+  Rotary turning;
+  bool attention_bias, ff_bias;
+  int64_t window;       // How many keys a query sees, or 0 for all.
+  int64_t full_layers;  // So many layers, from the first, have no window.
+  Init init = Init::normal(0.02F);
+};
+
+}  // namespace
+
+Prediction predict_llama(const Scope& root, Tensor tokens, const Sizes& sizes, LlamaFamily family) {
+  const Llama llama(sizes, family);
+  const auto norm = [&](const Scope& scope, Tensor x) {
+    return rms_norm(scope, x, llama.embed, llama.epsilon);
+  };
+  const Scope scope = root / "model";
+  const Tensor words =
+      embedding_table(scope / "embed_tokens", llama.vocab, llama.embed, llama.init);
+  Tensor x = gather(words, tokens, llama.vocab);
+  for (int64_t layer = 0; layer < llama.layers; ++layer) {
+    const Scope block = scope / "layers" / layer;
+    x = x + llama.attend(block / "self_attn", norm(block / "input_layernorm", x), layer);
+    x = x + llama.feed_forward(block / "mlp", norm(block / "post_attention_layernorm", x));
+  }
+  x = norm(scope / "norm", x);
+  const Tensor head =
+      llama.tied ? words : embedding_table(root / "lm_head", llama.vocab, llama.embed, llama.init);
+  return {dot(enter(root / "lm_head", x), head, {llama.embed})};
+}
+
+}  // namespace weft

@@ -1,0 +1,152 @@
+#include "runtime/job/export.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "runtime/files/files.h"
+#include "runtime/job/graphs.h"
+#include "runtime/job/hugging_face.h"
+#include "runtime/job/special_tokens.h"
+#include "runtime/job/weights.h"
+#include "runtime/weights/write.h"
+
+namespace weft {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kAdapterConfig = "adapter_config.json";
+constexpr const char* kAdapterWeights = "adapter_model.safetensors";
+
+// transformers applies an adapter to whatever model lies beside it.
+void prepare_folder(const Exporting& how, const std::optional<BaseWeights>& base) {
+  const std::string folder = how.folder.string();
+  std::error_code error;
+  if (base && fs::equivalent(fs::is_directory(base->path) ? base->path : base->path.parent_path(),
+                             how.folder, error))
+    refuse("{} holds the run's frozen weights, which it still needs. Export to another folder",
+           folder);
+  if (const char* other = how.adapter ? "config.json" : kAdapterConfig;
+      fs::exists(how.folder / other, error))
+    refuse("{} has {}. A model and an adapter need a folder each", folder, other);
+  if (fs::create_directories(how.folder, error); error)
+    refuse("cannot make the folder {}: {}", folder, error.message());
+}
+
+// "org/name" for a snapshot in the Hub's cache, and otherwise the path.
+std::string public_name(const fs::path& base) {
+  const fs::path snapshots = (base / "").parent_path().parent_path();
+  std::string name = snapshots.parent_path().filename();
+  const std::string start = "models--";
+  if (snapshots.filename() != "snapshots" || !name.starts_with(start)) return base;
+  name.erase(0, start.size());
+  const size_t dashes = name.find("--");
+  return dashes == std::string::npos ? name : name.replace(dashes, 2, "/");
+}
+
+// PEFT adapts every module whose name ends in one of these. That is the layers' last name, such as
+// q_proj, unless a layer without an adapter has it too.
+std::set<std::string> target_modules(const std::set<std::string>& adapted,
+                                     const std::vector<Variable>& variables) {
+  const auto last_name = [](const std::string& module) {
+    return module.substr(module.rfind('.') + 1);
+  };
+  std::set<std::string> names;
+  for (const std::string& module : adapted) names.insert(last_name(module));
+  for (const Variable& variable : variables) {
+    const std::string module = dotted(variable.scope);
+    if (!adapted.contains(module) && names.contains(last_name(module))) return adapted;
+  }
+  return names;
+}
+
+Names write_adapter(const Job& job, const Exporting& how, WeightSource& source,
+                    const ReadWhole& read) {
+  std::vector<Variable> halves, frozen;
+  for (Variable& variable : weights_of(job))
+    (is_adapter(variable.name) ? halves : frozen).push_back(std::move(variable));
+  std::set<std::string> adapted;
+  bool in_first = false;
+  for (const Variable& half : halves) {
+    const std::string module = dotted(half.scope.substr(0, half.scope.rfind('/')));
+    if (half.storage.file_shape.size() != 2)
+      refuse(
+          "PEFT has no form for the adapters of '{}', which are several in one. Export without "
+          "--adapter",
+          module);
+    if (!adapted.insert(module).second) continue;
+    // The first half is [rank, in] in files.
+    const Variable& weight = *std::ranges::find(frozen, module + ".weight", &Variable::name);
+    in_first = weight.storage.file_order[0] == half.storage.file_order[1];
+  }
+  write_weights(how.folder / kAdapterWeights, halves, read, how.type, "base_model.model.");
+
+  using Json = nlohmann::json;
+  const Adapters adapters = source.adapters();
+  const std::optional<BaseWeights> base = source.base();
+  const bool whole_alpha = adapters.alpha == std::floor(adapters.alpha);
+  const Json config = {
+      {"peft_type", "LORA"},
+      {"task_type", job.model().objective == Objective::next_token ? Json("CAUSAL_LM") : Json()},
+      {"base_model_name_or_path", base ? Json(public_name(base->path)) : Json()},
+      {"r", adapters.rank},
+      {"lora_alpha",
+       whole_alpha ? Json(static_cast<int64_t>(adapters.alpha)) : Json(adapters.alpha)},
+      {"lora_dropout", 0.0},
+      {"bias", "none"},
+      {"fan_in_fan_out", in_first},
+      {"inference_mode", true},
+      {"target_modules", target_modules(adapted, frozen)}};
+  AtomicFile file(how.folder / kAdapterConfig);
+  file.append(config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  file.commit();
+  return {kAdapterWeights, kAdapterConfig};
+}
+
+Names write_merged(const Job& job, const Exporting& how, const ReadWhole& read) {
+  std::vector<Variable> variables = weights_of(job);
+  if (job.settings().lora > 0)
+    std::erase_if(variables, [](const Variable& v) { return is_adapter(v.name); });
+  Names names = write_model(how.folder, variables, read, how.type, how.shard_bytes);
+
+  // A key left at 0 for the model to work out has the size of the dimension of that name.
+  std::map<std::string, double> values = job.sizes().values();
+  for (const Variable& variable : variables) {
+    for (const Dim& dim : variable.shape) {
+      const auto key = values.find(dim.name);
+      if (key != values.end() && key->second == 0) key->second = static_cast<double>(dim.size);
+    }
+  }
+  const Sizes sizes(values);
+  const std::optional<HuggingFaceForm>& form = job.model().hugging_face;
+  if (form && std::ranges::all_of(form->extensions,
+                                  [&](const std::string& key) { return sizes.real(key) == 0; })) {
+    write_config(how.folder / "config.json", *form, sizes, special_token_fields(job), how.type);
+    names.emplace_back("config.json");
+  }
+  return names;
+}
+
+}  // namespace
+
+Names export_weights(Cluster& cluster, const Job& job, const Exporting& how) {
+  if (how.adapter && job.settings().lora == 0)
+    refuse("--adapter needs a run that was trained with --lora, and {} is none",
+           job.settings().init);
+  WeightNames naming = naming_for(job);
+  naming.merges_adapters = !how.adapter;
+  Names names;
+  with_weights(cluster, job.settings().init, naming, [&](WeightSource& source) {
+    if (cluster.rank() != 0) return;
+    prepare_folder(how, source.base());
+    const auto read = [&](const Variable& variable) {
+      return source.read(variable, whole_box(variable.shape));
+    };
+    names = how.adapter ? write_adapter(job, how, source, read) : write_merged(job, how, read);
+    for (std::string& name : copy_tokenizer(job, how.folder)) names.push_back(std::move(name));
+  });
+  return names;
+}
+
+}  // namespace weft
