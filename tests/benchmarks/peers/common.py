@@ -12,7 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 WARMUP_STEPS, PRELOADED_BATCHES = 3, 8
-DEFAULT_BATCH = {"lenet": 64, "mlp": 256, "gpt-mini": 16, "gpt2": 16}
+DEFAULT_BATCH = {
+    "lenet": 64,
+    "mlp": 256,
+    "gpt-mini": 16,
+    "gpt2": 16,
+    "llama-mini": 16,
+    "llama3-1b": 2,
+}
 
 
 @dataclass(frozen=True)
@@ -23,12 +30,25 @@ class GptSizes:
     ff: int
     context: int
     vocab: int
+    # Only Llama has key heads. Its rotary scaling changes no time, and is left out.
+    kv_heads: int = 0
+    tied: bool = True
 
 
 GPTS = {
     "gpt-mini": GptSizes(4, 256, 8, 1024, 128, 256),
     "gpt2": GptSizes(12, 768, 12, 3072, 1024, 50257),
+    "llama-mini": GptSizes(4, 256, 8, 704, 128, 256, kv_heads=4, tied=False),
+    "llama3-1b": GptSizes(16, 2048, 32, 8192, 8192, 128256, kv_heads=8),
 }
+
+
+def rotary_angles(sizes: GptSizes) -> list[list[float]]:
+    """By position and by pair of a head's depth."""
+    pairs = sizes.width // sizes.heads // 2
+    return [
+        [at * 1e4 ** (-i / pairs) for i in range(pairs)] for at in range(sizes.context)
+    ]
 
 
 def restart_with_fast_malloc() -> None:

@@ -32,6 +32,7 @@ from jax.sharding import PartitionSpec as P
 Params = dict[str, Array]
 State = tuple[Params, Params, Params, Array]  # Weights, two moments, step count.
 GPT = common.GPTS.get(ARGS.model, common.GPTS["gpt-mini"])
+DEPTH = GPT.width // GPT.heads
 COMPUTE = jnp.bfloat16 if ARGS.precision == "bf16" else jnp.float32
 RNG = np.random.default_rng(0)
 MODEL_SPLIT = {
@@ -67,6 +68,18 @@ def initial_weights(model: str) -> dict[str, np.ndarray]:
         add("up", 784, 2048)
         add("down", 2048, 2048)
         add("head", 2048, 10)
+    elif GPT.kv_heads:
+        for name in ("tokens",) if GPT.tied else ("tokens", "head"):
+            weights[name] = RNG.normal(0, 0.02, (GPT.vocab, GPT.width))
+        add_norm("norm")
+        for i in range(GPT.layers):
+            add_norm(f"{i}/norm1")
+            add_norm(f"{i}/norm2")
+            add(f"{i}/qkv", GPT.width, GPT.width + 2 * GPT.kv_heads * DEPTH)
+            add(f"{i}/proj", GPT.width, GPT.width)
+            add(f"{i}/up", GPT.width, 2 * GPT.ff)
+            add(f"{i}/down", GPT.ff, GPT.width)
+        weights = {name: w for name, w in weights.items() if not name.endswith(".b")}
     else:
         weights["tokens"] = RNG.normal(0, 0.02, (GPT.vocab, GPT.width))
         weights["positions"] = RNG.normal(0, 0.02, (GPT.context, GPT.width))
@@ -112,15 +125,14 @@ def mlp(p: Params, x: Array) -> Array:
 
 def attention(qkv: Array) -> Array:
     # Columns are ordered (head, qkv, depth) so that a column split is a split of heads.
-    depth = GPT.width // GPT.heads
     if ARGS.device == "cuda" and ARGS.precision == "bf16":
-        q, k, v = jnp.unstack(qkv.reshape(-1, GPT.context, GPT.heads, 3, depth), axis=3)
+        q, k, v = jnp.unstack(qkv.reshape(-1, GPT.context, GPT.heads, 3, DEPTH), axis=3)
         mixed = jax.nn.dot_product_attention(
             q, k, v, is_causal=True, implementation="cudnn"
         )
         return mixed.reshape(-1, GPT.width)
-    q, k, v = qkv.reshape(-1, GPT.context, GPT.heads, 3, depth).transpose(3, 0, 2, 1, 4)
-    scores = jnp.einsum("bhqd,bhkd->bhqk", q * depth**-0.5, k)
+    q, k, v = qkv.reshape(-1, GPT.context, GPT.heads, 3, DEPTH).transpose(3, 0, 2, 1, 4)
+    scores = jnp.einsum("bhqd,bhkd->bhqk", q * DEPTH**-0.5, k)
     weights = jax.nn.softmax(jnp.where(np.tri(GPT.context, dtype=bool), scores, -1e30))
     return (weights @ v).transpose(0, 2, 1, 3).reshape(-1, GPT.width)
 
@@ -137,10 +149,49 @@ def gpt(p: Params, ids: Array) -> Array:
     return norm(p, "norm", x) @ p["tokens"].T
 
 
+def rms_norm(p: Params, name: str, x: Array) -> Array:
+    wide = x.astype(jnp.float32)
+    unit = wide * jax.lax.rsqrt((wide * wide).mean(-1, keepdims=True) + 1e-6)
+    return unit.astype(x.dtype) * p[f"{name}.w"]
+
+
+def grouped_attention(qkv: Array) -> Array:
+    angles = np.array(common.rotary_angles(GPT), np.float32)[:, None, None]
+    cos, sin = np.cos(angles), np.sin(angles)
+    group = GPT.heads // GPT.kv_heads
+    qkv = qkv.reshape(-1, GPT.context, GPT.kv_heads, group + 2, DEPTH)
+    a, b = jnp.split(qkv[:, :, :, :-1], 2, -1)
+    turned = jnp.concatenate((a * cos - b * sin, b * cos + a * sin), -1).astype(COMPUTE)
+    q, k, v = turned[:, :, :, :-1], turned[:, :, :, -1], qkv[:, :, :, -1]
+    if ARGS.device == "cuda" and ARGS.precision == "bf16":
+        q = q.reshape(-1, GPT.context, GPT.heads, DEPTH)
+        mixed = jax.nn.dot_product_attention(
+            q, k, v, is_causal=True, implementation="cudnn"
+        )
+        return mixed.reshape(-1, GPT.width)
+    q = q.transpose(0, 2, 3, 1, 4).reshape(len(q), GPT.kv_heads, -1, DEPTH)
+    k, v = k.transpose(0, 2, 1, 3), v.transpose(0, 2, 1, 3)
+    scores = jnp.einsum("bhqd,bhkd->bhqk", q * DEPTH**-0.5, k)
+    visible = np.tile(np.tri(GPT.context, dtype=bool), (group, 1))
+    mixed = jax.nn.softmax(jnp.where(visible, scores, -1e30)) @ v
+    mixed = mixed.reshape(-1, GPT.heads, GPT.context, DEPTH)
+    return mixed.transpose(0, 2, 1, 3).reshape(-1, GPT.width)
+
+
+def llama(p: Params, ids: Array) -> Array:
+    x = p["tokens"][ids].reshape(-1, GPT.width)
+    for i in range(GPT.layers):
+        qkv = rms_norm(p, f"{i}/norm1", x) @ p[f"{i}/qkv.w"]
+        x += grouped_attention(qkv) @ p[f"{i}/proj.w"]
+        gate, up = jnp.split(rms_norm(p, f"{i}/norm2", x) @ p[f"{i}/up.w"], 2, -1)
+        x += (jax.nn.silu(gate) * up) @ p[f"{i}/down.w"]
+    return rms_norm(p, "norm", x) @ p["tokens" if GPT.tied else "head"].T
+
+
 def loss_of(p: Params, x: Array, y: Array) -> Array:
     p = {name: w.astype(COMPUTE) for name, w in p.items()}
     if ARGS.model in common.GPTS:
-        logits = gpt(p, x)
+        logits = (llama if GPT.kv_heads else gpt)(p, x)
     else:
         logits = (lenet if ARGS.model == "lenet" else mlp)(p, x.astype(COMPUTE))
     logits = logits.astype(jnp.float32)

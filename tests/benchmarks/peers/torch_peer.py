@@ -81,14 +81,60 @@ class Gpt(nn.Module):
         return F.linear(self.norm(x), self.tokens).flatten(0, 1)
 
 
+class LlamaBlock(nn.Module):
+    def __init__(self, sizes: common.GptSizes) -> None:
+        super().__init__()
+        width, self.depth = sizes.width, sizes.width // sizes.heads
+        self.group = sizes.heads // sizes.kv_heads
+        self.norm1, self.norm2 = nn.RMSNorm(width, 1e-6), nn.RMSNorm(width, 1e-6)
+        self.qkv = nn.Linear(width, width + 2 * sizes.kv_heads * self.depth, bias=False)
+        self.proj = nn.Linear(width, width, bias=False)
+        self.up = nn.Linear(width, 2 * sizes.ff, bias=False)
+        self.down = nn.Linear(sizes.ff, width, bias=False)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        def rotate(heads: Tensor) -> Tensor:
+            a, b = heads.chunk(2, -1)
+            return torch.cat((a * cos - b * sin, b * cos + a * sin), -1).to(heads.dtype)
+
+        # Each key head follows its queries, so that a column split is a split of heads.
+        qkv = self.qkv(self.norm1(x)).unflatten(-1, (-1, self.group + 2, self.depth))
+        q, k, v = (
+            t.flatten(2, 3).transpose(1, 2) for t in qkv.split((self.group, 1, 1), 3)
+        )
+        mixed = F.scaled_dot_product_attention(
+            rotate(q), rotate(k), v, is_causal=True, enable_gqa=True
+        )
+        x = x + self.proj(mixed.transpose(1, 2).flatten(2))
+        gate, up = self.up(self.norm2(x)).chunk(2, -1)
+        return x + self.down(F.silu(gate) * up)
+
+
+class Llama(nn.Module):
+    def __init__(self, sizes: common.GptSizes) -> None:
+        super().__init__()
+        self.tokens = nn.Parameter(0.02 * torch.randn(sizes.vocab, sizes.width))
+        self.head = (
+            self.tokens
+            if sizes.tied
+            else nn.Parameter(0.02 * torch.randn_like(self.tokens))
+        )
+        self.blocks = nn.ModuleList(LlamaBlock(sizes) for _ in range(sizes.layers))
+        self.norm = nn.RMSNorm(sizes.width, 1e-6)
+        angles = torch.tensor(common.rotary_angles(sizes))
+        self.cos, self.sin = nn.Buffer(angles.cos()), nn.Buffer(angles.sin())
+
+    def forward(self, ids: Tensor) -> Tensor:
+        x = F.embedding(ids, self.tokens)
+        for block in self.blocks:
+            x = block(x, self.cos, self.sin)
+        return F.linear(self.norm(x), self.head).flatten(0, 1)
+
+
 def make_net(model: str) -> nn.Module:
-    return (
-        Gpt(common.GPTS[model])
-        if model in common.GPTS
-        else LeNet()
-        if model == "lenet"
-        else Mlp()
-    )
+    if sizes := common.GPTS.get(model):
+        return Llama(sizes) if sizes.kv_heads else Gpt(sizes)
+    return LeNet() if model == "lenet" else Mlp()
 
 
 def make_batch(model: str, size: int) -> tuple[Tensor, Tensor]:
@@ -189,7 +235,9 @@ def run_rank(rank: int, store: str) -> None:
         if ARGS.split == "model":
             split_model(net, ARGS.ranks)
         else:
-            net = nn.parallel.DistributedDataParallel(net, gradient_as_bucket_view=True)
+            net = nn.parallel.DistributedDataParallel(
+                net, gradient_as_bucket_view=True, broadcast_buffers=False
+            )
             batches = [
                 (x.chunk(ARGS.ranks)[rank], y.chunk(ARGS.ranks)[rank])
                 for x, y in batches
