@@ -1,59 +1,34 @@
 // weft generate
 #include "runtime/train/generate.h"
 
-#include <nlohmann/json.hpp>
-
 #include "launch/commands/startup.h"
-#include "runtime/data/tokenizers/tokenizer.h"
 #include "runtime/files/text_stream.h"
-#include "runtime/job/special_tokens.h"
 #include "runtime/job/weights.h"
+#include "runtime/train/codec.h"
 
 namespace weft {
 namespace {
 
-// The model's tokenizer, or bytes.
-class Codec {
- public:
-  explicit Codec(const Job& job)
-      : vocab_(job.sizes().count("vocab")),
-        tokenizer_(tokenizer_for(job.settings().tokenizer, vocab_)),
-        ends_(end_tokens(job)) {
-    if (!tokenizer_ && vocab_ != kByteVocabulary)
-      refuse("{} has no tokenizer.json; name one with --tokenizer", job.settings().init);
-    const nlohmann::json start = special_token_fields(job)["bos_token_id"];
-    start_ = start.is_number() ? start.get<int32_t>() : ends_.empty() ? '\n' : ends_[0];
-  }
+// Rank 0 reads the file, which other hosts need not have.
+std::string prompt_of(Cluster& cluster, const Invocation& invocation) {
+  constexpr int64_t kMostBytes = 100'000'000;
+  if (invocation.has("--prompt") == invocation.has("--prompt-file"))
+    refuse("generate needs either --prompt or --prompt-file");
+  if (invocation.has("--system") && !invocation.has("--chat")) refuse("--system needs --chat");
+  std::string prompt = invocation.get("--prompt");
+  cluster.together([&] {
+    if (cluster.rank() != 0 || !invocation.has("--prompt-file")) return;
+    prompt = read_text_file(invocation.get("--prompt-file"), kMostBytes);
+  });
+  return cluster.broadcast(prompt);
+}
 
-  std::vector<int32_t> encode(const std::string& text) const {
-    std::vector<int32_t> tokens;
-    if (tokenizer_) {
-      tokens = tokenizer_->encode(text);
-    } else {
-      for (const unsigned char byte : text) tokens.push_back(byte);
-    }
-    if (tokens.empty()) tokens.push_back(start_);
-    for (size_t i = 0; i < tokens.size(); ++i) {
-      if (tokens[i] >= vocab_)
-        refuse("token {} of the prompt is {}, outside the vocabulary of {}", i, tokens[i], vocab_);
-    }
-    return tokens;
-  }
-  // A token may end within a character, whose bytes then wait for the next token or for finish().
-  std::string decode(int32_t token) {
-    if (!tokenizer_) return {static_cast<char>(token)};
-    return characters_.convert(tokenizer_->decode({&token, 1}), false);
-  }
-  std::string finish() { return characters_.convert("", true); }
-  bool ends_text(int32_t token) const { return std::ranges::count(ends_, token) > 0; }
-
- private:
-  int64_t vocab_;
-  std::optional<Tokenizer> tokenizer_;
-  std::vector<int32_t> ends_;
-  int32_t start_ = 0;  // Stands for an empty prompt.
-  TextDecoder characters_{kUtf8};
-};
+std::vector<Message> chat_of(const Invocation& invocation, const std::string& prompt) {
+  std::vector<Message> chat;
+  if (invocation.has("--system")) chat.push_back({"system", invocation.get("--system")});
+  chat.push_back({"user", prompt});
+  return chat;
+}
 
 // A run may have been trained with a shorter context than its model has positions. A model with
 // rotary positions always gets them all, and another if the prompt needs them.
@@ -75,21 +50,25 @@ void make_room_for_prompt(const Cluster& cluster, const Invocation& invocation, 
 }
 
 int run_generate(Cluster& cluster, const Invocation& invocation) {
+  const std::string prompt = prompt_of(cluster, invocation);
   Job job = job_from_weights(cluster, invocation);
   if (job.model().objective != Objective::next_token || !job.model().predict ||
       job.task().name == masked_tokens_task().name) {
     refuse("{} does not predict the next token, so it cannot continue a text", job.model().name);
   }
-  const int64_t most = parse_count(invocation.get("--tokens", "64"), "--tokens", 1, 10'000'000);
+  const int64_t most =
+      parse_count(invocation.get("--tokens", invocation.has("--chat") ? "512" : "64"), "--tokens",
+                  1, 10'000'000);
   // Asking for the likeliest few makes no sense without sampling.
   const bool samples = invocation.has("--top-k") || invocation.has("--top-p");
   const Sampling sampling{
       parse_real(invocation.get("--temperature", samples ? "1" : "0"), "--temperature", 0, 100),
       parse_count(invocation.get("--top-k", "0"), "--top-k", 0, INT32_MAX), job.settings().seed,
       parse_real(invocation.get("--top-p", "1"), "--top-p", 0, 1)};
-  const std::string prompt = invocation.get("--prompt");
+  const bool chats = invocation.has("--chat");
   Codec codec(job);
-  const std::vector<int32_t> tokens = codec.encode(prompt);
+  const std::vector<int32_t> tokens =
+      chats ? codec.encode(chat_of(invocation, prompt)) : codec.encode(prompt);
   make_room_for_prompt(cluster, invocation, std::ssize(tokens), job);
   const std::unique_ptr<Device> device = open_and_show(cluster, job.settings(), stderr);
   Generator generator(job, tokens, most);
@@ -107,7 +86,7 @@ int run_generate(Cluster& cluster, const Invocation& invocation) {
       fail("cannot write the text to standard output");
     }
   };
-  show(prompt);
+  show(chats ? prompt + "\n" : prompt);
   generator.run(engine, sampling, [&](int32_t token) {
     if (codec.ends_text(token)) return false;
     show(codec.decode(token));
@@ -125,17 +104,20 @@ Command generate_command() {
       .summary = "Continues a text",
       .examples =
           {"generate --from gpt2/ --prompt 'The loom'",
-           "generate --from runs/book --prompt ROMEO: --tokens 400 --temperature 0.8 --top-k 40"},
+           "generate --from runs/book --prompt ROMEO: --tokens 400 --temperature 0.8 --top-k 40",
+           "generate --from HuggingFaceTB/SmolLM2-135M-Instruct --chat --prompt 'What is a loom?'"},
       .takes = OptionKind::machine,
       .also_takes = {"model"},
-      .arguments = {{"--from", "RUN", "A run's folder or a Hugging Face model folder", true},
-                    {"--prompt", "TEXT", "The text to continue", true},
-                    {"--tokens", "N", "How many tokens to add at most (default 64)"},
-                    {"--temperature", "X",
-                     "Sample at this temperature (default 0: the likeliest token)"},
-                    {"--top-k", "N", "Sample among the N likeliest tokens"},
-                    {"--top-p", "X",
-                     "Sample among the likeliest tokens that have this much probability"}},
+      .arguments =
+          {{"--from", "RUN", "A run's folder, or a Hugging Face model's folder or name", true},
+           {"--prompt", "TEXT", "The text to continue"},
+           {"--prompt-file", "FILE", "The same, from a file"},
+           {"--chat", "", "Give the prompt as a user's message in the model's chat format"},
+           {"--system", "TEXT", "With --chat, a system message before it"},
+           {"--tokens", "N", "How many tokens to add at most (default 64, and 512 with --chat)"},
+           {"--temperature", "X", "Sample at this temperature (default 0: the likeliest token)"},
+           {"--top-k", "N", "Sample among the N likeliest tokens"},
+           {"--top-p", "X", "Sample among the likeliest tokens that have this much probability"}},
       .on_mesh = true,
       .run = run_generate};
 }

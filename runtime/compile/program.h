@@ -36,7 +36,7 @@ struct Group {
 };
 
 // Elements [offset, offset + count) of a part's input or output, to or from another member.
-struct Message {
+struct PeerMessage {
   int member = 0;
   int64_t offset = 0;
   int64_t count = 0;
@@ -53,8 +53,8 @@ struct Message {
 struct Part {
   kernels::View input;
   kernels::View output;
-  std::vector<Message> sends;
-  std::vector<Message> receives;
+  std::vector<PeerMessage> sends;
+  std::vector<PeerMessage> receives;
   std::string tensor;
   int64_t elements = 0;  // Of this rank's input, without padding.
 };

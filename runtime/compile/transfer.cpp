@@ -156,7 +156,7 @@ class Mover {
     Part part;
     std::vector<Box> outgoing;
     std::vector<Box> incoming;
-    const auto note = [](int member, Box box, std::vector<Message>& messages,
+    const auto note = [](int member, Box box, std::vector<PeerMessage>& messages,
                          std::vector<Box>& boxes) {
       if (volume(box) == 0) return;
       const int64_t offset = messages.empty() ? 0 : messages.back().offset + messages.back().count;
@@ -172,7 +172,7 @@ class Mover {
            part.receives, incoming);
     }
     const DType type = held_.view.type;
-    const auto room = [&](const std::vector<Message>& messages) {
+    const auto room = [&](const std::vector<PeerMessage>& messages) {
       return out_.temporary(
           type, {messages.empty() ? 0 : messages.back().offset + messages.back().count});
     };

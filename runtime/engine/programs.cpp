@@ -25,8 +25,8 @@ int64_t connection_bytes(const std::vector<Compiled>& all, int rank, int ranks_p
       if (collective->kind == CollectiveKind::all_to_all)
         peers[ranks].insert(ranks.begin(), ranks.end());
       for (const Part& part : collective->parts) {
-        for (const Message& message : part.sends) peers[ranks].insert(ranks[message.member]);
-        for (const Message& message : part.receives) peers[ranks].insert(ranks[message.member]);
+        for (const PeerMessage& message : part.sends) peers[ranks].insert(ranks[message.member]);
+        for (const PeerMessage& message : part.receives) peers[ranks].insert(ranks[message.member]);
       }
     }
   }

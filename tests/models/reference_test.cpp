@@ -29,13 +29,16 @@ class Reference : public Runs {
                                    expected.at("losses").get<std::vector<double>>()));
     if (whole) {
       EXPECT_NEAR(trained.summary.at("test_loss"), expected.at("test_loss"), tolerance);
-      EXPECT_NEAR(trained.summary.at("test_accuracy"), expected.at("test_accuracy"), tolerance);
+      if (expected.contains("test_accuracy")) {
+        EXPECT_NEAR(trained.summary.at("test_accuracy"), expected.at("test_accuracy"), tolerance);
+      }
       EXPECT_EQ(trained.summary.at("test_examples"), expected.at("test_examples"));
     }
     return trained;
   }
 
-  void expect_gpt_strategies(const std::string& launcher, const std::string& device) {
+  void expect_strategies(const std::filesystem::path& folder, const std::string& launcher,
+                         const std::string& device, bool whole = false) {
     const char* everything =
         "--mesh data:2,model:2 --micro-batches 4 --recompute --layout "
         "batch:data,embed:data,heads:model,ff:model,vocab:model,position:model";
@@ -49,7 +52,7 @@ class Reference : public Runs {
              everything,
              "--mesh x:2,y:2 --layout embed:x,key_position:y,vocab:y,batch:x",
          }) {
-      expect_match(gpt, launcher, "--device " + device + " " + options);
+      expect_match(folder, launcher, "--device " + device + " " + options, whole);
     }
   }
 
@@ -122,7 +125,7 @@ TEST_F(Reference, LenetOnTwoHostsOfEightEmulatedGpus) {
 
 TEST_F(Reference, GptUnderEveryStrategy) {
   expect_match(gpt, "", "--device cpu", true);
-  expect_gpt_strategies("", "cpu");
+  expect_strategies(gpt, "", "cpu");
 }
 
 TEST_F(Reference, BothOnOneGpu) {
@@ -140,7 +143,50 @@ TEST_F(Reference, GptOnTwoGpus) {
 
 TEST_F(Reference, GptUnderEveryStrategyOnGpus) {
   SKIP_WITHOUT_CUDA();
-  expect_gpt_strategies(on_gpus(4), "cuda");
+  expect_strategies(gpt, on_gpus(4), "cuda");
+}
+
+TEST_F(Reference, LlamaAndItsRelatives) {
+  for (const std::string family : {"llama", "mistral", "qwen2", "qwen3"}) {
+    for (const char* options :
+         {"", "--check-numerics", "--mesh all:4 --layout tensor --micro-batches 2",
+          "--mesh x:2,y:2 --layout position:x,head_dim:y"}) {
+      expect_match(source_path("tests/reference/family-" + family), "",
+                   std::string("--device cpu ") + options, true);
+    }
+  }
+}
+
+TEST_F(Reference, LoraUnderEveryStrategy) {
+  const std::filesystem::path lora = source_path("tests/reference/family-lora");
+  expect_match(lora, "", "--device cpu", true);
+  expect_strategies(lora, "", "cpu", true);
+}
+
+TEST_F(Reference, LoraAndAWindowOnGpus) {
+  SKIP_WITHOUT_CUDA();
+  expect_match(source_path("tests/reference/family-lora"), on_gpus(2),
+               "--device cuda --mesh all:2 --layout fsdp", true);
+  expect_match(source_path("tests/reference/family-qwen2"), on_gpus(1),
+               "--device cuda --mesh all:1", true);
+}
+
+TEST_F(Reference, LlamaOnTextAndRecordsUnderEveryStrategy) {
+  if (!data_path("reference/llama")) GTEST_SKIP() << "$WEFT_TEST_DATA has no reference/llama";
+  for (const std::string name : {"llama", "llama-completions", "llama-documents"}) {
+    expect_match(find_case(name), "", "--device cpu", true);
+    expect_strategies(find_case(name), "", "cpu", name != "llama");
+  }
+}
+
+TEST_F(Reference, LlamaOnTextAndRecordsOnGpus) {
+  SKIP_WITHOUT_CUDA();
+  if (!data_path("reference/llama")) GTEST_SKIP() << "$WEFT_TEST_DATA has no reference/llama";
+  expect_match(find_case("llama"), on_gpus(2), "--device cuda --mesh all:2 --layout fsdp");
+  expect_match(find_case("llama-completions"), on_gpus(2),
+               "--device cuda --mesh all:2 --layout tensor --micro-batches 2", true);
+  expect_match(find_case("llama-documents"), on_gpus(2),
+               "--device cuda --mesh all:2 --layout context", true);
 }
 
 TEST_F(Reference, LenetLearnsMnistInTwoHundredSteps) {

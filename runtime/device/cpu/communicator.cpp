@@ -288,7 +288,7 @@ void Communicator::exchange(const Prepared& prepared) {
     const Piece& piece = prepared.pieces[p];
     const int64_t width = size_of(part.input.type);
     std::byte* own = nullptr;
-    for (const Message& message : part.receives) {
+    for (const PeerMessage& message : part.receives) {
       const std::span<std::byte> bytes(piece.output + message.offset * width,
                                        message.count * width);
       if (message.member == prepared.team.index) {
@@ -297,7 +297,7 @@ void Communicator::exchange(const Prepared& prepared) {
         cluster_.network().receive(prepared.team.ranks[message.member], bytes);
       }
     }
-    for (const Message& message : part.sends) {
+    for (const PeerMessage& message : part.sends) {
       const std::span<const std::byte> bytes(piece.input + message.offset * width,
                                              message.count * width);
       if (message.member != prepared.team.index) {

@@ -44,12 +44,12 @@ void issue(const Piece& piece, CollectiveKind kind, ncclRedOp_t op, int members,
   const ncclDataType_t type = element == DType::f32    ? ncclFloat32
                               : element == DType::bf16 ? ncclBfloat16
                                                        : ncclInt32;
-  const auto send = [&](const Message& message) {
+  const auto send = [&](const PeerMessage& message) {
     check_nccl(ncclSend(piece.input + message.offset * size_of(element), message.count, type,
                         message.member, communicator, stream),
                what);
   };
-  const auto receive = [&](const Message& message) {
+  const auto receive = [&](const PeerMessage& message) {
     check_nccl(ncclRecv(piece.output + message.offset * size_of(element), message.count, type,
                         message.member, communicator, stream),
                what);
@@ -68,7 +68,7 @@ void issue(const Piece& piece, CollectiveKind kind, ncclRedOp_t op, int members,
                         what);
     case CollectiveKind::all_to_all:
       for (int member = 0; member < members; ++member) {
-        const Message block{member, member * (count / members), count / members};
+        const PeerMessage block{member, member * (count / members), count / members};
         send(block);
         receive(block);
       }

@@ -87,6 +87,18 @@ TEST(Sampling, FollowsTheProbabilitiesOfTheTopK) {
   EXPECT_EQ(sample(logits, {}, 0), 2);
 }
 
+TEST(Sampling, KeepsTheFewestTokensThatReachTopP) {
+  const std::vector<float> logits = {std::log(0.15F), std::log(0.5F), std::log(0.05F),
+                                     std::log(0.3F)};
+  std::vector<int> counts(4);
+  for (int draw = 0; draw < 4000; ++draw) {
+    ++counts[sample(logits, {.temperature = 1, .top_p = 0.6}, draw)];
+    EXPECT_EQ(sample(logits, {.temperature = 1, .top_p = 0}, draw), 1);
+  }
+  EXPECT_EQ(counts[1] + counts[3], 4000);
+  EXPECT_NEAR(counts[1], 4000 * 0.5 / 0.8, 100);
+}
+
 TEST(Hardware, FilesOverrideAPresetAndNameTheirMistakes) {
   const Hardware hardware =
       parse_hardware("preset: \"a100:4x2\" inside_node { bandwidth: 1e10 }", "f");

@@ -1,0 +1,40 @@
+// Turns a prompt into tokens, and generated tokens into text as they come.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/data/tokenizers/chat.h"
+#include "runtime/job/job.h"
+
+namespace weft {
+
+// It uses the model's tokenizer, or bytes.
+class Codec {
+ public:
+  explicit Codec(const Job& job);
+
+  // Both also start the text that decode() continues.
+  std::vector<int32_t> encode(const std::string& prompt);
+  std::vector<int32_t> encode(const std::vector<Message>& chat);
+
+  // A token may end within a character, whose bytes then wait for the next token or for finish().
+  std::string decode(int32_t token);
+  std::string finish();
+
+  bool ends_text(int32_t token) const;
+
+ private:
+  std::vector<int32_t> start_with(std::vector<int32_t> tokens);
+  std::string waiting_text() const;
+
+  const Job& job_;
+  std::optional<Tokenizer> tokenizer_;
+  std::vector<int32_t> ends_;
+  // A token's text depends on those before it: at the very start it may lose a space.
+  std::vector<int32_t> last_shown_;
+  std::vector<int32_t> waiting_;
+};
+
+}  // namespace weft
