@@ -107,8 +107,11 @@ struct Scan {
 
 // All views are dense; `mean` and `scale`, the reciprocal of the deviation, are f32.
 //   x[rows, width], gain[width], bias[width] -> y[rows, width], mean[rows], scale[rows]
+// Unless it is `centered` this is RMS norm: the mean counts as 0, and neither the mean nor the bias
+// is among the views, here or in the gradient.
 struct LayerNorm {
   float epsilon = 0;
+  bool centered = true;
 };
 
 //   dy, x, gain, mean, scale, addend -> dx, dgain, dbias, sums
@@ -117,6 +120,8 @@ struct LayerNorm {
 struct LayerNormGradient {
   bool addend = false;
   bool sums = false;
+  bool centered = true;
+  bool frozen = false;  // Leaves out dgain and dbias.
 };
 
 // Softmax cross-entropy together with its gradient.
@@ -126,22 +131,38 @@ struct LayerNormGradient {
 // have stride 1 along the classes, of which there is at least one. The other views are dense.
 struct CrossEntropy {};
 
-// dropout(softmax(scale * q k^T)) v, without ever storing the scores. q, out and their gradients
-// are [batch, heads, queries, depth]; k, v and theirs are [batch, heads, keys, depth]; each has
-// stride 1 along depth, which is at most kMaxAttentionDepth. The inputs have one type.
-// log_sum_exp[batch, heads, queries] is dense f32. There is at least one key.
-//   forward:  q, k, v -> out, log_sum_exp
-//   gradient: q, k, v, out, log_sum_exp, dout -> dq, dk, dv
-// With dropout two more inputs follow: a counter [batch, heads, queries, keys], in which each query
-// counts up in ones from a multiple of 8, and the step, an i32 scalar. A weight is kept, and
-// divided by 1 - dropout, where Fn::coarse_uniform of them is >= dropout.
+// dropout(softmax(scale * q k^T + bias)) v, without ever storing the scores. q, out and their
+// gradients are [batch, heads, queries, depth]; k, v and theirs are [batch, key heads, keys, depth].
+// With g times as many heads as key heads, head h uses key head h / g. Each of these views has
+// stride 1 along depth, which is at most kMaxAttentionDepth, and the inputs among them have one
+// type. log_sum_exp[batch, heads, queries] is dense f32. There is at least one key.
+//
+// More inputs follow those of the pass, where flagged and in this order; see operands.h.
+//   i32 starts[batch, queries]: a query sees no key before its start.
+//   i32 ends[batch, queries]: nor one from its end on. Both may lie outside the keys.
+//   bias[batch, heads, queries, keys], with stride 1 along the keys.
+//   With dropout, a counter [batch, heads, queries, keys], in which each query counts up in ones
+//   from a multiple of 8, and the step, an i32 scalar. A weight is kept, and divided by
+//   1 - dropout, where Fn::coarse_uniform of them is >= dropout.
+// Starts, ends and the bias repeat along a dimension of extent 1, other than the keys. A query that
+// sees no key has an output and a log_sum_exp of 0. Tiles of keys that lie before or after all that
+// a tile of queries sees are never read.
 struct Attention {
-  bool gradient = false;
+  enum class Pass : uint8_t {
+    forward,        // q, k, v -> out, log_sum_exp
+    gradient,       // q, k, v, out, log_sum_exp, dout -> dq, dk, dv
+    bias_gradient,  // the same, with q not empty -> f32 dbias, with the bias's extents
+  };
+  Pass pass = Pass::forward;
   float scale = 1;
-  bool causal = false;  // Query i sees keys 0 to first_query + i.
+  bool causal = false;  // Query i sees no key after first_query + i.
   int64_t first_query = 0;
   float dropout = 0;
   uint64_t key = 0;
+  int64_t window = 0;  // Unless 0, a causal query sees only so many keys, its own included.
+  bool starts = false;
+  bool ends = false;
+  bool bias = false;
 };
 constexpr int64_t kMaxAttentionDepth = 128;
 

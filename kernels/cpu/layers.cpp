@@ -1,8 +1,43 @@
 // Pool, Scan, LayerNorm, its gradient and CrossEntropy: kernels whose images or rows the workers
 // share out.
+#include <utility>
+
 #include "kernels/cpu/kernels.h"
+#include "kernels/operands.h"
 
 namespace weft::kernels::cpu {
+namespace {
+
+NormRows norm_rows_of(const NormOperands& views, const Site& site) {
+  const auto data = [&](const View* view) { return view == nullptr ? nullptr : site.data(*view); };
+  return {.rows = views.x->extents[0],
+          .width = views.x->extents[1],
+          .x = data(views.x),
+          .gain = data(views.gain),
+          .bias = data(views.bias),
+          .dy = data(views.dy),
+          .addend = data(views.addend),
+          .y = data(views.y),
+          .mean = data(views.mean),
+          .scale = data(views.scale),
+          .dx = data(views.dx),
+          .dgain = data(views.dgain),
+          .dbias = data(views.dbias),
+          .sums = data(views.sums)};
+}
+
+NormRows rows_for(const Worker& worker, NormRows rows) {
+  const Range mine = share(rows.rows, worker);
+  const auto skip = [&](int64_t each, auto*&... data) {
+    ((data += data == nullptr ? 0 : mine.begin * each), ...);
+  };
+  skip(rows.width, rows.x, rows.dy, rows.addend, rows.y, rows.dx);
+  skip(1, rows.mean, rows.scale);
+  rows.rows = mine.size();
+  return rows;
+}
+
+}  // namespace
 
 Tasks tasks_of(const Pool& pool, const Call& call, const Site& site) {
   const Loops& loops = site.processor.loops;
@@ -53,56 +88,31 @@ Tasks tasks_of(const Scan& scan, const Call& call, const Site& site) {
 
 Tasks tasks_of(const LayerNorm& norm, const Call& call, const Site& site) {
   const Loops& loops = site.processor.loops;
-  const int64_t rows = call.inputs[0].extents[0], width = call.inputs[0].extents[1];
-  const float *x = site.data(call.inputs[0]), *gain = site.data(call.inputs[1]);
-  const float* bias = site.data(call.inputs[2]);
-  float *y = site.data(call.outputs[0]), *mean = site.data(call.outputs[1]);
-  float* scale = site.data(call.outputs[2]);
-  const auto run = [=, &loops](const Worker& worker) {
-    const auto [row, end] = share(rows, worker);
-    loops.layer_norm({.rows = end - row,
-                      .width = width,
-                      .x = x + row * width,
-                      .gain = gain,
-                      .bias = bias,
-                      .y = y + row * width,
-                      .mean = mean + row,
-                      .scale = scale + row,
-                      .epsilon = norm.epsilon});
-  };
-  return {{workers_for(site, rows, rows * width), 0, run}};
+  NormRows all = norm_rows_of(NormOperands(call), site);
+  all.epsilon = norm.epsilon;
+  const auto run = [=, &loops](const Worker& worker) { loops.layer_norm(rows_for(worker, all)); };
+  return {{workers_for(site, all.rows, all.rows * all.width), 0, run}};
 }
 
-Tasks tasks_of(const LayerNormGradient& norm, const Call& call, const Site& site) {
+// Each worker sums the columns of its rows in its own space, and further tasks add those up.
+Tasks tasks_of(const LayerNormGradient& /*norm*/, const Call& call, const Site& site) {
   const Loops& loops = site.processor.loops;
-  const int64_t rows = call.inputs[0].extents[0], width = call.inputs[0].extents[1];
-  const int64_t padded = round_up(width, kLine), totals = std::ssize(call.outputs) - 1;
-  const float *dy = site.data(call.inputs[0]), *x = site.data(call.inputs[1]);
-  const float* gain = site.data(call.inputs[2]);
-  float *mean = site.data(call.inputs[3]), *scale = site.data(call.inputs[4]);
-  const float* addend = norm.addend ? site.data(call.inputs[5]) : nullptr;
-  float* dx = site.data(call.outputs[0]);
+  const NormRows all = norm_rows_of(NormOperands(call), site);
+  const int64_t padded = round_up(all.width, kLine), totals = std::ssize(call.outputs) - 1;
   const auto run = [=, &loops](const Worker& worker) {
-    const auto [row, end] = share(rows, worker);
+    NormRows mine = rows_for(worker, all);
     loops.fill(worker.space, 0, totals * padded);
-    loops.layer_norm_gradient({.rows = end - row,
-                               .width = width,
-                               .x = x + row * width,
-                               .gain = gain,
-                               .dy = dy + row * width,
-                               .addend = norm.addend ? addend + row * width : nullptr,
-                               .mean = mean + row,
-                               .scale = scale + row,
-                               .dx = dx + row * width,
-                               .dgain = worker.space,
-                               .dbias = worker.space + padded,
-                               .sums = norm.sums ? worker.space + 2 * padded : nullptr});
+    float* next = worker.space;
+    for (float** total : {&mine.dgain, &mine.dbias, &mine.sums}) {
+      if (*total != nullptr) *total = std::exchange(next, next + padded);
+    }
+    loops.layer_norm_gradient(mine);
   };
-  const int workers = workers_for(site, rows, rows * width);
+  const int workers = workers_for(site, all.rows, all.rows * all.width);
   Tasks tasks = {{workers, totals * padded, run}};
   for (int64_t t = 0; t < totals; ++t) {
     tasks.push_back(
-        sum_of_spaces(site, workers, t * padded, site.data(call.outputs[t + 1]), width));
+        sum_of_spaces(site, workers, t * padded, site.data(call.outputs[t + 1]), all.width));
   }
   return tasks;
 }

@@ -82,24 +82,25 @@ struct PoolImage {
   int32_t* which;
 };
 
-// Rows of a LayerNorm call or of its gradient, which adds to `dgain`, `dbias` and `sums`.
+// Rows of a LayerNorm call or of its gradient, which adds to `dgain`, `dbias` and `sums`. What the
+// call lacks is null.
 struct NormRows {
   int64_t rows, width;
-  const float *x, *gain, *bias, *dy;
-  const float* addend;  // Or null.
-  float *y, *mean, *scale, *dx, *dgain, *dbias;
-  float* sums;  // Or null.
+  const float *x, *gain, *bias, *dy, *addend;
+  float *y, *mean, *scale, *dx, *dgain, *dbias, *sums;
   float epsilon;
 };
 
 // Attention's scores for a few queries, as [keys, kQueryBlock], so that a softmax never has to
-// look across a vector. Query i sees the keys up to last_key + i.
+// look across a vector. Query i sees the keys in [starts[i], ends[i]).
 constexpr int64_t kQueryBlock = 32;
 struct Scores {
   float* values;
-  int64_t keys, queries, last_key;
+  int64_t keys, queries;
+  const int32_t *starts, *ends;  // [kQueryBlock], from 0 to `keys`
   float scale;
-  const float* draws;  // Like `values`, the uniform numbers of dropout; or null.
+  const float* bias;   // Like `values`, or null.
+  const float* draws;  // Likewise, the uniform numbers of dropout.
   float dropout;
   float* log_sum_exp;  // [kQueryBlock]
 };
@@ -150,8 +151,11 @@ struct Loops {
   // Turns scores into weights after dropout, and writes log_sum_exp.
   void (*softmax)(const Scores&);
   // The same from log_sum_exp. It also turns `slopes` from the gradient of those weights into that
-  // of the scores. `shifts` holds each query's out . dout.
-  void (*softmax_gradient)(const Scores&, float* slopes, const float* shifts);
+  // of the scaled scores, times `factor`. `shifts` holds each query's out . dout.
+  void (*softmax_gradient)(const Scores&, float* slopes, const float* shifts, float factor);
+  // to[i] = scale * query . keys[i], for `count` keys. The depth is a multiple of kLine.
+  void (*dots)(float* to, const float* query, const float* keys, int64_t stride, int64_t count,
+               int64_t depth, float scale);
 };
 
 namespace portable {

@@ -4,40 +4,49 @@
 
 #include "kernels/cuda/libraries.h"
 #include "kernels/cuda/trial.h"
+#include "kernels/operands.h"
 
 namespace weft::kernels::cuda {
 namespace {
 
 using Preparer = void (*)(LaunchList&, const Step&);
 
-// Both passes of a problem that has whole, masked and cut-off tiles.
+// Both passes of a problem that has whole, masked and cut-off tiles, for the kernels that `like`
+// would run.
 std::vector<std::vector<float>> try_out(Libraries& libraries, Preparer preparer, int64_t depth,
-                                        bool dropout) {
+                                        const Attention& like) {
   constexpr int64_t kQueries = 72, kKeys = 137;
   Trial trial(libraries);
-  const Extents of_queries = {1, 1, kQueries, depth}, of_keys = {1, 1, kKeys, depth};
+  const Extents of_queries = {1, 2, kQueries, depth}, of_keys = {1, 1, kKeys, depth};
+  const Extents of_scores = {1, 2, kQueries, kKeys};
   const View q = trial.random(DType::bf16, of_queries),
              dout = trial.random(DType::bf16, of_queries);
   const View k = trial.random(DType::bf16, of_keys), v = trial.random(DType::bf16, of_keys);
   const View out = trial.unwritten(DType::bf16, of_queries);
-  const View log_sum_exp = trial.unwritten(DType::f32, {1, 1, kQueries});
+  const View log_sum_exp = trial.unwritten(DType::f32, {1, 2, kQueries});
   const View dq = trial.unwritten(DType::bf16, of_queries);
   const View dk = trial.unwritten(DType::bf16, of_keys), dv = trial.unwritten(DType::f32, of_keys);
 
-  Attention attention{false, 0.25F, true, kKeys - kQueries, dropout ? 0.25F : 0};
-  const auto run = [&](std::vector<View> inputs, std::vector<View> outputs) {
-    if (dropout) {
-      inputs.push_back(dense_view(kCounter, DType::i32, {1, 1, kQueries, kKeys}));
-      inputs.push_back(trial.random(DType::i32, {}));
-    }
-    trial.run({attention, std::move(inputs), std::move(outputs)},
-              [&](LaunchList& list, const Call& call) {
-                for (const Step& step : steps_of(call, false).list) preparer(list, step);
-              });
-  };
-  run({q, k, v}, {out, log_sum_exp});
-  attention.gradient = true;
-  run({q, k, v, out, log_sum_exp, dout}, {dq, dk, dv});
+  Attention attention{Attention::Pass::gradient, 0.25F, true, kKeys - kQueries};
+  std::vector<View> inputs = {q, k, v, out, log_sum_exp, dout};
+  if (has_masks(like)) {
+    attention.window = 120;
+    attention.starts = true;
+    attention.bias = like.bias;
+    inputs.push_back(trial.random(DType::i32, {1, kQueries}, -40, 20));
+    if (like.bias) inputs.push_back(trial.random(DType::f32, of_scores));
+  }
+  if (like.dropout > 0) {
+    attention.dropout = 0.25F;
+    inputs.push_back(dense_view(kCounter, DType::i32, of_scores));
+    inputs.push_back(trial.random(DType::i32, {}));
+  }
+  const Call gradient{attention, std::move(inputs), {dq, dk, dv}};
+  for (const Call& pass : {forward_call_of(gradient), gradient}) {
+    trial.run(pass, [&](LaunchList& list, const Call& call) {
+      for (const Step& step : steps_of(call, false).list) preparer(list, step);
+    });
+  }
   return {trial.read(out), trial.read(log_sum_exp), trial.read(dq), trial.read(dk), trial.read(dv)};
 }
 
@@ -45,12 +54,15 @@ std::vector<std::vector<float>> try_out(Libraries& libraries, Preparer preparer,
 
 void prepare_attention(LaunchList& list, const Step& step) {
   const int depth = tensor_attention_depth(step.call);
-  const bool dropout = std::get<Attention>(step.call.kernel).dropout > 0;
+  const auto& attention = std::get<Attention>(step.call.kernel);
   const auto results_of = [&](Preparer preparer) {
-    return [&, preparer] { return try_out(list.libraries, preparer, depth, dropout); };
+    return [&, preparer] { return try_out(list.libraries, preparer, depth, attention); };
   };
   const std::string name = "attention on the tensor cores (depth " + std::to_string(depth) +
-                           (dropout ? ", with dropout)" : ")");
+                           (attention.bias         ? ", with a bias"
+                            : has_masks(attention) ? ", with masks"
+                                                   : "") +
+                           (attention.dropout > 0 ? ", with dropout)" : ")");
   if (depth > 0 && list.libraries.verdicts.agree(name, results_of(prepare_tensor_attention),
                                                  results_of(prepare_plain_attention), 0.02F)) {
     return prepare_tensor_attention(list, step);

@@ -7,6 +7,11 @@
 
 namespace weft::kernels::cuda {
 
+// Whether a call has a bias, or any mask but the causal one.
+inline bool has_masks(const Attention& attention) {
+  return attention.window > 0 || attention.starts || attention.ends || attention.bias;
+}
+
 // Takes every step, and computes in fp32.
 void prepare_plain_attention(LaunchList& list, const Step& step);
 

@@ -2,7 +2,7 @@
 // tiles in shared memory that it multiplies them with.
 #pragma once
 
-#include "kernels/cuda/heads.cuh"
+#include "kernels/cuda/spans.cuh"
 
 namespace weft::kernels::cuda {
 
@@ -20,11 +20,11 @@ struct alignas(16) SharedTile {
 
   // Starts to fetch the head's rows from `first` on. Those from `end` on become zeros.
   template <int kThreads>
-  __device__ __forceinline__ void fetch(const Attending& p, const Share& share, const Heads& heads,
+  __device__ __forceinline__ void fetch(const Attending& p, Head head, const Heads& heads,
                                         int first, int end) {
     constexpr int kPacks = kDepth / kPack;
     const int col = static_cast<int>(threadIdx.x) % kPacks * kPack;
-    const Bf16* start = static_cast<const Bf16*>(heads.array.data) + share.start(heads, first);
+    const Bf16* start = static_cast<const Bf16*>(heads.array.data) + head.start(heads, first);
 #pragma unroll
     for (int turn = 0; turn < kRows * kPacks / kThreads; ++turn) {
       const int row = (turn * kThreads + static_cast<int>(threadIdx.x)) / kPacks;
@@ -39,15 +39,15 @@ template <int kCols>
 struct Factors {
   unsigned pairs[kCols / 16][4];
 
-  __device__ __forceinline__ void load(const Attending& p, const Share& share, const Heads& heads,
-                                       int first, int end) {
+  __device__ __forceinline__ void load(const Attending& p, Head head, const Heads& heads, int first,
+                                       int end) {
     const auto* data = static_cast<const Bf16*>(heads.array.data);
 #pragma unroll
     for (int k = 0; k < kCols / 16; ++k) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const int row = first + lane_row(i % 2), col = 16 * k + 8 * (i / 2) + lane_col();
-        const Bf16* pair = data + share.start(heads, row) + col;
+        const Bf16* pair = data + head.start(heads, row) + col;
         pairs[k][i] = row < end && col < p.depth ? *reinterpret_cast<const unsigned*>(pair) : 0;
       }
     }
@@ -64,10 +64,10 @@ template <int kCols, int kThreads>
 struct ParkedFactors {
   Words pairs[kCols / 16][kThreads];
 
-  __device__ __forceinline__ void load(const Attending& p, const Share& share, const Heads& heads,
-                                       int first, int end) {
+  __device__ __forceinline__ void load(const Attending& p, Head head, const Heads& heads, int first,
+                                       int end) {
     Factors<kCols> factors;
-    factors.load(p, share, heads, first, end);
+    factors.load(p, head, heads, first, end);
 #pragma unroll
     for (int k = 0; k < kCols / 16; ++k) {
       Words words;
@@ -138,10 +138,10 @@ struct Strip {
   }
 
   // Stores one of this lane's two rows, times `factor`.
-  __device__ __forceinline__ void store(const Attending& p, const Share& share, const Heads& heads,
+  __device__ __forceinline__ void store(const Attending& p, Head head, const Heads& heads,
                                         int first, int end, int half, float factor) const {
     const int row = first + lane_row(half);
-    const Index start = share.start(heads, row) + lane_col();
+    const Index start = head.start(heads, row) + lane_col();
 #pragma unroll
     for (int n = 0; n < kCols / 8; ++n) {
       if (row >= end || 8 * n >= p.depth) continue;

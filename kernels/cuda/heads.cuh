@@ -5,108 +5,144 @@
 
 #include "kernels/cuda/attention.h"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/operands.h"
 #include "kernels/random.h"
 
 namespace weft::kernels::cuda {
 
-// [batch, heads, rows, depth]
+// [batch, heads, rows, depth], or the bias's [batch, heads, queries, keys].
 struct Heads {
   Array array;
   Index strides[3];
 };
 
+// i32 [batch, queries], or null.
+struct Bounds {
+  const int* data;
+  Index strides[2];
+
+  __device__ __forceinline__ const int* at(int batch, int query) const {
+    return data + batch * strides[0] + query * strides[1];
+  }
+};
+
 struct Attending {
-  Heads q, k, v, out, dout, dq, dk, dv;
+  Heads q, k, v, out, dout, dq, dk, dv, bias, dbias;
+  Bounds starts, ends;
   float* log_sum_exp;
   float* delta;  // For each query, out . dout. The launch for dq leaves it for the next one.
-  Index all_heads;
-  int heads, queries, keys, depth;
-  int reach;  // Query i sees keys up to i + reach.
+  int batch, heads, queries, keys, depth;
+  int group;            // So many heads share a key head.
+  int bias_extents[3];  // The bias repeats along those that are 1.
+  int reach, oldest;    // Query i sees no key after i + reach, and none before i + oldest.
   float scale;
-  unsigned
-      least_kept;  // Dropout keeps a weight whose 16 random bits are at least this; 0 for none.
-  float boost;     // What it multiplies such a weight by.
+  // Dropout keeps a weight whose 16 random bits are at least this; 0 for none.
+  unsigned least_kept;
+  float boost;  // What it multiplies such a weight by.
   unsigned long long key;
   const int* step;
   Index first_group, group_strides[3];  // The counter, in groups of eight.
 };
 
 inline Attending attending_of(const LaunchList& list, const Step& step) {
-  const Call& call = step.call;
-  const auto& attention = std::get<Attention>(call.kernel);
-  const auto heads_of = [&](const View& view) {
-    return Heads{array_of(list, view), {view.strides[0], view.strides[1], view.strides[2]}};
+  const auto& attention = std::get<Attention>(step.call.kernel);
+  const AttentionOperands views(step.call);
+  const auto heads_of = [&](const View* view) {
+    Heads heads{};
+    if (view != nullptr) heads.array = array_of(list, *view);
+    for (int d = 0; view != nullptr && d < 3; ++d) heads.strides[d] = repeating_stride(*view, d);
+    return heads;
   };
-  const std::vector<View>& in = call.inputs;
-  const std::vector<View>& out = call.outputs;
-  Attending p{heads_of(in[0]), heads_of(in[1]), heads_of(in[2])};
-  p.out = heads_of(attention.gradient ? in[3] : out[0]);
-  p.log_sum_exp = pointer_to<float>(list, attention.gradient ? in[4] : out[1]);
-  if (attention.gradient) {
-    p.delta = pointer_to<float>(list, step.workspace);
-    p.dout = heads_of(in[5]);
-    p.dq = heads_of(out[0]);
-    p.dk = heads_of(out[1]);
-    p.dv = heads_of(out[2]);
-  }
-  const Extents& extents = in[0].extents;
-  p.all_heads = extents[0] * extents[1];
+  const auto bounds_of = [&](const View* view) {
+    if (view == nullptr) return Bounds{};
+    return Bounds{pointer_to<int>(list, *view),
+                  {repeating_stride(*view, 0), repeating_stride(*view, 1)}};
+  };
+  Attending p{heads_of(views.q),     heads_of(views.k),       heads_of(views.v),
+              heads_of(views.out),   heads_of(views.dout),    heads_of(views.dq),
+              heads_of(views.dk),    heads_of(views.dv),      heads_of(views.bias),
+              heads_of(views.dbias), bounds_of(views.starts), bounds_of(views.ends)};
+  p.log_sum_exp = pointer_to<float>(list, *views.log_sum_exp);
+  if (views.dq != nullptr) p.delta = pointer_to<float>(list, step.workspace);
+  const Extents& extents = views.q->extents;
+  p.batch = static_cast<int>(extents[0]);
   p.heads = static_cast<int>(extents[1]);
   p.queries = static_cast<int>(extents[2]);
-  p.keys = static_cast<int>(in[1].extents[2]);
+  p.keys = static_cast<int>(views.k->extents[2]);
   p.depth = static_cast<int>(extents[3]);
-  p.reach = attention.causal ? static_cast<int>(std::min<int64_t>(attention.first_query, p.keys))
-                             : p.keys;
+  p.group = static_cast<int>(views.group());
+  for (int d = 0; attention.bias && d < 3; ++d)
+    p.bias_extents[d] = static_cast<int>(views.bias->extents[d]);
+  const auto within_reach = [&](int64_t key) {
+    return static_cast<int>(std::clamp<int64_t>(key, -p.queries, p.keys));
+  };
+  p.reach = attention.causal ? within_reach(attention.first_query) : p.keys;
+  p.oldest = attention.window > 0 ? within_reach(attention.first_query + 1 - attention.window)
+                                  : -p.queries;
   p.scale = attention.scale;
   p.least_kept = static_cast<unsigned>(std::ceil(attention.dropout * 0x1p16F));
   p.boost = 1 / (1 - attention.dropout);
   if (attention.dropout > 0) {
-    const View& counter = in[in.size() - 2];
     p.key = attention.key;
-    p.step = pointer_to<int>(list, in.back());
-    p.first_group = counter.offset / kCoarseGroup;
-    for (int d = 0; d < 3; ++d) p.group_strides[d] = counter.strides[d] / kCoarseGroup;
+    p.step = pointer_to<int>(list, *views.step);
+    p.first_group = views.counter->offset / kCoarseGroup;
+    for (int d = 0; d < 3; ++d) p.group_strides[d] = views.counter->strides[d] / kCoarseGroup;
   }
   return p;
 }
 
+// The blocks of a launch that has one for each tile of each head's queries, or key head's keys.
+inline int64_t blocks_of(const Attending& p, int tile, bool of_keys) {
+  const int64_t heads = of_keys ? p.heads / p.group : p.heads;
+  return p.batch * heads * divide_up(of_keys ? p.keys : p.queries, tile);
+}
+
+struct Head {
+  int batch, number;
+
+  __device__ __forceinline__ Index start(const Heads& heads, int row) const {
+    return batch * heads.strides[0] + number * heads.strides[1] + row * heads.strides[2];
+  }
+};
+
 // A block's head, and its tile of that head's queries or keys.
 class Share {
  public:
-  // With a causal mask the last queries and the first keys have the most work, and start first.
+  // With a causal mask the last queries and the first keys have the most work, and start first. A
+  // block of keys starts with the first head of its group.
   __device__ __forceinline__ Share(const Attending& p, int tile, bool of_keys) : p_(p) {
     const int tiles = ((of_keys ? p.keys : p.queries) + tile - 1) / tile;
     const int turn = static_cast<int>(blockIdx.x % tiles);
-    const int flat = static_cast<int>(blockIdx.x / tiles);
+    const int flat = static_cast<int>(blockIdx.x / tiles) * (of_keys ? p.group : 1);
     first = (of_keys ? turn : tiles - 1 - turn) * tile;
-    batch_ = flat / p.heads;
-    head_ = flat % p.heads;
+    head = {flat / p.heads, flat % p.heads};
   }
+  __device__ __forceinline__ Share(const Attending& p, Head of, int first_query)
+      : first(first_query), head(of), p_(p) {}
 
-  __device__ __forceinline__ Index start(const Heads& heads, int row) const {
-    return batch_ * heads.strides[0] + head_ * heads.strides[1] + row * heads.strides[2];
+  __device__ __forceinline__ Head key_head() const { return {head.batch, head.number / p_.group}; }
+  // Goes on to the next head that shares this key head, or else stays and returns false.
+  __device__ __forceinline__ bool next_in_group() {
+    if ((head.number + 1) % p_.group == 0) return false;
+    ++head.number;
+    return true;
   }
   // In log_sum_exp and delta.
   __device__ __forceinline__ Index place(int query) const {
-    return (static_cast<Index>(batch_) * p_.heads + head_) * p_.queries + query;
+    return (static_cast<Index>(head.batch) * p_.heads + head.number) * p_.queries + query;
   }
-  __device__ __forceinline__ bool sees(int query, int key) const {
-    return key < p_.keys && key <= query + p_.reach;
-  }
-  // How many keys the queries before `end` see.
-  __device__ __forceinline__ int keys_seen(int end) const {
-    return smaller(p_.keys, smaller(end, p_.queries) + p_.reach);
-  }
-  // The start of the first tile of queries that sees `key`.
-  __device__ __forceinline__ int first_to_see(int key, int tile) const {
-    return key > p_.reach ? (key - p_.reach) / tile * tile : 0;
+  __device__ __forceinline__ float bias(int query, int key) const {
+    const Index at = head.start(p_.bias, query) + key;
+    const Array& all = p_.bias.array;
+    return all.type == DType::bf16 ? widen(static_cast<const Bf16*>(all.data)[at])
+                                   : static_cast<const float*>(all.data)[at];
   }
   // Bit i says whether dropout keeps the weight of `query` for key `first_key + i`, for i < kKeys.
   // Both kKeys and first_key are multiples of eight.
   template <int kKeys>
   __device__ __forceinline__ unsigned kept(int query, int first_key) const {
     const Index* strides = p_.group_strides;
-    const Index group = p_.first_group + batch_ * strides[0] + head_ * strides[1] +
+    const Index group = p_.first_group + head.batch * strides[0] + head.number * strides[1] +
                         query * strides[2] + static_cast<unsigned>(first_key) / kCoarseGroup;
     unsigned bits = 0;
 #pragma unroll
@@ -121,10 +157,10 @@ class Share {
   }
 
   int first;
+  Head head;
 
  private:
   const Attending& p_;
-  int batch_, head_;
 };
 
 }  // namespace weft::kernels::cuda

@@ -2,7 +2,7 @@
 // other side's tiles. Eight threads share two owned rows: each holds every eighth of their scores,
 // and four columns in every 32 of their results.
 
-#include "kernels/cuda/heads.cuh"
+#include "kernels/cuda/spans.cuh"
 
 namespace weft::kernels::cuda {
 namespace {
@@ -34,12 +34,12 @@ template <int kDepth>
 struct Tile {
   Four<float> rows[kTile][kDepth / 4 + 1];
 
-  __device__ __forceinline__ void load(const Attending& p, const Share& share, const Heads& heads,
-                                       int first, int end) {
+  __device__ __forceinline__ void load(const Attending& p, Head head, const Heads& heads, int first,
+                                       int end) {
     for (int i = static_cast<int>(threadIdx.x); i < kTile * kDepth / kPack; i += kThreads) {
       const int row = i / (kDepth / kPack), col = i % (kDepth / kPack) * kPack;
       Pack x;
-      heads.array.load(share.start(heads, first + row) + col, first + row < end ? p.depth - col : 0,
+      heads.array.load(head.start(heads, first + row) + col, first + row < end ? p.depth - col : 0,
                        x);
       store_aligned(rows[row][col / 4].element, x);
     }
@@ -110,13 +110,13 @@ struct Sums {
       }
     }
   }
-  __device__ __forceinline__ void store(const Attending& p, const Share& share, const Heads& heads,
-                                        int end) {
+  __device__ __forceinline__ void store(const Attending& p, Head head, const Heads& heads,
+                                        int first, int end) {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      const int row = share.first + own_row(i);
+      const int row = first + own_row(i);
       for_each(i, [&](float x, int col) {
-        if (row < end && col < p.depth) heads.array.set(share.start(heads, row) + col, x);
+        if (row < end && col < p.depth) heads.array.set(head.start(heads, row) + col, x);
       });
     }
   }
@@ -131,24 +131,46 @@ struct Board {
   Weights slopes;
 };
 
+// The scaled and biased score from q . k, for a key that the query sees.
+__device__ __forceinline__ float score_of(const Attending& p, const Share& share, int query,
+                                          int key, float dot) {
+  return dot * p.scale + (p.bias.array.data != nullptr ? share.bias(query, key) : 0);
+}
+
+template <int kDepth>
+__device__ __forceinline__ void load_keys(const Attending& p, const Share& share, int first,
+                                          Board<kDepth>& board) {
+  board.k.load(p, share.key_head(), p.k, first, p.keys);
+  board.v.load(p, share.key_head(), p.v, first, p.keys);
+}
+
+template <int kDepth>
+__device__ __forceinline__ void load_queries(const Attending& p, const Share& share, int first,
+                                             Board<kDepth>& board) {
+  board.q.load(p, share.head, p.q, first, p.queries);
+  board.dout.load(p, share.head, p.dout, first, p.queries);
+}
+
 template <int kDepth>
 __global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ Attending p) {
   auto& board = *static_cast<Board<kDepth>*>(dynamic_shared());
   const Share share(p, kTile, false);
-  board.q.load(p, share, p.q, share.first, p.queries);
+  board.q.load(p, share.head, p.q, share.first, p.queries);
+  const Span seen[2] = {keys_of(p, share, share.first + own_row(0)),
+                        keys_of(p, share, share.first + own_row(1))};
   Sums<kDepth> out;
   float shift[2] = {-0x1p127F, -0x1p127F}, total[2] = {};
-  for (int first = 0; first < share.keys_seen(share.first + kTile); first += kTile) {
-    board.k.load(p, share, p.k, first, p.keys);
-    board.v.load(p, share, p.v, first, p.keys);
+  const Span keys = keys_to_visit(p, share, kTile, kTile);
+  for (int first = keys.begin; first < keys.end; first += kTile) {
+    load_keys(p, share, first, board);
     board.mask.draw(p, share, share.first, first);
     __syncthreads();
     Scores scores;
     dots(board.q, board.k, p.depth, scores);
     float next[2] = {shift[0], shift[1]};
     for_each_score([&](int i, int j) {
-      const bool seen = share.sees(share.first + own_row(i), first + other_row(j));
-      scores[i][j] = seen ? scores[i][j] * p.scale : -infinity();
+      const int query = share.first + own_row(i), key = first + other_row(j);
+      scores[i][j] = seen[i].has(key) ? score_of(p, share, query, key, scores[i][j]) : -infinity();
       next[i] = fmaxf(next[i], scores[i][j]);
     });
 #pragma unroll
@@ -172,109 +194,179 @@ __global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ At
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
     const float sum = lanes_sum<kTeam>(total[i]);
-    out.for_each(i, [&](float& x, int) { x /= sum; });
+    out.for_each(i, [&](float& x, int) { x = sum == 0 ? 0 : x / sum; });
     const int query = share.first + own_row(i);
     if (query < p.queries && other_row(0) == 0) {
-      p.log_sum_exp[share.place(query)] = shift[i] + logf(sum);
+      p.log_sum_exp[share.place(query)] = sum == 0 ? 0 : shift[i] + logf(sum);
     }
   }
-  out.store(p, share, p.out, p.queries);
+  out.store(p, share.head, p.out, share.first, p.queries);
 }
 
-// Turns q . k into the weight after dropout, and dout . v into the gradient of q . k.
+// Turns q . k into the weight after dropout, and dout . v into the gradient of the score.
 __device__ __forceinline__ void differentiate(const Attending& p, const Share& share, int query,
                                               int key, float keep, float delta, float& score,
                                               float& slope) {
-  if (query >= p.queries || !share.sees(query, key)) {
+  if (!keys_of(p, share, query).has(key)) {
     score = slope = 0;
     return;
   }
-  const float weight = expf(score * p.scale - p.log_sum_exp[share.place(query)]);
+  const float weight =
+      expf(score_of(p, share, query, key, score) - p.log_sum_exp[share.place(query)]);
   score = weight * keep;
-  slope = weight * (slope * keep - delta) * p.scale;
+  slope = weight * (slope * keep - delta);
+}
+
+// out . dout of this thread's two queries.
+__device__ __forceinline__ void find_deltas(const Attending& p, const Share& share,
+                                            float (&delta)[2]) {
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    const int query = share.first + own_row(i);
+    float sum = 0;
+    for (int d = other_row(0); d < p.depth && query < p.queries; d += kTeam) {
+      sum += p.out.array.get(share.head.start(p.out, query) + d) *
+             p.dout.array.get(share.head.start(p.dout, query) + d);
+    }
+    delta[i] = lanes_sum<kTeam>(sum);
+  }
+}
+
+// The gradient of the scores of the block's queries, which are on the board, for the keys from
+// `first` on.
+template <int kDepth>
+__device__ __forceinline__ void find_slopes(const Attending& p, const Share& share, int first,
+                                            const float (&delta)[2], Board<kDepth>& board,
+                                            Scores& slopes) {
+  load_keys(p, share, first, board);
+  board.mask.draw(p, share, share.first, first);
+  __syncthreads();
+  Scores scores;
+  dots(board.q, board.k, p.depth, scores);
+  dots(board.dout, board.v, p.depth, slopes);
+  for_each_score([&](int i, int j) {
+    differentiate(p, share, share.first + own_row(i), first + other_row(j),
+                  board.mask.factor(p, own_row(i), other_row(j)), delta[i], scores[i][j],
+                  slopes[i][j]);
+  });
 }
 
 template <int kDepth>
 __global__ void __launch_bounds__(kThreads, 1) query_gradient(const __grid_constant__ Attending p) {
   auto& board = *static_cast<Board<kDepth>*>(dynamic_shared());
   const Share share(p, kTile, false);
-  board.q.load(p, share, p.q, share.first, p.queries);
-  board.dout.load(p, share, p.dout, share.first, p.queries);
-  float delta[2] = {};
+  load_queries(p, share, share.first, board);
+  float delta[2];
+  find_deltas(p, share, delta);
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
     const int query = share.first + own_row(i);
-    for (int d = other_row(0); d < p.depth && query < p.queries; d += kTeam) {
-      delta[i] += p.out.array.get(share.start(p.out, query) + d) *
-                  p.dout.array.get(share.start(p.dout, query) + d);
-    }
-    delta[i] = lanes_sum<kTeam>(delta[i]);
     if (query < p.queries && other_row(0) == 0) p.delta[share.place(query)] = delta[i];
   }
   Sums<kDepth> dq;
-  for (int first = 0; first < share.keys_seen(share.first + kTile); first += kTile) {
-    board.k.load(p, share, p.k, first, p.keys);
-    board.v.load(p, share, p.v, first, p.keys);
-    board.mask.draw(p, share, share.first, first);
-    __syncthreads();
-    Scores scores, slopes;
-    dots(board.q, board.k, p.depth, scores);
-    dots(board.dout, board.v, p.depth, slopes);
-    for_each_score([&](int i, int j) {
-      differentiate(p, share, share.first + own_row(i), first + other_row(j),
-                    board.mask.factor(p, own_row(i), other_row(j)), delta[i], scores[i][j],
-                    slopes[i][j]);
-    });
+  const Span keys = keys_to_visit(p, share, kTile, kTile);
+  for (int first = keys.begin; first < keys.end; first += kTile) {
+    Scores slopes;
+    find_slopes(p, share, first, delta, board, slopes);
+    for_each_score([&](int i, int j) { slopes[i][j] *= p.scale; });
     board.slopes.store(slopes);
     __syncthreads();
     dq.add(board.slopes, board.k);
     __syncthreads();
   }
-  dq.store(p, share, p.dq, p.queries);
+  dq.store(p, share.head, p.dq, share.first, p.queries);
 }
 
 template <int kDepth>
 __global__ void __launch_bounds__(kThreads, 1) key_gradient(const __grid_constant__ Attending p) {
   auto& board = *static_cast<Board<kDepth>*>(dynamic_shared());
-  const Share share(p, kTile, true);
-  board.k.load(p, share, p.k, share.first, p.keys);
-  board.v.load(p, share, p.v, share.first, p.keys);
+  Share share(p, kTile, true);
+  load_keys(p, share, share.first, board);
   Sums<kDepth> dk, dv;
-  for (int first = share.first_to_see(share.first, kTile); first < p.queries; first += kTile) {
-    board.q.load(p, share, p.q, first, p.queries);
-    board.dout.load(p, share, p.dout, first, p.queries);
-    board.mask.draw(p, share, first, share.first);
-    __syncthreads();
-    Scores scores, slopes;
-    dots(board.k, board.q, p.depth, scores);
-    dots(board.v, board.dout, p.depth, slopes);
-    for_each_score([&](int i, int j) {
-      const int query = first + other_row(j);
-      const float delta = query < p.queries ? p.delta[share.place(query)] : 0;
-      differentiate(p, share, query, share.first + own_row(i),
-                    board.mask.factor(p, other_row(j), own_row(i)), delta, scores[i][j],
-                    slopes[i][j]);
-    });
-    board.weights.store(scores);
-    board.slopes.store(slopes);
-    __syncthreads();
-    dv.add(board.weights, board.dout);
-    dk.add(board.slopes, board.q);
+  const Span queries = queries_to_visit(p, share, kTile, kTile);
+  do {
+    for (int first = queries.begin; first < queries.end; first += kTile) {
+      load_queries(p, share, first, board);
+      board.mask.draw(p, share, first, share.first);
+      __syncthreads();
+      Scores scores, slopes;
+      dots(board.k, board.q, p.depth, scores);
+      dots(board.v, board.dout, p.depth, slopes);
+      for_each_score([&](int i, int j) {
+        const int query = first + other_row(j);
+        const float delta = query < p.queries ? p.delta[share.place(query)] : 0;
+        differentiate(p, share, query, share.first + own_row(i),
+                      board.mask.factor(p, other_row(j), own_row(i)), delta, scores[i][j],
+                      slopes[i][j]);
+        slopes[i][j] *= p.scale;
+      });
+      board.weights.store(scores);
+      board.slopes.store(slopes);
+      __syncthreads();
+      dv.add(board.weights, board.dout);
+      dk.add(board.slopes, board.q);
+      __syncthreads();
+    }
+  } while (share.next_in_group());
+  dk.store(p, share.key_head(), p.dk, share.first, p.keys);
+  dv.store(p, share.key_head(), p.dv, share.first, p.keys);
+}
+
+// A block owns a tile of dbias, and adds up in a fixed order all tiles of scores that it was added
+// to.
+template <int kDepth>
+__global__ void __launch_bounds__(kThreads, 1) bias_gradient(const __grid_constant__ Attending p) {
+  auto& board = *static_cast<Board<kDepth>*>(dynamic_shared());
+  const int* extents = p.bias_extents;
+  int rest = static_cast<int>(blockIdx.x);
+  const auto digit = [&](int base) {
+    const int own = rest % base;
+    rest /= base;
+    return own;
+  };
+  const int first_key = digit((p.keys + kTile - 1) / kTile) * kTile;
+  const int first_query = digit((extents[2] + kTile - 1) / kTile) * kTile;
+  const Head own{rest / extents[1], rest % extents[1]};
+  const int tiles = extents[2] == 1 ? (p.queries + kTile - 1) / kTile : 1;
+  const int heads = p.heads / extents[1], turns = p.batch / extents[0] * heads * tiles;
+  Scores sums = {};
+  for (int turn = 0; turn < turns; ++turn) {
+    const Share share(p, Head{own.batch + turn / tiles / heads, own.number + turn / tiles % heads},
+                      first_query + turn % tiles * kTile);
+    if (!keys_to_visit(p, share, kTile, kTile).has(first_key)) continue;
+    load_queries(p, share, share.first, board);
+    float delta[2];
+    find_deltas(p, share, delta);
+    Scores slopes;
+    find_slopes(p, share, first_key, delta, board, slopes);
+    for_each_score([&](int i, int j) { sums[i][j] += slopes[i][j]; });
     __syncthreads();
   }
-  dk.store(p, share, p.dk, p.keys);
-  dv.store(p, share, p.dv, p.keys);
+  board.slopes.store(sums);
+  __syncthreads();
+  const int col = static_cast<int>(threadIdx.x) % kTile;
+  for (int row = static_cast<int>(threadIdx.x) / kTile; row < kTile; row += kThreads / kTile) {
+    if (first_query + row >= extents[2] || first_key + col >= p.keys) break;
+    float sum = board.slopes.rows[row][col];
+    for (int r = 1; extents[2] == 1 && r < kTile; ++r) sum += board.slopes.rows[r][col];
+    p.dbias.array.set(own.start(p.dbias, first_query + row) + first_key + col, sum);
+  }
 }
 
 template <int kDepth>
 void prepare_depth(LaunchList& list, const Attending& p, Routine routine) {
-  const auto add = [&](void (*kernel)(Attending), int rows, int shared_bytes) {
-    launch(list, kernel, p.all_heads * divide_up(rows, kTile), kThreads, p, shared_bytes);
+  const auto add = [&](void (*kernel)(Attending), int64_t blocks) {
+    launch(list, kernel, blocks, kThreads, p, sizeof(Board<kDepth>));
   };
-  if (routine == Routine::own) return add(attend<kDepth>, p.queries, offsetof(Board<kDepth>, dout));
-  if (routine == Routine::query_gradient)
-    return add(query_gradient<kDepth>, p.queries, sizeof(Board<kDepth>));
-  add(key_gradient<kDepth>, p.keys, sizeof(Board<kDepth>));
+  const int64_t blocks = blocks_of(p, kTile, routine == Routine::key_gradient);
+  if (routine == Routine::query_gradient) return add(query_gradient<kDepth>, blocks);
+  if (routine == Routine::key_gradient) return add(key_gradient<kDepth>, blocks);
+  if (routine == Routine::bias_gradient) {
+    const int* e = p.bias_extents;
+    return add(bias_gradient<kDepth>,
+               divide_up(p.keys, kTile) * divide_up(e[2], kTile) * e[1] * e[0]);
+  }
+  launch(list, attend<kDepth>, blocks, kThreads, p, offsetof(Board<kDepth>, dout));
 }
 
 }  // namespace

@@ -235,17 +235,22 @@ std::string rows_source(const Call& call, const char* kernel) {
   };
   describe("In", call.inputs, std::size(RowArguments{}.inputs));
   describe("Out", call.outputs, std::size(RowArguments{}.outputs));
-  const std::string rows =
-      fmt::format(R"(namespace {{
+  const auto* norm = std::get_if<LayerNorm>(&call.kernel);
+  const auto* gradient = std::get_if<LayerNormGradient>(&call.kernel);
+  const bool centered =
+      norm != nullptr ? norm->centered : gradient != nullptr && gradient->centered;
+  const bool frozen = gradient != nullptr && gradient->frozen;
+  const std::string rows = fmt::format(R"(namespace {{
 struct Rows {{
   static constexpr int kWidth = {}, kTeam = {}, kTurns = {}, kTeams = {}, kAtOnce = {};
   static constexpr int kInputs = {}, kOutputs = {};
-  static constexpr bool kHeld = {}, kAligned = {};
+  static constexpr bool kHeld = {}, kAligned = {}, kCentered = {}, kFrozen = {};
 {}}};
 }}
 )",
-                  layout.width, layout.team, layout.turns, layout.teams, layout.at_once,
-                  call.inputs.size(), call.outputs.size(), layout.held, aligned, types);
+                                       layout.width, layout.team, layout.turns, layout.teams,
+                                       layout.at_once, call.inputs.size(), call.outputs.size(),
+                                       layout.held, aligned, centered, frozen, types);
   return unit_of(rows, fmt::format("{}, {}", layout.team * layout.teams, layout.resident),
                  "RowArguments", fmt::format("{}<Rows>", kernel));
 }

@@ -1,5 +1,8 @@
 // Attention in bf16 on the tensor cores. Each warp keeps a strip of its block's rows in registers,
 // and the block fetches the other side's next tile while it works on the present one.
+//
+// Each kernel is compiled twice. With kMasked it takes any masks and a bias; without, it knows only
+// the causal mask, and has the registers to keep more warps on a multiprocessor.
 
 #include "kernels/cuda/masks.cuh"
 
@@ -17,6 +20,7 @@ template <int kDepth>
 struct Tiles {
   SharedTile<kTile<kDepth>, kDepth> first, second;  // k and v, or q and dout
   float log_sum_exp[kTile<kDepth>], delta[kTile<kDepth>];
+  Span bounds[kTile<kDepth>];  // The starts and ends of these queries.
 };
 
 // The gradient of the keys holds dk and dv in registers, which leaves too few for k and v.
@@ -35,93 +39,122 @@ __device__ __forceinline__ int first_of_warp(const Share& share) {
   return share.first + static_cast<int>(__shfl_sync(kWholeWarp, threadIdx.x / 32, 0)) * kStripRows;
 }
 
-// Calls visit(buffer, first row) for the tiles of rows [begin, end), as fetch() brings them.
+// Whether `query` sees `key`, if there is no mask but the causal one.
+__device__ __forceinline__ bool sees(const Attending& p, int query, int key) {
+  return key < p.keys && key <= query + p.reach;
+}
+
+// q . k with its bias, which is divided by the scale that both get later; or -inf.
+__device__ __forceinline__ float masked(const Attending& p, const Share& share, Span seen,
+                                        int query, int key, float dot) {
+  if (!seen.has(key)) return -infinity();
+  return p.bias.array.data == nullptr ? dot : fmaf(share.bias(query, key), 1 / p.scale, dot);
+}
+
+// Calls visit(buffer, first row) for the tiles of `rows`, as fetch() brings them.
 template <int kDepth, class Fetch, class Visit>
-__device__ __forceinline__ void walk(int begin, int end, Fetch fetch, Visit visit) {
+__device__ __forceinline__ void walk(Span rows, Fetch fetch, Visit visit) {
   auto* buffers = static_cast<Tiles<kDepth>*>(dynamic_shared());
-  if (begin < end) fetch(buffers[0], begin);
-  for (int first = begin, turn = 0; first < end; first += kTile<kDepth>, turn ^= 1) {
+  if (rows.begin < rows.end) fetch(buffers[0], rows.begin);
+  for (int first = rows.begin, turn = 0; first < rows.end; first += kTile<kDepth>, turn ^= 1) {
     finish_copies();
     __syncthreads();
-    if (first + kTile<kDepth> < end) fetch(buffers[turn ^ 1], first + kTile<kDepth>);
+    if (first + kTile<kDepth> < rows.end) fetch(buffers[turn ^ 1], first + kTile<kDepth>);
     visit(buffers[turn], first);
   }
 }
 
 // Calls visit(buffer, first key, scores) for each tile of keys that the warp's queries see. The
 // scores are q . k, or -inf where masked.
-template <int kDepth, int kWarps, class Visit>
+template <int kDepth, int kWarps, bool kMasked, class Visit>
 __device__ __forceinline__ void walk_keys(const Attending& p, const Share& share, Visit visit) {
   const int own = first_of_warp(share);
   Factors<kDepth> q;
-  q.load(p, share, p.q, own, p.queries);
+  q.load(p, share.head, p.q, own, p.queries);
+  const Head key_head = share.key_head();
   const auto fetch = [&](Tiles<kDepth>& buffer, int first) {
-    buffer.first.template fetch<32 * kWarps>(p, share, p.k, first, p.keys);
-    buffer.second.template fetch<32 * kWarps>(p, share, p.v, first, p.keys);
+    buffer.first.template fetch<32 * kWarps>(p, key_head, p.k, first, p.keys);
+    buffer.second.template fetch<32 * kWarps>(p, key_head, p.v, first, p.keys);
   };
-  const int end = share.keys_seen(share.first + kWarps * kStripRows);
-  walk<kDepth>(0, end, fetch, [&](const Tiles<kDepth>& buffer, int first) {
-    if (own >= p.queries || !share.sees(own + kStripRows - 1, first)) return;
+  const Span seen[2] = {keys_of(p, share, own + lane_row(0)), keys_of(p, share, own + lane_row(1))};
+  const Span keys = keys_to_visit<kMasked>(p, share, kWarps * kStripRows, kTile<kDepth>);
+  walk<kDepth>(keys, fetch, [&](const Tiles<kDepth>& buffer, int first) {
+    const Span tile{first, first + kTile<kDepth>};
+    if (kMasked ? __all_sync(kWholeWarp, !seen[0].meets(tile) && !seen[1].meets(tile)) != 0
+                : own >= p.queries || !sees(p, own + kStripRows - 1, first)) {
+      return;
+    }
     Strip<kTile<kDepth>> scores;
     scores.add_dots(q, buffer.first);
-    if (!share.sees(own, first + kTile<kDepth> - 1)) {
+    if (!kMasked && !sees(p, own, tile.end - 1)) {
       scores.for_each([&](int n, int e, int half, int col) {
-        if (!share.sees(own + lane_row(half), first + col)) scores.values[n][e] = -infinity();
+        if (!sees(p, own + lane_row(half), first + col)) scores.values[n][e] = -infinity();
+      });
+    }
+    if (kMasked && (p.bias.array.data != nullptr ||
+                    __all_sync(kWholeWarp, seen[0].holds(tile) && seen[1].holds(tile)) == 0)) {
+      scores.for_each([&](int n, int e, int half, int col) {
+        float& score = scores.values[n][e];
+        score = masked(p, share, seen[half], own + lane_row(half), first + col, score);
       });
     }
     visit(buffer, first, scores);
   });
 }
 
-template <int kDepth, bool kDropout>
-__global__ void __launch_bounds__(32 * kForwardWarps, kDepth <= 64 && !kDropout ? 2 : 1)
+template <int kDepth, bool kDropout, bool kMasked>
+__global__ void __launch_bounds__(32 * kForwardWarps, kDepth <= 64 && !kDropout && !kMasked ? 2 : 1)
     attend(const __grid_constant__ Attending p) {
   const Share share(p, kForwardWarps * kStripRows, false);
   const int own = first_of_warp(share);
   const float scale = p.scale * kLog2E;
   Strip<kDepth> out;
   float shift[2] = {-0x1p127F, -0x1p127F}, total[2] = {};  // The shifts are powers of two.
-  walk_keys<kDepth, kForwardWarps>(p, share, [&](const auto& buffer, int first, auto& scores) {
-    float best[2] = {-infinity(), -infinity()}, fade[2];
-    scores.for_each(
-        [&](int n, int e, int half, int) { best[half] = fmaxf(best[half], scores.values[n][e]); });
+  walk_keys<kDepth, kForwardWarps, kMasked>(
+      p, share, [&](const auto& buffer, int first, auto& scores) {
+        float best[2] = {-infinity(), -infinity()}, fade[2];
+        scores.for_each([&](int n, int e, int half, int) {
+          best[half] = fmaxf(best[half], scores.values[n][e]);
+        });
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const float next = fmaxf(shift[half], lanes_max<4>(best[half]) * scale);
-      fade[half] = fast_exp2(shift[half] - next);
-      shift[half] = next;
-      total[half] *= fade[half];
-    }
-    out.for_each([&](int n, int e, int half, int) { out.values[n][e] *= fade[half]; });
-    const MaskIf<kDropout, QueryMask<kTile<kDepth>>> mask(share, own, first);
-    scores.for_each([&](int n, int e, int half, int) {
-      float& weight = scores.values[n][e];
-      weight = fast_exp2(fmaf(weight, scale, -shift[half]));
-      total[half] += weight;
-      weight = mask.keeps(n, e) ? weight : 0;
-    });
-    out.add_weighted(scores, buffer.second);
-  });
+        for (int half = 0; half < 2; ++half) {
+          const float next = fmaxf(shift[half], lanes_max<4>(best[half]) * scale);
+          fade[half] = fast_exp2(shift[half] - next);
+          shift[half] = next;
+          total[half] *= fade[half];
+        }
+        out.for_each([&](int n, int e, int half, int) { out.values[n][e] *= fade[half]; });
+        const MaskIf<kDropout, QueryMask<kTile<kDepth>>> mask(share, own, first);
+        scores.for_each([&](int n, int e, int half, int) {
+          float& weight = scores.values[n][e];
+          weight = fast_exp2(fmaf(weight, scale, -shift[half]));
+          total[half] += weight;
+          weight = mask.keeps(n, e) ? weight : 0;
+        });
+        out.add_weighted(scores, buffer.second);
+      });
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const float sum = lanes_sum<4>(total[half]);
-    out.store(p, share, p.out, own, p.queries, half, p.boost / sum);
+    const bool blind = kMasked && sum == 0;
+    out.store(p, share.head, p.out, own, p.queries, half, blind ? 0 : p.boost / sum);
     const int query = own + lane_row(half);
     if (query < p.queries && lane_col() == 0) {
-      p.log_sum_exp[share.place(query)] = shift[half] / kLog2E + logf(sum);
+      p.log_sum_exp[share.place(query)] = blind ? 0 : shift[half] / kLog2E + logf(sum);
     }
   }
 }
 
-template <int kDepth, bool kDropout>
-__global__ void __launch_bounds__(32 * kGradientWarps, kDepth <= 64 && !kDropout ? 3 : 1)
+template <int kDepth, bool kDropout, bool kMasked>
+__global__ void __launch_bounds__(32 * kGradientWarps,
+                                  kDepth <= 64 && !kDropout && !kMasked ? 3 : 1)
     query_gradient(const __grid_constant__ Attending p) {
   const Share share(p, kGradientWarps * kStripRows, false);
   const int own = first_of_warp(share);
   const float scale = p.scale * kLog2E;
   Factors<kDepth> dout, out;
-  dout.load(p, share, p.dout, own, p.queries);
-  out.load(p, share, p.out, own, p.queries);
+  dout.load(p, share.head, p.dout, own, p.queries);
+  out.load(p, share.head, p.out, own, p.queries);
   float delta[2] = {}, shift[2] = {};
 #pragma unroll
   for (int i = 0; i < kDepth / 4; ++i) {
@@ -137,54 +170,89 @@ __global__ void __launch_bounds__(32 * kGradientWarps, kDepth <= 64 && !kDropout
     if (lane_col() == 0) p.delta[share.place(query)] = delta[half];
   }
   Strip<kDepth> dq;
-  walk_keys<kDepth, kGradientWarps>(p, share, [&](const auto& buffer, int first, auto& scores) {
-    Strip<kTile<kDepth>> slopes;
-    slopes.add_dots(dout, buffer.second);
-    const MaskIf<kDropout, QueryMask<kTile<kDepth>>> mask(share, own, first);
-    slopes.for_each([&](int n, int e, int half, int) {
-      float& slope = slopes.values[n][e];
-      slope = fmaf(mask.keeps(n, e) ? slope : 0, kDropout ? p.boost : 1, -delta[half]) *
-              fast_exp2(fmaf(scores.values[n][e], scale, -shift[half]));
-    });
-    dq.add_weighted(slopes, buffer.first);
-  });
-  dq.store(p, share, p.dq, own, p.queries, 0, p.scale);
-  dq.store(p, share, p.dq, own, p.queries, 1, p.scale);
+  walk_keys<kDepth, kGradientWarps, kMasked>(
+      p, share, [&](const auto& buffer, int first, auto& scores) {
+        Strip<kTile<kDepth>> slopes;
+        slopes.add_dots(dout, buffer.second);
+        const MaskIf<kDropout, QueryMask<kTile<kDepth>>> mask(share, own, first);
+        slopes.for_each([&](int n, int e, int half, int) {
+          float& slope = slopes.values[n][e];
+          slope = fmaf(mask.keeps(n, e) ? slope : 0, kDropout ? p.boost : 1, -delta[half]) *
+                  fast_exp2(fmaf(scores.values[n][e], scale, -shift[half]));
+        });
+        dq.add_weighted(slopes, buffer.first);
+      });
+  dq.store(p, share.head, p.dq, own, p.queries, 0, p.scale);
+  dq.store(p, share.head, p.dq, own, p.queries, 1, p.scale);
 }
 
-// Here a strip's rows are keys. Queries past the end arrive as zeros and add nothing.
-template <int kDepth, bool kDropout>
+// Starts to fetch all that the gradient of the keys needs of the queries from `first` on.
+template <int kDepth, bool kMasked>
+__device__ __forceinline__ void fetch_queries(const Attending& p, const Share& share,
+                                              Tiles<kDepth>& buffer, int first) {
+  buffer.first.template fetch<32 * kGradientWarps>(p, share.head, p.q, first, p.queries);
+  buffer.second.template fetch<32 * kGradientWarps>(p, share.head, p.dout, first, p.queries);
+  const int i = static_cast<int>(threadIdx.x);
+  if (i >= kTile<kDepth>) return;
+  const bool real = first + i < p.queries;
+  const int query = real ? first + i : first;
+  start_copy<4>(&buffer.log_sum_exp[i], p.log_sum_exp + share.place(query), real);
+  start_copy<4>(&buffer.delta[i], p.delta + share.place(query), real);
+  const auto fetch_bound = [&](int& to, const Bounds& from, int otherwise) {
+    if (from.data != nullptr) return start_copy<4>(&to, from.at(share.head.batch, query), real);
+    to = real ? otherwise : 0;
+  };
+  if (!kMasked) return;
+  fetch_bound(buffer.bounds[i].begin, p.starts, 0);
+  fetch_bound(buffer.bounds[i].end, p.ends, p.keys);
+}
+
+// Masks the scores of a warp's keys, which start at `own`, for the queries from `first` on.
+template <int kDepth, bool kMasked>
+__device__ __forceinline__ void mask_queries(const Attending& p, const Share& share,
+                                             const Tiles<kDepth>& buffer, int first, int own,
+                                             Strip<kTile<kDepth>>& scores) {
+  if constexpr (kMasked) {
+    const auto seen_by = [&](int col) { return keys_within(p, first + col, buffer.bounds[col]); };
+    bool whole = p.bias.array.data == nullptr;
+#pragma unroll
+    for (int turn = 0; turn < kTile<kDepth> / 32; ++turn) {
+      whole = whole && seen_by(32 * turn + lane()).holds({own, own + kStripRows});
+    }
+    if (__all_sync(kWholeWarp, whole) != 0) return;
+    scores.for_each([&](int n, int e, int half, int col) {
+      float& score = scores.values[n][e];
+      score = masked(p, share, seen_by(col), first + col, own + lane_row(half), score);
+    });
+  } else if (!sees(p, first, own + kStripRows - 1)) {
+    scores.for_each([&](int n, int e, int half, int col) {
+      if (!sees(p, first + col, own + lane_row(half))) scores.values[n][e] = -infinity();
+    });
+  }
+}
+
+// Here a strip's rows are keys, and a block walks the queries of each head that shares them.
+// Queries past the end arrive as zeros and add nothing.
+template <int kDepth, bool kDropout, bool kMasked>
 __global__ void __launch_bounds__(32 * kGradientWarps)
     key_gradient(const __grid_constant__ Attending p) {
-  const Share share(p, kGradientWarps * kStripRows, true);
+  Share share(p, kGradientWarps * kStripRows, true);
   const int own = first_of_warp(share);
   const float scale = p.scale * kLog2E;
   auto& board = *static_cast<KeyBoard<kDepth>*>(dynamic_shared());
-  board.k.load(p, share, p.k, own, p.keys);
-  board.v.load(p, share, p.v, own, p.keys);
+  board.k.load(p, share.key_head(), p.k, own, p.keys);
+  board.v.load(p, share.key_head(), p.v, own, p.keys);
   const auto fetch = [&](Tiles<kDepth>& buffer, int first) {
-    buffer.first.template fetch<32 * kGradientWarps>(p, share, p.q, first, p.queries);
-    buffer.second.template fetch<32 * kGradientWarps>(p, share, p.dout, first, p.queries);
-    const int i = static_cast<int>(threadIdx.x);
-    if (i >= kTile<kDepth>) return;
-    const bool real = first + i < p.queries;
-    const Index place = share.place(real ? first + i : first);
-    start_copy<4>(&buffer.log_sum_exp[i], p.log_sum_exp + place, real);
-    start_copy<4>(&buffer.delta[i], p.delta + place, real);
+    fetch_queries<kDepth, kMasked>(p, share, buffer, first);
   };
   Strip<kDepth> dk, dv;
-  const int begin = share.first_to_see(share.first, kTile<kDepth>);
-  walk<kDepth>(begin, p.queries, fetch, [&](const Tiles<kDepth>& buffer, int first) {
-    if (!share.sees(first + kTile<kDepth> - 1, own)) return;
+  const auto visit = [&](const Tiles<kDepth>& buffer, int first) {
+    if (!sees(p, first + kTile<kDepth> - 1, own)) return;
     const MaskIf<kDropout, KeyMask<kTile<kDepth>>> mask(share, first, own);
     Strip<kTile<kDepth>> scores, slopes;
     scores.add_dots(board.k, buffer.first);
+    mask_queries<kDepth, kMasked>(p, share, buffer, first, own, scores);
     slopes.add_dots(board.v, buffer.second);
-    if (!share.sees(first, own + kStripRows - 1)) {
-      scores.for_each([&](int n, int e, int half, int col) {
-        if (!share.sees(first + col, own + lane_row(half))) scores.values[n][e] = -infinity();
-      });
-    }
     scores.for_each([&](int n, int e, int, int col) {
       const float shift = buffer.log_sum_exp[col] * kLog2E;
       const float weight = fast_exp2(fmaf(scores.values[n][e], scale, -shift));
@@ -194,34 +262,48 @@ __global__ void __launch_bounds__(32 * kGradientWarps)
     });
     dv.add_weighted(scores, buffer.second);
     dk.add_weighted(slopes, buffer.first);
-  });
+  };
+  const Span queries =
+      queries_to_visit<kMasked>(p, share, kGradientWarps * kStripRows, kTile<kDepth>);
+  do {
+    walk<kDepth>(queries, fetch, visit);
+    __syncthreads();  // The next head's first tile overwrites a buffer.
+  } while (share.next_in_group());
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    dk.store(p, share, p.dk, own, p.keys, half, p.scale);
-    dv.store(p, share, p.dv, own, p.keys, half, 1);
+    dk.store(p, share.key_head(), p.dk, own, p.keys, half, p.scale);
+    dv.store(p, share.key_head(), p.dv, own, p.keys, half, 1);
   }
 }
 
-template <int kDepth, bool kDropout>
+template <int kDepth, bool kDropout, bool kMasked>
 void prepare_variant(LaunchList& list, const Attending& p, Routine routine) {
-  const auto add = [&](void (*kernel)(Attending), int rows, int warps) {
-    launch(list, kernel, p.all_heads * divide_up(rows, warps * kStripRows), 32 * warps, p,
-           routine == Routine::key_gradient ? sizeof(KeyBoard<kDepth>) : 2 * sizeof(Tiles<kDepth>));
+  const bool of_keys = routine == Routine::key_gradient;
+  const auto add = [&](void (*kernel)(Attending), int warps) {
+    launch(list, kernel, blocks_of(p, warps * kStripRows, of_keys), 32 * warps, p,
+           of_keys ? sizeof(KeyBoard<kDepth>) : 2 * sizeof(Tiles<kDepth>));
   };
-  if (routine == Routine::own) return add(attend<kDepth, kDropout>, p.queries, kForwardWarps);
-  if (routine == Routine::query_gradient)
-    return add(query_gradient<kDepth, kDropout>, p.queries, kGradientWarps);
-  add(key_gradient<kDepth, kDropout>, p.keys, kGradientWarps);
+  if (routine == Routine::own) return add(attend<kDepth, kDropout, kMasked>, kForwardWarps);
+  add(of_keys ? key_gradient<kDepth, kDropout, kMasked> : query_gradient<kDepth, kDropout, kMasked>,
+      kGradientWarps);
+}
+
+template <int kDepth>
+auto variant_of(const Attention& attention) {
+  if (attention.dropout > 0) {
+    return has_masks(attention) ? prepare_variant<kDepth, true, true>
+                                : prepare_variant<kDepth, true, false>;
+  }
+  return has_masks(attention) ? prepare_variant<kDepth, false, true>
+                              : prepare_variant<kDepth, false, false>;
 }
 
 }  // namespace
 
 void prepare_tensor_attention(LaunchList& list, const Step& step) {
   const Attending p = attending_of(list, step);
-  const auto variant =
-      p.depth <= 64 ? (p.least_kept > 0 ? prepare_variant<64, true> : prepare_variant<64, false>)
-                    : (p.least_kept > 0 ? prepare_variant<128, true> : prepare_variant<128, false>);
-  variant(list, p, step.routine);
+  const auto& attention = std::get<Attention>(step.call.kernel);
+  (p.depth <= 64 ? variant_of<64>(attention) : variant_of<128>(attention))(list, p, step.routine);
 }
 
 }  // namespace weft::kernels::cuda

@@ -56,13 +56,14 @@ View Trial::unwritten(DType type, Extents extents) {
 }
 
 // An f32 has more bits than TF32 holds, so that a fast path which drops them shows.
-View Trial::random(DType type, Extents extents) {
+View Trial::random(DType type, Extents extents, float low, float high) {
   View view = unwritten(type, std::move(extents));
   const Expr expr{{{.fn = Fn::uniform, .args = {0, 1}, .key = static_cast<uint64_t>(view.buffer)},
-                   {.fn = Fn::constant, .value = 0.5F},
-                   {Fn::sub, {0, 1}},
-                   {Fn::add, {2, 2}}},
-                  {3}};
+                   {.fn = Fn::constant, .value = high - low},
+                   {Fn::mul, {0, 1}},
+                   {.fn = Fn::constant, .value = low},
+                   {Fn::add, {2, 3}}},
+                  {4}};
   const Extents all = {view.elements()};
   const View step{kCounter, DType::i32, 0, all, {0}};
   run({Map{expr},

@@ -21,8 +21,8 @@ class Trial {
   // All NaN, like a call's scratch here. So a kernel shows that leaves a result unwritten, or that
   // counts on zeros.
   View unwritten(DType type, Extents extents);
-  // In [-1, 1), and the same for the same turn of every trial.
-  View random(DType type, Extents extents);
+  // In [low, high), and the same for the same turn of every trial.
+  View random(DType type, Extents extents, float low = -1, float high = 1);
   // Gives the call its scratch and runs what `preparer` lists for it.
   void run(Call call, const std::function<void(LaunchList&, const Call&)>& preparer);
   std::vector<float> read(const View& view);

@@ -1,7 +1,5 @@
 #include "runtime/compile/compile.h"
 
-#include <algorithm>
-
 #include "runtime/compile/rewrites.h"
 
 namespace weft {
@@ -32,13 +30,8 @@ Compiled compile(const Graph& graph, const Target& target, const StateLayout& st
   return compiled;
 }
 
-decltype(GraphOptions::keeps_whole) keeps_whole_under(const Target& target) {
-  if (!target.optimize) return nullptr;
-  return [rules = target.rules](const std::string& scope, const Shape& dims, const Names& names) {
-    const Layout layout = rules.apply(dims, scope);
-    return std::ranges::all_of(
-        names, [&](const std::string& name) { return layout.splits[dims.find(name)].empty(); });
-  };
+std::optional<Rules> fusing_rules_of(const Target& target) {
+  return target.optimize ? std::optional(target.rules) : std::nullopt;
 }
 
 }  // namespace weft

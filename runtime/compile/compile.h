@@ -49,8 +49,8 @@ struct Compiled {
 // `state` must have room for the graph's variables.
 Compiled compile(const Graph& graph, const Target& target, const StateLayout& state);
 
-// GraphOptions::keeps_whole for a target.
-decltype(GraphOptions::keeps_whole) keeps_whole_under(const Target& target);
+// GraphOptions::fusing_rules for a target.
+std::optional<Rules> fusing_rules_of(const Target& target);
 
 const char* name_of(Phase phase);
 // "gemm", "layer_norm".

@@ -46,8 +46,7 @@ double elementwise_terms(const Call& call) {
   }
   if (const auto* attention = std::get_if<kernels::Attention>(&call.kernel);
       attention && attention->dropout > 0) {
-    const kernels::View& counter = call.inputs[call.inputs.size() - 2];
-    return (attention->causal ? 4.0 : 8.0) * counter.elements();
+    return 8.0 * kernels::scores_of(call);
   }
   if (std::holds_alternative<kernels::CrossEntropy>(call.kernel))
     return 12.0 * call.inputs[0].elements();
@@ -70,7 +69,11 @@ double product_rate(const Call& call, const Hardware& hardware, bool tf32) {
   const double rate = call.inputs[0].type == DType::bf16 ? device.bf16_flops
                       : tf32                             ? device.tf32_flops
                                                          : device.fp32_flops;
-  if (std::holds_alternative<kernels::Attention>(call.kernel)) return rate * device.attention_share;
+  if (const auto* attention = std::get_if<kernels::Attention>(&call.kernel)) {
+    // The bias's gradient has no kernel for the tensor cores.
+    const bool plain = attention->pass == kernels::Attention::Pass::bias_gradient;
+    return (plain ? device.fp32_flops : rate) * device.attention_share;
+  }
   if (std::holds_alternative<kernels::Convolution>(call.kernel)) {
     return rate * device.convolution_share * filled(call.outputs[0].extents[3], 16);
   }

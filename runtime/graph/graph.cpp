@@ -56,8 +56,10 @@ Tensors Graph::add(std::shared_ptr<const Op> op, const Tensors& inputs,
 }
 
 bool Graph::can_fuse(const Tensors& inputs, const Shape& dims, const Names& whole) {
-  return options_.keeps_whole &&
-         options_.keeps_whole(scope_for(inputs, nullptr)->path, dims, whole);
+  if (!options_.fusing_rules) return false;
+  const Layout layout = options_.fusing_rules->apply(dims, scope_for(inputs)->path);
+  return std::ranges::all_of(
+      whole, [&](const std::string& name) { return layout.splits[dims.find(name)].empty(); });
 }
 
 bool Graph::depends_on(Tensor tensor, Tensor other) const {

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "layouts/rules.h"
 #include "runtime/graph/checks.h"
 #include "runtime/graph/op.h"
 #include "runtime/graph/phase.h"
@@ -59,9 +60,9 @@ struct GraphOptions {
   bool recompute = false;
   DType compute_type = DType::f32;
   uint64_t seed = 0;
-  // Whether an op over `dims` would have all of `names` on each rank. A fused op needs that of some
-  // dimensions, and is otherwise built in its plain form, as it is if this is not set.
-  std::function<bool(const std::string& scope, const Shape& dims, const Names& names)> keeps_whole;
+  // The rules that the graph will be compiled under. A fused op needs some of its dimensions whole
+  // on each rank, and is otherwise built in its plain form, as it is if this is not set.
+  std::optional<Rules> fusing_rules;
 };
 
 class Graph {

@@ -83,7 +83,7 @@ std::unique_ptr<Graph> new_graph(const Job& job, const Target& target, bool trai
   const Settings& settings = job.settings();
   auto graph =
       std::make_unique<Graph>(GraphOptions{training, settings.recompute, settings.compute_type(),
-                                           settings.seed, keeps_whole_under(target)});
+                                           settings.seed, fusing_rules_of(target)});
   graph->tracing.frozen = settings.frozen;
   graph->tracing.label_smoothing = settings.label_smoothing;
   if (settings.check_numerics) probe_every_op(*graph);

@@ -1,4 +1,7 @@
-// Scaled dot-product attention: fused where each rank has all keys, and otherwise plain.
+// Scaled dot-product attention: its checks, its masks, and its plain form, which stores the scores
+// and serves wherever the fused form cannot.
+#include "runtime/ops/attention.h"
+
 #include <cmath>
 
 #include "kernels/random.h"
@@ -8,94 +11,105 @@
 namespace weft {
 namespace {
 
-// Either direction of the fused form. With dropout, the step is its last operand.
-class AttentionOp final : public Op {
- public:
-  // `scores` is [batch, heads, queries, keys] in that order; the first two may be missing.
-  AttentionOp(const Shape& scores, Attending how, kernels::Attention kernel, Numbering numbering)
-      : Op(kernel.gradient ? "attention_gradient" : "attention", {scores.without({how.keys})}),
-        scores_(scores),
-        how_(std::move(how)),
-        kernel_(kernel),
-        numbering_(std::move(numbering)) {
-    differentiable = !kernel.gradient;
-  }
-
-  Tensors gradient(const Backward& backward) const override {
-    const Tensors& in = backward.inputs;
-    Tensors operands = {
-        in[0], in[1], in[2], backward.outputs[0], backward.outputs[1], backward.gradient()};
-    operands.insert(operands.end(), in.begin() + 3, in.end());
-    std::vector<TensorType> outputs(3);
-    for (int i = 0; i < 3; ++i) outputs[i] = {depth_last(in[i].shape(), how_), in[i].type()};
-    kernels::Attention kernel = kernel_;
-    kernel.gradient = true;
-    return in[0].graph().add(std::make_shared<AttentionOp>(scores_, how_, kernel, numbering_),
-                             operands, std::move(outputs), {name});
-  }
-
-  void lower(Lowering& lowering) const override {
-    std::vector<kernels::View> reads;
-    std::vector<kernels::View> writes;
-    for (const Local& in : lowering.inputs) {
-      if (in.shape->rank() == 0) reads.push_back(counter(lowering));
-      reads.push_back(in.shape->rank() == 0 ? in.view : view_of(lowering, in));
+// The dimension of which the keys have fewer than the queries, or "".
+std::string grouped_dim(const Shape& of_queries, const Shape& of_keys, const Attending& how,
+                        const Check& check) {
+  std::string grouped;
+  Shape expected = of_queries.without({how.queries});
+  for (const Dim& dim : of_queries.without({how.queries, how.depth})) {
+    const int at = of_keys.find(dim.name);
+    if (at < 0 || of_keys[at].size == dim.size || !grouped.empty()) continue;
+    if (dim.size % of_keys[at].size != 0) {
+      check.fail("'{}' of the queries {} is no multiple of that of the keys {}", dim.name,
+                 to_string(of_queries), to_string(of_keys));
     }
-    for (const Local& out : lowering.outputs) writes.push_back(view_of(lowering, out));
-    kernels::Attention kernel = kernel_;
-    kernel.first_query = lowering.inputs[0].range(how_.queries).begin;
-    lowering.emit(kernel, std::move(reads), std::move(writes));
+    grouped = dim.name;
+    expected = expected.replace(grouped, {of_keys[at]});
   }
+  check.same(expected, of_keys.without({how.keys}));
+  return grouped;
+}
 
-  static Shape depth_last(const Shape& shape, const Attending& how) {
-    return shape.without({how.depth}) + Shape{shape[shape.find(how.depth)]};
+void check_within(const char* what, Tensor x, const Shape& allowed, const Check& check) {
+  const auto is_allowed = [&](const Dim& dim) { return std::ranges::count(allowed, dim) > 0; };
+  if (std::ranges::all_of(x.shape(), is_allowed)) return;
+  check.fail("{} is {}, and may have only dimensions of {}", what, to_string(x.shape()),
+             to_string(allowed));
+}
+
+void check_options(const Scope& scope, const Attending& how, const Shape& scores,
+                   const Check& check) {
+  if (!(how.dropout >= 0 && how.dropout < 1)) {
+    check.fail("the dropout rate is {}, and must be at least 0 and below 1", how.dropout);
   }
-
- private:
-  std::vector<Names> batch_and_heads() const {
-    std::vector<Names> groups(2);
-    for (int d = 0; d < scores_.rank() - 2; ++d) groups[d] = {scores_[d]};
-    return groups;
+  if (!std::isfinite(how.scale)) check.fail("the scale is {}", how.scale);
+  if (how.window < 0) check.fail("the window is {}; give a number of keys, or 0", how.window);
+  if (how.window > 0 && !how.causal) check.fail("a window needs causal attention");
+  if (how.bias) check_within("the bias", how.bias, scores, check);
+  if (how.lengths) {
+    check_within("`lengths`", how.lengths, scores.without({how.queries, how.keys}), check);
+    if (how.lengths.type() != DType::i32)
+      check.fail("`lengths` is {}; cast it to i32", name_of(how.lengths.type()));
   }
-
-  kernels::View view_of(Lowering& lowering, const Local& local) const {
-    std::vector<Names> groups = batch_and_heads();
-    groups.push_back({local.shape->has(how_.keys) ? how_.keys : how_.queries});
-    if (!local.shape->has(how_.depth)) return lowering.dense(lowering.grouped(local, groups));
-    groups.push_back({how_.depth});
-    const kernels::View view = lowering.grouped(local, groups);
-    return view.strides.back() == 1 ? view : lowering.dense(view);
+  if (how.causal && scope.positions()) {
+    check.dim(scope.positions().shape(), how.queries);
+    check_within("scope.positions()", scope.positions(), scores.without({how.keys}), check);
   }
+}
 
-  kernels::View counter(const Lowering& lowering) const {
-    Local scores{&scores_};
-    for (const Dim& dim : scores_) {
-      scores.box.push_back(lowering.inputs[dim.name == how_.keys ? 1 : 0].range(dim.name));
-    }
-    scores.view = numbering_.counter(scores.box);
-    std::vector<Names> groups = batch_and_heads();
-    groups.insert(groups.end(), {{how_.queries}, {how_.keys}});
-    return scores.grouped(groups).value();
+// Makes the causal mask and the window a part of `starts` and `ends`. `own` is each query's own key.
+void bound_causally(AttentionProblem& p, Tensor own) {
+  if (p.how.window > 0) {
+    const Tensor oldest = own - static_cast<double>(p.how.window - 1);
+    p.starts = cast(p.starts ? maximum(p.starts, oldest) : oldest, DType::i32);
   }
+  p.ends = cast(p.ends ? minimum(p.ends, own + 1) : own + 1, DType::i32);
+  p.how.causal = false;
+  p.how.window = 0;
+}
 
-  Shape scores_;
-  Attending how_;
-  kernels::Attention kernel_;
-  Numbering numbering_;
-};
-
-Tensor plain_attention(const Scope& scope, const Tensors& qkv, const Shape& shape,
-                       const Attending& how, float scale) {
-  Tensor scores = einsum(qkv[0], qkv[1], shape.names()) * scale;
-  if (how.causal) {
-    Tensor position = range(scope, qkv[0].dim(how.queries));
-    if (scope.offset()) position = position + scope.offset();
-    scores = where(less(position, range(scope, qkv[1].dim(how.keys))), -INFINITY, scores);
+// Turns the masks that are known only at run time into a range of keys for each query.
+void bound_keys(AttentionProblem& p) {
+  const Scope& scope = p.scope;
+  p.ends = p.how.lengths;
+  if (!p.how.causal || (!scope.offset() && !scope.positions())) return;
+  Tensor own = range(scope, p.q.dim(p.how.queries));
+  if (scope.offset()) own = own + scope.offset();
+  if (scope.positions()) {
+    p.starts = cast(own - scope.positions(), DType::i32);
+    scope.graph().tracing.masked_documents = true;
   }
-  Tensor weights = softmax(scores, how.keys);
-  if (scope.training() && how.dropout > 0)
-    weights = drop(weights, coarse_uniform(scope, shape, kernels::kCoarseGroup, {}), how.dropout);
-  return einsum(weights, qkv[2], qkv[0].shape().names());
+  if (scope.offset()) bound_causally(p, own);
+}
+
+// Like softmax, but a row of -inf gives zeros.
+Tensor softmax_or_zeros(Tensor scores, const std::string& keys) {
+  const Tensor greatest = stop_gradient(max(scores, {keys}));
+  const Tensor peak = where(equal(greatest, -INFINITY), 0, greatest);
+  const Tensor powers = map(
+      "exp", {scores, peak}, [](const Scalars& x) { return exp(x[0] - x[1]); }, DType::f32);
+  const Tensor total = sum(powers, {keys});
+  return cast(powers / (total + equal(total, 0)), scores.type());
+}
+
+Tensor plain_attention(AttentionProblem p) {
+  const Scope& scope = p.scope;
+  const Attending& how = p.how;
+  const bool may_see_nothing = p.starts || how.lengths || how.bias || how.window > 0;
+  if (how.causal) bound_causally(p, range(scope, p.q.dim(how.queries)));
+  const int64_t group = p.grouped.empty() ? 1 : p.q.dim(p.grouped).size / p.k.dim(p.grouped).size;
+  const Tensor k = enter(scope, repeat_each(scope, p.k, p.grouped, group));
+  Tensor scores = einsum(p.q, k, p.scores.names()) * how.scale;
+  if (how.bias) scores = scores + how.bias;
+  const Tensor key = range(scope, k.dim(how.keys));
+  if (p.starts) scores = where(less(key, p.starts), -INFINITY, scores);
+  if (p.ends) scores = where(less(key, p.ends), scores, -INFINITY);
+  Tensor weights = may_see_nothing ? softmax_or_zeros(scores, how.keys) : softmax(scores, how.keys);
+  if (how.dropout > 0) {
+    weights =
+        drop(weights, coarse_uniform(scope, p.scores, kernels::kCoarseGroup, {}), how.dropout);
+  }
+  return einsum(weights, repeat_each(scope, p.v, p.grouped, group), p.q.shape().names());
 }
 
 }  // namespace
@@ -103,38 +117,29 @@ Tensor plain_attention(const Scope& scope, const Tensors& qkv, const Shape& shap
 Tensor attention(const Scope& scope, Tensor q, Tensor k, Tensor v, const Attending& how,
                  Where where) {
   const Check check{"attention", where};
-  const Dim& queries = check.dim(q.shape(), how.queries);
-  const Dim& keys = check.dim(k.shape(), how.keys);
-  const Dim& depth = check.dim(q.shape(), how.depth);
+  const Dim queries = check.dim(q.shape(), how.queries);
+  const Dim keys = check.dim(k.shape(), how.keys);
+  const Dim depth = check.dim(q.shape(), how.depth);
   check.same(k.shape(), v.shape());
-  check.same(q.shape().without({queries}), k.shape().without({keys}));
-  const Shape rows = q.shape().without({queries, depth}) + Shape{queries};
-  const Shape scores = rows + Shape{keys};
+  const std::string grouped = grouped_dim(q.shape(), k.shape(), how, check);
+  const Shape scores = q.shape().without({queries, depth}) + Shape{queries, keys};
   check.valid(scores);
-  if (!(how.dropout >= 0 && how.dropout < 1)) {
-    check.fail("the dropout rate is {}, and must be at least 0 and below 1", how.dropout);
-  }
+  check_options(scope, how, scores, check);
 
-  Graph& graph = scope.graph();
-  const DType type = graph.options().compute_type;
-  Tensors operands = {cast(q, type), cast(k, type), enter(scope, cast(v, type))};
-  const float scale = 1 / std::sqrt(static_cast<float>(depth.size));
-  if (scores.rank() > 4 || depth.size > kernels::kMaxAttentionDepth || scope.offset() ||
-      !graph.can_fuse(operands, scores + Shape{depth}, {keys, depth})) {
-    return plain_attention(scope, operands, scores, how, scale);
-  }
-  kernels::Attention kernel{.scale = scale, .causal = how.causal};
-  if (scope.training() && how.dropout > 0) {
-    kernel.dropout = how.dropout;
-    kernel.key = random_key(scope);
-    operands.push_back(step_input(scope));
-  }
-  // Each query's random numbers start a new draw, here as in the plain form.
-  const auto op = std::make_shared<AttentionOp>(scores, how, kernel,
-                                                Numbering(graph, scores, kernels::kCoarseGroup));
-  const Tensors outputs =
-      graph.add(op, operands, {{AttentionOp::depth_last(q.shape(), how), type}, {rows}}, check);
-  return transpose(outputs[0], q.shape().names());
+  // A cache is read in its own type, since a cast would cost all of it at every token.
+  const DType result_type = scope.graph().options().compute_type;
+  const DType type = scope.offset() && k.type() == DType::f32 ? DType::f32 : result_type;
+  AttentionProblem p{scope,  cast(q, type), cast(k, type), enter(scope, cast(v, type)),
+                     how,    scores,        grouped};
+  if (how.scale == 0) p.how.scale = 1 / std::sqrt(static_cast<float>(depth.size));
+  if (!scope.training()) p.how.dropout = 0;
+  if (how.window >= std::max(keys.size, queries.size)) p.how.window = 0;
+  // A softmax does not notice what is added to all of its scores.
+  if (how.bias) p.how.bias = how.bias.shape().has(how.keys) ? how.bias : Tensor();
+  if (p.how.bias && p.how.bias.type() == DType::i32) p.how.bias = cast(how.bias, DType::f32);
+  bound_keys(p);
+  const Tensor fused = fused_attention(p, check);
+  return cast(fused ? fused : plain_attention(p), result_type);
 }
 
 }  // namespace weft

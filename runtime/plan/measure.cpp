@@ -120,7 +120,7 @@ class Meter {
   // Sets `value`, a field of the hardware, to that for which the forecast of a program is right.
   void fit(double& value, const Build& build, Target target = {Rules()}, DType type = DType::f32) {
     target.backend = device_.backend();
-    Graph graph({.compute_type = type, .keeps_whole = keeps_whole_under(target)});
+    Graph graph({.compute_type = type, .fusing_rules = fusing_rules_of(target)});
     build(Scope(graph));
     Programs programs(target);
     programs.add(graph);

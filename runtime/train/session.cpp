@@ -78,7 +78,7 @@ Session::State::State(const SessionOptions& options) : settings_(settings_of(opt
 Routine Session::State::define(const Build& build, bool training) {
   if (engine_) refuse("define every routine before the session first runs, reads or writes");
   Graph graph({training, settings_.recompute, settings_.compute_type(), settings_.seed,
-               keeps_whole_under(programs_->target())});
+               fusing_rules_of(programs_->target())});
   if (settings_.check_numerics) probe_every_op(graph);
   for (const auto& [name, tensor] : build(Scope(graph))) graph.add_output(name, tensor);
   add_logged_outputs(graph, "");

@@ -4,7 +4,7 @@
 
 #include "kernels/random.h"
 #include "runtime/device/cpu/cpu_device.h"
-#include "tests/kernels/builder.h"
+#include "tests/kernels/attention_cases.h"
 
 namespace weft::test {
 namespace {
@@ -81,24 +81,8 @@ void add_gpt(Cases& cases, int64_t batch) {
   const int64_t rows = batch * 128;
   for (int64_t out : {256, 768, 1024}) add_dense(cases, "gpt-mini", rows, 256, out);
   add_dense(cases, "gpt-mini", rows, 1024, 256);
-  const Extents q{batch, 8, 128, 32}, totals{batch, 8, 128}, x{rows, 256}, wide{rows, 1024};
-  const Placing p{{0, 2, 1, 3}};
-  Builder(cases, "gpt-mini/attention/" + label(q), Attention{false, 0.18F, true})
-      .in(f32, q, p, {})
-      .in(f32, q, p, {})
-      .in(f32, q, p, {})
-      .out(f32, q, p)
-      .out(f32, totals);
-  Builder(cases, "gpt-mini/attention_gradient/" + label(q), Attention{true, 0.18F, true})
-      .in(f32, q, p, {})
-      .in(f32, q, p, {})
-      .in(f32, q, p, {})
-      .in(f32, q, p, {})
-      .in(f32, totals)
-      .in(f32, q, p, {})
-      .out(f32, q, p)
-      .out(f32, q, p)
-      .out(f32, q, p);
+  const Extents q{batch, 8, 128, 32}, x{rows, 256}, wide{rows, 1024};
+  add_passes(cases, {.name = "gpt-mini/" + label(q), .kernel = {{}, 0.18F, true}, .q = q, .keys = 128});
   Builder(cases, "gpt-mini/layer_norm/" + label(x), LayerNorm{1e-5F})
       .in(f32, x)
       .in(f32, {256})

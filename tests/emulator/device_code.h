@@ -39,6 +39,13 @@ inline unsigned __shfl_sync(unsigned lanes, unsigned x, int from) {
   return weft::emulator::meet_warp(lanes, {{x}})[from % 32].words[0];
 }
 
+inline int __all_sync(unsigned lanes, int holds) {
+  const auto* all = weft::emulator::meet_warp(lanes, {{holds != 0 ? 1U : 0U}});
+  unsigned votes = 1;
+  for (int lane = 0; lane < 32; ++lane) votes &= all[lane].words[0];
+  return static_cast<int>(votes);
+}
+
 // One thread runs at a time, so each sees all that the others wrote.
 inline void __threadfence() {}
 inline float __ldcg(const float* from) { return *from; }

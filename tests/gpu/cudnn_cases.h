@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/steps/offers.h"
-#include "tests/kernels/builder.h"
+#include "tests/kernels/attention_cases.h"
 
 namespace weft::test {
 
@@ -28,28 +28,35 @@ inline void add_convolution(Cases& cases, DType type, const kernels::Extents& x,
       .out(DType::f32, w);
 }
 
-// Adds both passes of attention, with the heads interleaved as a projection leaves them.
+// Adds the passes of attention that cuDNN is to take, in bf16 with gaps between the rows.
+inline void add_attention(Cases& cases, AttentionCase test) {
+  test.name += label(test.q);
+  test.type = DType::bf16;
+  test.placing = {{0, 2, 1, 3}, 8, 8};
+  add_passes(cases, test);
+  if (!test.bias.empty()) cases.pop_back();
+}
+
 inline void add_attention(Cases& cases, const kernels::Extents& q, int64_t keys, bool causal,
                           int64_t first_query = 0) {
-  using enum DType;
-  const kernels::Extents k{q[0], q[1], keys, q[3]}, rows{q[0], q[1], q[2]};
-  const Placing p{{0, 2, 1, 3}, 8, 8};
-  Builder(cases, "attention " + label(q), kernels::Attention{false, 0.3F, causal, first_query})
-      .in(bf16, q, p, {})
-      .in(bf16, k, p, {})
-      .in(bf16, k)
-      .out(bf16, q, p)
-      .out(f32, rows);
-  Builder(cases, "gradient " + label(q), kernels::Attention{true, 0.3F, causal, first_query})
-      .in(bf16, q, p, {})
-      .in(bf16, k, p, {})
-      .in(bf16, k)
-      .in(bf16, q)
-      .in(f32, rows)
-      .in(bf16, q, p, {})
-      .out(bf16, q, p)
-      .out(bf16, k)
-      .out(bf16, k, p);
+  add_attention(cases, {.kernel = {{}, 0.3F, causal, first_query}, .q = q, .keys = keys});
+}
+
+// One case for each thing that cuDNN's attention does besides a causal mask.
+inline void add_masked_attention(Cases& cases) {
+  const kernels::Attention all{.scale = 0.3F}, causal{.scale = 0.3F, .causal = true};
+  const kernels::Attention window{.scale = 0.3F, .causal = true, .first_query = 24, .window = 50};
+  const kernels::Extents q{3, 4, 136, 32};
+  add_attention(cases, {.name = "groups ", .kernel = causal, .q = q, .keys = 136, .group = 2});
+  add_attention(cases, {.name = "window ", .kernel = window, .q = q, .keys = 160, .group = 4});
+  add_attention(cases, {.name = "lengths ",
+                        .kernel = causal,
+                        .q = q,
+                        .keys = 136,
+                        .group = 2,
+                        .ends = {{3, 1}, {.cycle = {0, 61, 200}}}});
+  add_attention(cases,
+                {.name = "bias ", .kernel = all, .q = q, .keys = 72, .bias = {1, 4, 136, 72}});
 }
 
 // Of the family "convolution" or "attention": those of the shared table, and some more.
@@ -59,6 +66,7 @@ inline Cases cudnn_cases(const std::string& family) {
   if (family == "attention") {
     add_attention(cases, {2, 3, 40, 24}, 50, false);
     add_attention(cases, {1, 2, 30, 64}, 140, true, 17);
+    add_masked_attention(cases);
     return cases;
   }
   for (const DType type : {DType::f32, DType::bf16}) {

@@ -39,7 +39,7 @@ class RealCudnn : public testing::TestWithParam<Gpu> {
     std::ranges::copy(room.widened, piece.inputs.begin());
     try {
       choose_engine(std::holds_alternative<Attention>(piece.kernel)
-                        ? attention_graph(*api_, piece, room.delta)
+                        ? attention_graph(*api_, piece, room)
                         : convolution_graph(*api_, piece, room.filters),
                     description(), demands);
     } catch (const Error& error) {
@@ -89,6 +89,12 @@ TEST_P(RealCudnn, CompilesAttentionWithinTheMemoryPlan) {
   test::Cases cases;
   test::add_attention(cases, {16, 12, 1024, 64}, 1024, true);
   test::add_attention(cases, {1, 2, 30, 24}, 140, true, 17);
+  test::add_masked_attention(cases);
+  test::add_attention(cases, {.name = "Llama 3 ",
+                              .kernel = {{}, 0.1F, true},
+                              .q = {1, 32, 8192, 128},
+                              .keys = 8192,
+                              .group = 4});
   for (const test::KernelCase& test : cases) {
     EXPECT_THAT(obstacle(test.call, false),
                 testing::AnyOf("", testing::HasSubstr("cuLibraryLoadData")))

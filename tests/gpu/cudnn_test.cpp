@@ -36,9 +36,31 @@ TEST_F(GpuCudnn, WorksInPieces) {
   EXPECT_EQ(warnings_of(cases), "");
 }
 
+// Each piece has whole groups of heads, and its own part of the lengths and of the bias.
+TEST_F(GpuCudnn, CutsGroupsAndMasksIntoPieces) {
+  Cases cases;
+  add_attention(cases, {.kernel = {.scale = 0.3F},
+                        .q = {2, 8196, 2, 8},
+                        .keys = 8,
+                        .group = 3,
+                        .ends = {{2, 1}, {.cycle = {3, 7}}},
+                        .bias = {1, 8196, 2, 8}});
+  cases.erase(cases.begin());
+  EXPECT_EQ(offer_of(cases.back().call).value_or(cuda::cudnn::Cut{}).heads, 8184);
+  EXPECT_EQ(warnings_of(cases), "");
+}
+
+TEST(CudnnOffers, TakeGroupsWindowsLengthsAndABias) {
+  Cases cases;
+  add_masked_attention(cases);
+  for (const KernelCase& test : cases) EXPECT_TRUE(offer_of(test.call)) << test.name;
+}
+
 TEST(CudnnOffers, LeaveOutWhatItWouldComputeOtherwise) {
   for (const KernelCase& test : kernel_cases("attention")) {
-    if (std::get<Attention>(test.call.kernel).dropout > 0 ||
+    const auto& attention = std::get<Attention>(test.call.kernel);
+    if (attention.dropout > 0 || attention.starts ||
+        attention.pass == Attention::Pass::bias_gradient ||
         test.call.inputs[0].type == DType::f32) {
       EXPECT_FALSE(offer_of(test.call)) << test.name;
     }

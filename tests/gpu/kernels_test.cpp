@@ -190,7 +190,8 @@ TEST(GpuAttention, RunsOnTensorCores) {
     const Placing interleaved{{0, 2, 1, 3}, 8};
     for (bool gradient : {false, true}) {
       Builder b(cases, label(scores) + (gradient ? " gradient" : ""),
-                Attention{gradient, 0.3F, s.causal, s.keys - s.queries, s.dropout, 5});
+                Attention{gradient ? Attention::Pass::gradient : Attention::Pass::forward, 0.3F,
+                          s.causal, s.keys - s.queries, s.dropout, 5});
       b.in(bf16, q, interleaved, {}).in(bf16, k, interleaved, {}).in(bf16, k);
       if (gradient) b.in(bf16, q).in(f32, sums).in(bf16, q, interleaved, {});
       if (s.dropout > 0)

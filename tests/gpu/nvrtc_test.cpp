@@ -187,6 +187,15 @@ TEST(MachineCode, OfRowsOfAnyWidthSpillsNothing) {
         .out(f32, row)
         .out(f32, row)
         .out(f32, row);
+    Builder(cases, fmt::format("rms_gradient_{}", width),
+            LayerNormGradient{.addend = true, .centered = false})
+        .in(type, e)
+        .in(type, e)
+        .in(type, row)
+        .in(f32, column)
+        .in(type, e)
+        .out(type, e)
+        .out(f32, row);
   }
   for (const auto& [type, classes] : {std::pair{f32, 30522}, {bf16, 128256}}) {
     Builder(cases, fmt::format("cross_entropy_{}", classes), CrossEntropy{})
@@ -230,7 +239,7 @@ TEST(MachineCode, OfAttentionHasAtMost20InstructionsAWeightForDropout) {
   for (const char* kernel : {"attend", "query_gradient", "key_gradient"}) {
     for (const int depth : {64, 128}) {
       const std::string name = fmt::format("{}ILi{}ELb", kernel, depth);
-      const double each = (size_of(name + "1") - size_of(name + "0")) / (2048.0 / depth);
+      const double each = (size_of(name + "1ELb0") - size_of(name + "0ELb0")) / (2048.0 / depth);
       fmt::print("{} at depth {}: {:.1f} instructions a weight\n", kernel, depth, each);
       EXPECT_LE(each, 20) << name;
     }

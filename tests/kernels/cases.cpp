@@ -3,7 +3,7 @@
 #include <limits>
 #include <map>
 
-#include "tests/kernels/builder.h"
+#include "tests/kernels/attention_cases.h"
 
 namespace weft::test {
 namespace {
@@ -183,6 +183,24 @@ Cases scan_cases() {
   return cases;
 }
 
+// `variant` has a bit for each of the gradient's options: the addend, the sums and a frozen gain.
+void add_rms_norm(Cases& cases, DType type, const Extents& e, int variant) {
+  const Extents rows{e[0]}, width{e[1]};
+  const std::string name = fmt::format("layer_norm/rms_{}_{}", name_of(type), label(e));
+  Builder(cases, name, LayerNorm{.epsilon = 1e-5F, .centered = false})
+      .offset(e[1] % 2)
+      .in(type, e, {-2, 5})
+      .in(type, width)
+      .out(type, e)
+      .out(f32, rows);
+  const LayerNormGradient kernel{(variant & 1) != 0, (variant & 2) != 0, false, (variant & 4) != 0};
+  Builder b(cases, fmt::format("{}_gradient_{}", name, variant), kernel);
+  b.offset(e[1] % 2).in(type, e).in(type, e).in(type, width).in(f32, rows, {0.5, 2}).out(type, e);
+  if (kernel.addend) b.in(type, e);
+  if (!kernel.frozen) b.out(f32, width);
+  if (kernel.sums) b.out(f32, width);
+}
+
 Cases layer_norm_cases() {
   Cases cases;
   for (const Extents& e :
@@ -222,6 +240,20 @@ Cases layer_norm_cases() {
           .out(f32, width);
     }
   }
+  add_rms_norm(cases, f32, {0, 8}, 0);
+  add_rms_norm(cases, f32, {5, 37}, 3);
+  add_rms_norm(cases, f32, {300, 256}, 1);
+  add_rms_norm(cases, f32, {3, 16500}, 4);
+  add_rms_norm(cases, bf16, {45, 576}, 6);
+  add_rms_norm(cases, bf16, {9, 4096}, 5);
+  add_rms_norm(cases, bf16, {5, 8200}, 0);
+  Builder(cases, "layer_norm/frozen_gradient", LayerNormGradient{.frozen = true})
+      .in(f32, {70, 50})
+      .in(f32, {70, 50})
+      .in(f32, {50})
+      .in(f32, {70})
+      .in(f32, {70}, {0.5, 2})
+      .out(f32, {70, 50});
   return cases;
 }
 
@@ -250,40 +282,6 @@ Cases cross_entropy_cases() {
   return cases;
 }
 
-Cases attention_cases() {
-  Cases cases;
-  // batch, heads, queries, keys, depth, first query
-  const std::vector<Extents> sizes{{1, 1, 1, 1, 1, 0},      {2, 3, 7, 7, 5, 0},
-                                   {1, 2, 128, 128, 32, 0}, {1, 1, 70, 150, 64, 80},
-                                   {2, 1, 1, 45, 16, 20},   {1, 1, 33, 67, 128, 3},
-                                   {1, 2, 0, 5, 8, 5},      {1, 1, 150, 9, 20, 0}};
-  for (const Extents& s : sizes) {
-    for (int variant = 0; variant < 5; ++variant) {
-      const DType type = variant < 3 ? f32 : bf16;
-      const Extents q{s[0], s[1], s[2], s[4]}, k{s[0], s[1], s[3], s[4]}, rows{s[0], s[1], s[2]};
-      const Placing p{{0, 2 - variant % 2, 1 + variant % 2, 3}, variant == 2 ? 3 : 0, variant == 2};
-      for (bool gradient : {false, true}) {
-        const float dropout = variant == 2 || variant == 4 ? 0.25F : 0;
-        const bool causal = variant != 1 && variant != 4;
-        Builder b(cases, fmt::format("attention/{}_{}_{}", label(s), variant, gradient),
-                  Attention{gradient, 0.4F, causal, causal ? s[5] : 0, dropout, 77});
-        b.in(type, q, p, {-2, 2}).in(type, k, p, {}).in(type, k, p, {});
-        if (gradient) {
-          b.in(type, q, p, {}).in(f32, rows).in(type, q, p, {});
-          b.out(type, q, p).out(type, k, p).out(type, k, p);
-        } else {
-          b.out(type, q, p).out(f32, rows);
-        }
-        if (dropout > 0) {
-          b.counter({s[0], s[1], s[2], s[3]}, {int64_t{1} << 35, 40000, 200, 1}, 16);
-          b.in(i32, {}, {1, 1000});
-        }
-      }
-    }
-  }
-  return cases;
-}
-
 const std::map<std::string, Cases (*)()>& tables() {
   static const std::map<std::string, Cases (*)()> kTables{{"map", map_cases},
                                                           {"reduce", reduce_cases},
@@ -294,7 +292,8 @@ const std::map<std::string, Cases (*)()>& tables() {
                                                           {"scan", scan_cases},
                                                           {"layer_norm", layer_norm_cases},
                                                           {"cross_entropy", cross_entropy_cases},
-                                                          {"attention", attention_cases}};
+                                                          {"attention", attention_cases},
+{"skipped_tiles", skipping_cases}};
   return kTables;
 }
 

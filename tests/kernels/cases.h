@@ -29,7 +29,7 @@ struct KernelCase {
 };
 
 // "map", "reduce", "gemm", "convolution", "pool", "index", "scan", "layer_norm",
-// "cross_entropy", "attention".
+// "cross_entropy", "attention", "skipped_tiles".
 std::vector<std::string> kernel_families();
 
 // The cases of one family, the same ones each time.

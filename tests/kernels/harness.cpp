@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernels/operands.h"
 #include "kernels/random.h"
 #include "tests/kernels/cases.h"
 #include "tests/kernels/reference.h"
@@ -52,11 +53,8 @@ std::vector<Values> initial_values(const KernelCase& test) {
     }
   }
   const auto* attention = std::get_if<Attention>(&test.call.kernel);
-  if (attention != nullptr && attention->gradient) {
-    Call forward = test.call;
-    std::get<Attention>(forward.kernel).gradient = false;
-    forward.outputs = {forward.inputs[3], forward.inputs[4]};
-    forward.inputs.erase(forward.inputs.begin() + 3, forward.inputs.begin() + 6);
+  if (attention != nullptr && attention->pass != Attention::Pass::forward) {
+    const Call forward = forward_call_of(test.call);
     const std::vector<Values> results = reference(forward, buffers);
     for (size_t r = 0; r < results.size(); ++r) {
       const View& view = forward.outputs[r];

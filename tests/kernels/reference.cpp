@@ -242,12 +242,12 @@ struct Reference {
     for (int64_t row = 0; row < of_input(0)[0]; ++row) {
       const double* x = in[0].data() + row * width;
       double mean = 0, variance = 0;
-      for (int64_t i = 0; i < width; ++i) mean += x[i] / width;
+      for (int64_t i = 0; norm.centered && i < width; ++i) mean += x[i] / width;
       for (int64_t i = 0; i < width; ++i) variance += (x[i] - mean) * (x[i] - mean) / width;
-      out[1][row] = mean;
-      out[2][row] = 1 / std::sqrt(variance + norm.epsilon);
+      if (norm.centered) out[1][row] = mean;
+      const double scale = out.back()[row] = 1 / std::sqrt(variance + norm.epsilon);
       for (int64_t i = 0; i < width; ++i) {
-        out[0][row * width + i] = (x[i] - mean) * out[2][row] * in[1][i] + in[2][i];
+        out[0][row * width + i] = (x[i] - mean) * scale * in[1][i] + (norm.centered ? in[2][i] : 0);
       }
     }
   }
@@ -256,22 +256,21 @@ struct Reference {
     const int64_t width = of_input(0)[1];
     for (int64_t row = 0; row < of_input(0)[0]; ++row) {
       const double* dy = in[0].data() + row * width;
-      const auto unit = [&](int64_t i) {
-        return (in[1][row * width + i] - in[3][row]) * in[4][row];
-      };
+      const double mean = kernel.centered ? in[3][row] : 0, scale = in[3 + kernel.centered][row];
+      const auto unit = [&](int64_t i) { return (in[1][row * width + i] - mean) * scale; };
       double shift = 0, stretch = 0;
       for (int64_t i = 0; i < width; ++i) {
-        shift += dy[i] * in[2][i] / width;
+        if (kernel.centered) shift += dy[i] * in[2][i] / width;
         stretch += dy[i] * in[2][i] * unit(i) / width;
-        out[1][i] += dy[i] * unit(i);
-        out[2][i] += dy[i];
+        if (!kernel.frozen) out[1][i] += dy[i] * unit(i);
+        if (!kernel.frozen && kernel.centered) out[2][i] += dy[i];
       }
       for (int64_t i = 0; i < width; ++i) {
-        out[0][row * width + i] = in[4][row] * (dy[i] * in[2][i] - shift - unit(i) * stretch);
-        if (kernel.addend) out[0][row * width + i] += in[5][row * width + i];
+        out[0][row * width + i] = scale * (dy[i] * in[2][i] - shift - unit(i) * stretch);
+        if (kernel.addend) out[0][row * width + i] += in.back()[row * width + i];
       }
     }
-    if (kernel.sums) sum_columns(out[0], out[3]);
+    if (kernel.sums) sum_columns(out[0], out.back());
   }
 
   void operator()(const CrossEntropy& /*kernel*/) {
@@ -287,9 +286,20 @@ struct Reference {
     }
   }
 
-  // The gradient starts from q, k and v again; it does not read the stored out and log_sum_exp.
+  // The place of `index` in input `i`, which repeats along its dimensions of extent 1.
+  int64_t repeating(int i, const Extents& index) const {
+    int64_t at = 0;
+    for (size_t d = 0; d < index.size(); ++d) at = at * of_input(i)[d] + index[d] % of_input(i)[d];
+    return at;
+  }
+
+  // The gradients start from q, k and v again; they do not read the stored out and log_sum_exp.
   void operator()(const Attention& kernel) {
-    const int64_t queries = of_input(0)[2], keys = of_input(1)[2], depth = of_input(0)[3];
+    using enum Attention::Pass;
+    const int64_t heads = of_input(0)[1], queries = of_input(0)[2], depth = of_input(0)[3];
+    const int64_t key_heads = of_input(1)[1], keys = of_input(1)[2];
+    const int starts = kernel.pass == forward ? 3 : 6, ends = starts + kernel.starts;
+    const int bias = ends + kernel.ends;
     const auto dot = [&](const Values& a, int64_t i, const Values& b, int64_t j) {
       double sum = 0;
       for (int64_t d = 0; d < depth; ++d) sum += a[i * depth + d] * b[j * depth + d];
@@ -299,29 +309,43 @@ struct Reference {
       for (int64_t d = 0; d < depth; ++d) a[i * depth + d] += weight * b[j * depth + d];
     };
     for (int64_t q = 0; q < in[0].size() / depth; ++q) {
-      const int64_t key0 = q / queries * keys;
-      const int64_t seen =
-          kernel.causal ? std::min(keys, kernel.first_query + q % queries + 1) : keys;
-      Values weight(seen), kept(seen, 1), slope(seen);
-      for (int64_t j = 0; j < seen; ++j) weight[j] = kernel.scale * dot(in[0], q, in[1], key0 + j);
-      const double total = reduce(Reduction::log_sum_exp, weight);
-      double mean_slope = 0;
-      for (int64_t j = 0; j < seen; ++j) {
-        weight[j] = std::exp(weight[j] - total);
-        if (kernel.dropout > 0) {
-          const double draw = coarse(kernel.key, in.back()[0], in[in.size() - 2][q * keys + j]);
-          kept[j] = draw >= kernel.dropout ? 1 / (1.0 - kernel.dropout) : 0;
-        }
-        if (kernel.gradient) slope[j] = kept[j] * dot(in[5], q, in[2], key0 + j);
-        if (!kernel.gradient) add(out[0], q, weight[j] * kept[j], in[2], key0 + j);
-        mean_slope += weight[j] * slope[j];
+      const int64_t batch = q / queries / heads, head = q / queries % heads, query = q % queries;
+      const int64_t key0 = (batch * key_heads + head / (heads / key_heads)) * keys;
+      const int64_t bias0 = kernel.bias ? repeating(bias, {batch, head, query, 0}) : 0;
+      const double start = kernel.starts ? in[starts][repeating(starts, {batch, query})] : 0;
+      const double end = kernel.ends ? in[ends][repeating(ends, {batch, query})] : kInfinity;
+      std::vector<int64_t> seen;
+      Values weight;
+      for (int64_t j = 0; j < keys; ++j) {
+        const int64_t age = kernel.first_query + query - j;
+        if ((kernel.causal && age < 0) || (kernel.window > 0 && age >= kernel.window)) continue;
+        const double added = kernel.bias ? in[bias][bias0 + j] : 0;
+        if (j < start || j >= end || added == -kInfinity) continue;
+        seen.push_back(j);
+        weight.push_back(kernel.scale * dot(in[0], q, in[1], key0 + j) + added);
       }
-      if (!kernel.gradient) out[1][q] = total;
-      for (int64_t j = 0; kernel.gradient && j < seen; ++j) {
-        const double score_slope = kernel.scale * weight[j] * (slope[j] - mean_slope);
-        add(out[0], q, score_slope, in[1], key0 + j);
-        add(out[1], key0 + j, score_slope, in[0], q);
-        add(out[2], key0 + j, weight[j] * kept[j], in[5], q);
+      const double total = seen.empty() ? 0 : reduce(Reduction::log_sum_exp, weight);
+      Values kept(seen.size(), 1), slope(seen.size());
+      double mean_slope = 0;
+      for (size_t s = 0; s < seen.size(); ++s) {
+        weight[s] = std::exp(weight[s] - total);
+        if (kernel.dropout > 0) {
+          const double draw =
+              coarse(kernel.key, in.back()[0], in[in.size() - 2][q * keys + seen[s]]);
+          kept[s] = draw >= kernel.dropout ? 1 / (1.0 - kernel.dropout) : 0;
+        }
+        if (kernel.pass != forward) slope[s] = kept[s] * dot(in[5], q, in[2], key0 + seen[s]);
+        if (kernel.pass == forward) add(out[0], q, weight[s] * kept[s], in[2], key0 + seen[s]);
+        mean_slope += weight[s] * slope[s];
+      }
+      if (kernel.pass == forward) out[1][q] = total;
+      for (size_t s = 0; s < seen.size(); ++s) {
+        const double score_slope = weight[s] * (slope[s] - mean_slope);
+        if (kernel.pass == bias_gradient) out[0][bias0 + seen[s]] += score_slope;
+        if (kernel.pass != gradient) continue;
+        add(out[0], q, kernel.scale * score_slope, in[1], key0 + seen[s]);
+        add(out[1], key0 + seen[s], kernel.scale * score_slope, in[0], q);
+        add(out[2], key0 + seen[s], weight[s] * kept[s], in[5], q);
       }
     }
   }

@@ -203,6 +203,7 @@ Loops make_loops() {
   add_tiles(loops);
   add_sparse_tiles(loops);
   add_layers(loops);
+  add_attention(loops);
   return loops;
 }
 

@@ -1,4 +1,4 @@
-// The loops of pooling, layer normalization and attention's softmax.
+// The loops of pooling, layer norm and RMS norm.
 #include "kernels/cpu/simd/math.h"
 
 namespace weft::kernels::cpu::WEFT_ISA {
@@ -87,38 +87,45 @@ void pool(const PoolImage& p) {
 // Rows are worked on in cache, in several passes, so the next ones are fetched during one of them.
 constexpr int64_t kFetchAhead = 1024;
 
-void layer_norm(const NormRows& rows) {
+template <bool kCentered>
+void norm(const NormRows& rows) {
   const NormRows r = rows;
   const auto width = static_cast<float>(r.width);
   for (int64_t row = 0; row < r.rows; ++row) {
     const float* x = r.x + row * r.width;
     float* y = r.y + row * r.width;
     Floats total{}, squares{};
+    float mean = 0;
+    if (kCentered) {
+      each_vector(r.width, [&](int64_t i, int64_t n) {
+        __builtin_prefetch(x + i + kFetchAhead, 0, 2);
+        total += get(x + i, n);
+      });
+      mean = r.mean[row] = sum_of(total) / width;
+    }
     each_vector(r.width, [&](int64_t i, int64_t n) {
-      __builtin_prefetch(x + i + kFetchAhead, 0, 2);
-      total += get(x + i, n);
-    });
-    const float mean = r.mean[row] = sum_of(total) / width;
-    each_vector(r.width, [&](int64_t i, int64_t n) {
+      if (!kCentered) __builtin_prefetch(x + i + kFetchAhead, 0, 2);
       __builtin_prefetch(y + i + kFetchAhead, 0, 2);
       const Floats centered = first_or(get(x + i, n) - mean, n, 0);
       squares = fma(centered, centered, squares);
     });
     const float scale = r.scale[row] = 1 / __builtin_sqrtf(sum_of(squares) / width + r.epsilon);
     each_vector(r.width, [&](int64_t i, int64_t n) {
-      put(y + i, fma((get(x + i, n) - mean) * scale, get(r.gain + i, n), get(r.bias + i, n)), n);
+      const Floats unit = (get(x + i, n) - mean) * scale, gain = get(r.gain + i, n);
+      put(y + i, kCentered ? fma(unit, gain, get(r.bias + i, n)) : unit * gain, n);
     });
   }
 }
 
-void layer_norm_gradient(const NormRows& rows) {
+template <bool kCentered>
+void norm_gradient(const NormRows& rows) {
   const NormRows r = rows;
   const auto width = static_cast<float>(r.width);
   for (int64_t row = 0; row < r.rows; ++row) {
     const float *x = r.x + row * r.width, *dy = r.dy + row * r.width;
     const float* addend = r.addend == nullptr ? nullptr : r.addend + row * r.width;
     float* dx = r.dx + row * r.width;
-    const float mean = r.mean[row], scale = r.scale[row];
+    const float mean = kCentered ? r.mean[row] : 0, scale = r.scale[row];
     Floats shifts{}, stretches{};
     each_vector(r.width, [&](int64_t i, int64_t n) {
       __builtin_prefetch(x + i + kFetchAhead, 0, 2);
@@ -127,10 +134,11 @@ void layer_norm_gradient(const NormRows& rows) {
       const Floats gained = slope * get(r.gain + i, n);
       shifts += gained;
       stretches = fma(gained, unit, stretches);
+      if (r.dgain == nullptr) return;
       put(r.dgain + i, fma(slope, unit, get(r.dgain + i, n)), n);
-      put(r.dbias + i, slope + get(r.dbias + i, n), n);
+      if (kCentered) put(r.dbias + i, slope + get(r.dbias + i, n), n);
     });
-    const float shift = sum_of(shifts) / width, stretch = sum_of(stretches) / width;
+    const float shift = kCentered ? sum_of(shifts) / width : 0, stretch = sum_of(stretches) / width;
     each_vector(r.width, [&](int64_t i, int64_t n) {
       __builtin_prefetch(dx + i + kFetchAhead, 0, 2);
       const Floats unit = (get(x + i, n) - mean) * scale;
@@ -145,64 +153,14 @@ void layer_norm_gradient(const NormRows& rows) {
   }
 }
 
-// The scaled scores of `key` for the vector of queries from `query` on; -inf where it is hidden.
-WEFT_INLINE Floats score_of(const Scores& s, int64_t key, int64_t query) {
-  const Floats score = load(s.values + key * kQueryBlock + query) * s.scale;
-  const int64_t blind = key - s.last_key - query;
-  if (blind <= 0) return score;
-  return lane_numbers() < static_cast<int>(blind) ? splat(-kInfinity) : score;
-}
-
-WEFT_INLINE Floats dropped(const Scores& s, int64_t at, Floats x) {
-  if (s.draws == nullptr) return x;
-  return load(s.draws + at) >= s.dropout ? x * (1 / (1 - s.dropout)) : Floats{};
-}
-
-void softmax(const Scores& scores) {
-  const Scores s = scores;
-  for (int64_t query = 0; query < s.queries; query += kLanes) {
-    const int64_t keys = lesser(s.keys, s.last_key + query + kLanes);
-    Floats most = splat(-kInfinity), total{};
-    for (int64_t key = 0; key < keys; ++key) most = at_least(most, score_of(s, key, query));
-    for (int64_t key = 0; key < keys; ++key) {
-      const Floats weight = exp(score_of(s, key, query) - most);
-      total += weight;
-      store(s.values + key * kQueryBlock + query, weight);
-    }
-    const Floats share = 1 / total;
-    for (int64_t key = 0, at = query; key < s.keys; ++key, at += kQueryBlock) {
-      store(s.values + at, key < keys ? dropped(s, at, load(s.values + at) * share) : Floats{});
-    }
-    store(s.log_sum_exp + query, most + log(total));
-  }
-}
-
-void softmax_gradient(const Scores& scores, float* slopes, const float* shifts) {
-  const Scores s = scores;
-  for (int64_t query = 0; query < s.queries; query += kLanes) {
-    const int64_t keys = lesser(s.keys, s.last_key + query + kLanes);
-    const Floats total = load(s.log_sum_exp + query), shift = load(shifts + query);
-    int64_t at = query;
-    for (int64_t key = 0; key < keys; ++key, at += kQueryBlock) {
-      const Floats weight = exp(score_of(s, key, query) - total);
-      store(s.values + at, dropped(s, at, weight));
-      store(slopes + at, weight * s.scale * (dropped(s, at, load(slopes + at)) - shift));
-    }
-    for (; at < s.keys * kQueryBlock; at += kQueryBlock) {
-      store(s.values + at, Floats{});
-      store(slopes + at, Floats{});
-    }
-  }
-}
-
 }  // namespace
 
 void add_layers(Loops& loops) {
   loops.pool = pool;
-  loops.layer_norm = layer_norm;
-  loops.layer_norm_gradient = layer_norm_gradient;
-  loops.softmax = softmax;
-  loops.softmax_gradient = softmax_gradient;
+  loops.layer_norm = [](const NormRows& r) { r.mean != nullptr ? norm<true>(r) : norm<false>(r); };
+  loops.layer_norm_gradient = [](const NormRows& r) {
+    r.mean != nullptr ? norm_gradient<true>(r) : norm_gradient<false>(r);
+  };
 }
 
 }  // namespace weft::kernels::cpu::WEFT_ISA

@@ -37,6 +37,7 @@ static_assert(alignof(Unaligned) == 4);
 constexpr float kInfinity = __builtin_inff();
 
 WEFT_INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+WEFT_INLINE int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
 WEFT_INLINE Floats splat(float value) { return value - Floats{}; }
 WEFT_INLINE Floats load(const float* from) { return *reinterpret_cast<const Unaligned*>(from); }
 WEFT_INLINE void store(float* to, Floats value) { *reinterpret_cast<Unaligned*>(to) = value; }
@@ -185,5 +186,6 @@ void add_moves(Loops& loops);
 void add_tiles(Loops& loops);
 void add_sparse_tiles(Loops& loops);
 void add_layers(Loops& loops);
+void add_attention(Loops& loops);
 
 }  // namespace weft::kernels::cpu::WEFT_ISA

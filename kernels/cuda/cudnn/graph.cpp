@@ -20,7 +20,10 @@ Tensor Graph::describe(Kind kind, cudnnDataType_t type, const Extents& extents,
 
 Tensor Graph::tensor(const View& view) {
   arguments.push_back({last_id_ + 1, view});
-  return describe(Kind::memory, view.type == DType::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT,
+  return describe(Kind::memory,
+                  view.type == DType::bf16  ? CUDNN_DATA_BFLOAT16
+                  : view.type == DType::i32 ? CUDNN_DATA_INT32
+                                            : CUDNN_DATA_FLOAT,
                   view.extents, view.strides);
 }
 
@@ -74,8 +77,8 @@ Tensor Graph::index(const Tensor& like, int64_t axis) {
                {like}, between(like.extents, CUDNN_DATA_INT32));
 }
 
-Tensor Graph::reduce(cudnnReduceTensorOp_t how, const Tensor& x) {
-  Tensor y = between({x.extents[0], x.extents[1], x.extents[2], 1});
+Tensor Graph::reduce(cudnnReduceTensorOp_t how, const Tensor& x, const Result& result) {
+  Tensor y = result ? *result : between({x.extents[0], x.extents[1], x.extents[2], 1});
   Descriptor reduction(api, CUDNN_BACKEND_REDUCTION_DESCRIPTOR);
   reduction.set(CUDNN_ATTR_REDUCTION_OPERATOR, how)
       .set(CUDNN_ATTR_REDUCTION_COMP_TYPE, CUDNN_DATA_FLOAT)
@@ -88,12 +91,19 @@ Tensor Graph::reduce(cudnnReduceTensorOp_t how, const Tensor& x) {
   return y;
 }
 
-Tensor Graph::product(const Tensor& a, const Tensor& b, const Result& result) {
+Tensor Graph::product(const Tensor& a, const Tensor& b, const Lengths& lengths,
+                      const Result& result) {
   Tensor c = result ? *result : between({a.extents[0], a.extents[1], a.extents[2], b.extents[3]});
   Descriptor matmul(api, CUDNN_BACKEND_MATMUL_DESCRIPTOR);
   matmul.set(CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_DATA_FLOAT).finalize("describing a product");
-  operations.emplace_back(api, CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR)
-      .set(CUDNN_ATTR_OPERATION_MATMUL_DESC, matmul)
+  constexpr std::array kLengths = {CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC,
+                                   CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC,
+                                   CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC};
+  Descriptor& operation = operations.emplace_back(api, CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR);
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    if (lengths[i]) operation.set(kLengths[i], lengths[i]->descriptor);
+  }
+  operation.set(CUDNN_ATTR_OPERATION_MATMUL_DESC, matmul)
       .set(CUDNN_ATTR_OPERATION_MATMUL_ADESC, a.descriptor)
       .set(CUDNN_ATTR_OPERATION_MATMUL_BDESC, b.descriptor)
       .set(CUDNN_ATTR_OPERATION_MATMUL_CDESC, c.descriptor)

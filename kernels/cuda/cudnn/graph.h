@@ -4,8 +4,8 @@
 #include <array>
 #include <optional>
 
-#include "kernels/call.h"
 #include "kernels/cuda/cudnn/api.h"
+#include "kernels/cuda/steps/offers.h"
 
 namespace weft::kernels::cuda::cudnn {
 
@@ -40,9 +40,13 @@ class Graph {
                    const Result& result = {}, cudnnDataType_t arithmetic = CUDNN_DATA_FLOAT);
   // Each element's index along `axis`, as an i32.
   Tensor index(const Tensor& like, int64_t axis);
-  // Over the last dimension.
-  Tensor reduce(cudnnReduceTensorOp_t how, const Tensor& x);
-  Tensor product(const Tensor& a, const Tensor& b, const Result& result = {});
+  // Over the last dimension, or else down to the extents of `result`.
+  Tensor reduce(cudnnReduceTensorOp_t how, const Tensor& x, const Result& result = {});
+  // For a product of [m, k] by [k, n]: how much of m, n and k is real in each matrix of the batch.
+  // Each is an i32 [batch, 1, 1, 1], or nothing for all.
+  using Lengths = std::array<Result, 3>;
+  Tensor product(const Tensor& a, const Tensor& b, const Lengths& lengths,
+                 const Result& result = {});
   // Swaps the last two dimensions.
   Tensor transpose(const Tensor& x, cudnnDataType_t type);
 
@@ -62,7 +66,6 @@ class Graph {
 // `filters`, which is [f, window rows, window cols, c], takes the place of w or dw.
 Graph convolution_graph(const Api& api, const Call& call, const View& filters);
 
-// A gradient keeps in `delta` the product of each query's output with that output's gradient.
-Graph attention_graph(const Api& api, const Call& call, const View& delta);
+Graph attention_graph(const Api& api, const Call& call, const CudnnScratch& room);
 
 }  // namespace weft::kernels::cuda::cudnn

@@ -37,7 +37,7 @@ class Cudnn::Session {
     if (attention == nullptr) return true;
     const size_t version = api_.version();
     if (version == 91000 || version == 91001) return false;
-    return !attention->gradient ||
+    return attention->pass == Attention::Pass::forward ||
            (architecture < 100 && (version > 91500 || call.inputs[1].extents[2] % 128 == 0));
   }
 
@@ -49,7 +49,7 @@ class Cudnn::Session {
     const Demands demands = demands_of(piece, list.tf32);
     std::ranges::copy(room.widened, piece.inputs.begin());
     const Graph graph = std::holds_alternative<Attention>(piece.kernel)
-                            ? attention_graph(api_, piece, room.delta)
+                            ? attention_graph(api_, piece, room)
                             : convolution_graph(api_, piece, room.filters);
     auto engine = engines_.find(name);
     if (engine == engines_.end()) {

@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/attention.h"
 #include "kernels/cuda/libraries.h"
+#include "kernels/operands.h"
 #include "layouts/messages.h"
 
 namespace weft::kernels::cuda::cudnn {
@@ -27,17 +28,19 @@ Results results_of(const LaunchList& list, Call call, void (*preparer)(LaunchLis
     view.buffer = memory.buffer;
     view.offset = 0;
   };
-  for (View& view : call.inputs) move(view, trial.random(view.type, {span_of(view)}));
+  for (View& view : call.inputs) {
+    // The only integers are the lengths of sequences.
+    const auto keys = static_cast<float>(view.type == DType::i32 ? call.inputs[1].extents[2] : 0);
+    move(view, keys > 0 ? trial.random(view.type, {span_of(view)}, 1, keys)
+                        : trial.random(view.type, {span_of(view)}));
+  }
   std::vector<View> written;
   for (View& view : call.outputs) {
     move(view, written.emplace_back(trial.unwritten(view.type, {span_of(view)})));
   }
   const auto* attention = std::get_if<Attention>(&call.kernel);
-  if (attention != nullptr && attention->gradient) {
-    Attention forward = *attention;
-    forward.gradient = false;
-    const std::vector<View>& in = call.inputs;
-    trial.run({forward, {in[0], in[1], in[2]}, {in[3], in[4]}}, prepare_plainly);
+  if (attention != nullptr && attention->pass == Attention::Pass::gradient) {
+    trial.run(forward_call_of(call), prepare_plainly);
   }
   trial.run(call, preparer);
   Results results(written.size());
@@ -60,9 +63,10 @@ std::string name_of_piece(const Call& piece, bool tf32) {
     }
   }
   if (const auto* a = std::get_if<Attention>(&piece.kernel)) {
-    return fmt::format("cuDNN's attention{} (scale {}{}; {})", a->gradient ? " gradient" : "",
-                       a->scale, a->causal ? fmt::format(", causal from {}", a->first_query) : "",
-                       join(views));
+    return fmt::format("cuDNN's attention{} (scale {}{}{}; {})",
+                       a->pass == Attention::Pass::gradient ? " gradient" : "", a->scale,
+                       a->causal ? fmt::format(", causal from {}", a->first_query) : "",
+                       a->window > 0 ? fmt::format(", window {}", a->window) : "", join(views));
   }
   constexpr std::array kPasses = {"convolution", "input gradient", "filter gradient"};
   const auto& c = std::get<Convolution>(piece.kernel);

@@ -10,6 +10,7 @@ namespace {
 
 constexpr double kAccess = 1;  // A 16-byte load or store with its address and its conversions.
 constexpr double kDropout = 16;
+constexpr double kBias = 6;
 
 double cost_of_function(Fn fn) {
   switch (fn) {
@@ -65,16 +66,17 @@ struct Counter {
     if (reduce.reduction == Reduction::log_sum_exp) expr.terms.push_back({Fn::exp});
     return of_formula(expr, call, call.inputs, reduce.segments);
   }
-  double operator()(const LayerNorm& /*norm*/) const { return per_input(16); }
-  double operator()(const LayerNormGradient& /*norm*/) const { return per_input(26); }
+  double operator()(const LayerNorm& norm) const { return per_input(norm.centered ? 16 : 11); }
+  double operator()(const LayerNormGradient& norm) const {
+    return per_input(norm.centered ? 26 : 21);
+  }
   double operator()(const CrossEntropy& /*entropy*/) const { return per_input(17); }
   // These spend most of theirs on dividing an index into its parts.
   double operator()(const Pool& /*pool*/) const { return per_output(200); }
   double operator()(const Gather& /*gather*/) const { return per_output(15); }
   double operator()(const Attention& attention) const {
-    if (attention.dropout == 0) return 0;
-    const double flops_a_weight = (attention.gradient ? 8.0 : 4.0) * call.inputs[0].extents[3];
-    return kDropout * work_of(call).flops / flops_a_weight;
+    const double each = (attention.dropout > 0 ? kDropout : 0) + (attention.bias ? kBias : 0);
+    return each * scores_of(call);
   }
   template <class Kernel>
   double operator()(const Kernel& /*kernel*/) const {

@@ -32,6 +32,7 @@ struct CudnnScratch {
   View filters;               // w or dw as [f, window rows, window cols, c].
   std::vector<View> widened;  // f32 copies of the operands, if cuDNN needs them.
   View delta;                 // For each query, the product of the output with its gradient.
+  View queries, keys;         // i32: how many of them each padded sequence has.
   View workspace;
 };
 CudnnScratch cudnn_scratch(const Call& piece, Scratch& scratch);

@@ -64,7 +64,12 @@ void add_steps(Steps& steps, const Call& call, const ScatterAdd& /*scatter*/) {
 
 // Without atomics the gradient takes two launches, and each computes the scores again.
 void add_steps(Steps& steps, const Call& call, const Attention& attention) {
-  if (!attention.gradient) return steps.add(call);
+  if (attention.pass == Attention::Pass::forward) return steps.add(call);
+  if (attention.pass == Attention::Pass::bias_gradient) {
+    Work work = work_of(call);
+    work.instructions = instructions_of(call);
+    return steps.list.push_back({Routine::bias_gradient, call, work});
+  }
   const View deltas = steps.scratch.take(DType::f32, call.inputs[4].extents);
   const Work whole = work_of(call);
   const double dq = bytes_of(call.outputs[0]), out = bytes_of(call.inputs[3]);

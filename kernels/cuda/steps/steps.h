@@ -21,6 +21,7 @@ enum class Routine : uint8_t {
   fold,            // a band of patches -> their part of dx
   query_gradient,  // the two halves of Attention's gradient
   key_gradient,    //
+  bias_gradient,   // Attention's pass of that name
   count_digits,    // the four kernels of a ScatterAdd; see sorting_scratch()
   deal_digits,     //
   add_runs,        //

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "tests/emulator/cudnn/values.h"
@@ -18,9 +19,19 @@ float apply(cudnnPointwiseMode_t mode, float x, float b, float t) {
     case CUDNN_POINTWISE_EXP: return std::exp(x);
     case CUDNN_POINTWISE_LOG: return std::log(x);
     case CUDNN_POINTWISE_CMP_GE: return x >= b ? 1 : 0;
+    case CUDNN_POINTWISE_CMP_GT: return x > b ? 1 : 0;
+    case CUDNN_POINTWISE_CMP_LT: return x < b ? 1 : 0;
+    case CUDNN_POINTWISE_LOGICAL_AND: return x != 0 && b != 0 ? 1 : 0;
     case CUDNN_POINTWISE_BINARY_SELECT: return t != 0 ? x : b;
     default: fault("cuDNN: a function is not emulated");
   }
+}
+
+// Where `index` of `many` lies in `few`, which has one head for each group of the other's.
+Index in_group(Index index, const Values& many, const Values& few) {
+  require(many.extents[1] % few.extents[1] == 0, "the key heads do not divide the query heads");
+  index[1] /= many.extents[1] / few.extents[1];
+  return index;
 }
 
 class Interpreter {
@@ -80,7 +91,11 @@ class Interpreter {
     if (execution_.scalars.contains(id)) {
       x.data = {execution_.scalars.at(id)};
     } else {
-      walk(tensor, [&](const Matrix& m, int64_t at, const Index& i) { x[i] = m.get(at, 0); });
+      const bool whole =
+          tensor.get<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_INT32;
+      walk(tensor, [&](const Matrix& m, int64_t at, const Index& i) {
+        x[i] = whole ? static_cast<float>(std::bit_cast<int32_t>(m.get(at, 0))) : m.get(at, 0);
+      });
     }
     return x;
   }
@@ -105,6 +120,10 @@ class Interpreter {
     Values y(op[CUDNN_ATTR_OPERATION_POINTWISE_YDESC]);
     const int64_t axis =
         mode == CUDNN_POINTWISE_GEN_INDEX ? function.get<int64_t>(CUDNN_ATTR_POINTWISE_AXIS) : -1;
+    for (int d = 0; d < 4; ++d) {
+      require(b.extents[d] == 1 || b.extents[d] == y.extents[d],
+              "the second operand of a function does not broadcast");
+    }
     for_each(y.extents, [&](const Index& i) {
       y[i] = axis >= 0 ? static_cast<float>(i[axis]) : apply(mode, x[i], b[i], t[i]);
     });
@@ -117,7 +136,10 @@ class Interpreter {
     Values x = read(op[CUDNN_ATTR_OPERATION_REDUCTION_XDESC]);
     Values y(op[CUDNN_ATTR_OPERATION_REDUCTION_YDESC]);
     std::ranges::fill(y.data, adds ? 0 : -INFINITY);
-    for_each(x.extents, [&](const Index& i) { y[i] = adds ? y[i] + x[i] : std::max(y[i], x[i]); });
+    for_each(x.extents, [&](const Index& i) {
+      float& total = y[in_group(i, x, y)];
+      total = adds ? total + x[i] : std::max(total, x[i]);
+    });
     write(op[CUDNN_ATTR_OPERATION_REDUCTION_YDESC], std::move(y));
   }
 
@@ -129,8 +151,25 @@ class Interpreter {
     require(a.extents[2] == m && b.extents[2] == k && b.extents[3] == n,
             "the shapes of a product do not agree");
     for_each({c.extents[0], c.extents[1], 1, 1}, [&](const Index& i) {
-      add_product({&a[i], false, k, 1}, {&b[i], false, n, 1}, {&c[i], false, n, 1}, m, n, k,
+      const auto length = [&](cudnnBackendAttributeName_t name, int64_t all) {
+        if (!op.has(name)) return all;
+        Values lengths = read(op[name]);
+        require(lengths.extents == Index{c.extents[0], 1, 1, 1} &&
+                    op[name].get<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_INT32,
+                "the lengths of a product are not one int32 for each sequence");
+        const auto own = static_cast<int64_t>(lengths[i]);
+        require(own > 0 && own <= all, "a sequence is empty, or longer than its tensor");
+        return own;
+      };
+      const int64_t rows = length(CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, m);
+      const int64_t cols = length(CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, n);
+      add_product({&a[i], false, k, 1}, {&b[in_group(i, c, b)], false, n, 1}, {&c[i], false, n, 1},
+                  rows, cols, length(CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, k),
                   execution_.tf32);
+      // cuDNN promises nothing for what lies past the lengths.
+      for (int64_t at = 0; (rows < m || cols < n) && at < m * n; ++at) {
+        if (at / n >= rows || at % n >= cols) (&c[i])[at] = NAN;
+      }
     });
     write(op[CUDNN_ATTR_OPERATION_MATMUL_CDESC], std::move(c));
   }

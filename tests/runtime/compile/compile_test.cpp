@@ -230,7 +230,7 @@ std::string program_of_head(const std::function<Tensor(Tensor logits, Tensor los
   Programs programs({.rules = Rules(), .backend = kernels::Backend::cuda});
   Graph graph({.training = true,
                .compute_type = DType::bf16,
-               .keeps_whole = keeps_whole_under(programs.target())});
+               .fusing_rules = fusing_rules_of(programs.target())});
   const Scope scope(graph);
   const Dim rows{"rows", 16384}, width{"width", 64}, classes{"classes", 30001};
   const Tensor logits =

@@ -1,6 +1,8 @@
 #include "tests/runtime/ops/cases.h"
 
 #include "models/layers.h"
+#include "runtime/graph/graph.h"
+#include "runtime/ops/gradients.h"
 #include "runtime/ops/classifier.h"
 
 namespace weft::test {
@@ -47,6 +49,35 @@ OpCase attending(const char* name, bool causal, float dropout) {
             return attention(x.scope(), q, k, x.operand({x.a, keys, x.c, x.d}),
                              {"b", "e", "d", causal, dropout});
           }};
+}
+
+// Up to six query heads in groups, with a random choice of masks and a bias of random dimensions.
+Tensor masked_attention(Draw& x, bool generating) {
+  const Scope scope = x.scope();
+  const Dim key_heads{"c", x.number(1, 3)}, heads{"c", key_heads.size * x.number(1, 4)};
+  const Dim keys{"e", generating ? x.b.size + x.number(0, 5) : x.number(1, 9)};
+  Attending how{"b", "e", "d", generating || x.number(0, 2) > 0, x.number(0, 3) == 0 ? 0.3F : 0};
+  how.scale = 0.4F * static_cast<float>(x.number(0, 2));
+  if (how.causal) how.window = x.number(0, 3);
+  if (x.number(0, 1) == 0) how.lengths = x.indices({x.a}, keys.size + 2);
+  if (x.number(0, 1) == 0) scope.set_positions(x.indices({x.a, x.b}, 4));
+  if (generating) scope.graph().tracing.offset = x.indices({}, keys.size - x.b.size + 1);
+  Shape of_bias;
+  for (const Dim& dim : {x.a, heads, x.b, keys}) {
+    if (x.number(0, dim == keys ? 3 : 1) > 0) of_bias.push_back(dim);
+  }
+  if (x.number(0, 2) > 0) how.bias = x.operand(of_bias);
+  const Tensor q = x.operand({x.a, x.b, heads, x.d});
+  const Tensor k = x.operand({x.a, keys, key_heads, x.d});
+  return attention(scope, q, k, x.operand({x.a, keys, key_heads, x.d}), how);
+}
+
+// What reaches x and the gain through the gradient of an RMS norm.
+Tensor rms_norm_slopes(Draw& x, Tensor t) {
+  const Tensor gain = x.operand({x.b});
+  const Tensor y = rms_norm(t, gain, 0.5F);
+  const auto slopes = gradients(sum(y * x.operand(y.shape()), y.shape().names()), {t, gain});
+  return slopes[0] + slopes[1];
 }
 
 OpCase product(const char* name, const Names& result) {
@@ -265,6 +296,11 @@ std::vector<OpCase> op_cases() {
       attending("attention", false, 0),
       attending("causal attention", true, 0),
       attending("attention with dropout", true, 0.3F),
+      {"masked attention", [](Draw& x) { return masked_attention(x, false); }},
+      {"attention while generating", [](Draw& x) { return masked_attention(x, true); }},
+      of_three_dimensions("rms_norm with a frozen gain",
+                          [](Draw& x, T t) { return rms_norm(t, stop_gradient(range(x.scope(), x.b) * 0.3 + 1), 0.1F) + t; }),
+      of_three_dimensions("rms_norm's second derivative", rms_norm_slopes),
   };
 }
 

@@ -24,7 +24,7 @@ class Trial {
   // The outputs, for each of `nudges`.
   std::vector<Values> run(Device& device, const Target& target,
                           const std::vector<float>& nudges) const {
-    Graph graph({.training = true, .seed = seed_, .keeps_whole = keeps_whole_under(target)});
+    Graph graph({.training = true, .seed = seed_, .fusing_rules = fusing_rules_of(target)});
     build(graph);
     Programs programs(target);
     programs.add(graph);

@@ -25,7 +25,7 @@ Cluster& cluster() {
 // Gives the output, or if there is none this rank's part of the first variable.
 Floats run(const std::string& layout, const std::function<Tensor(const Scope&)>& build) {
   Programs programs({Rules::parse(layout, Mesh::parse("x:2,y:2")), cluster().rank()});
-  Graph graph({.training = true, .keeps_whole = keeps_whole_under(programs.target())});
+  Graph graph({.training = true, .fusing_rules = fusing_rules_of(programs.target())});
   const Tensor output = build(Scope(graph));
   if (output) graph.add_output("y", output);
   programs.add(graph);
