@@ -15,6 +15,7 @@ set(public_headers
     runtime/data/sizes.h
     runtime/data/tokenizer.h
     runtime/graph/tensor.h
+    runtime/ops/decoder.h
     runtime/ops/gradients.h
     runtime/ops/logging.h
     runtime/ops/ops.h

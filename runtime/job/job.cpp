@@ -89,7 +89,7 @@ Job Job::for_training(const Catalog& catalog, Options given) {
 }
 
 Job Job::from_weights(const Catalog& catalog, const std::string& from, Options given) {
-  Names kept = {"precision", "seed"};
+  Names kept = {"precision", "seed", "lora", "lora-alpha"};
   if (!given.has("batch")) kept.insert(kept.end(), {"batch", "micro-batches"});
   if (!given.has("task") && !given.has("model")) kept.emplace_back("document-masks");
   given.values["init"] = from;

@@ -201,8 +201,10 @@ Loops make_loops() {
   add_elementwise(loops);
   add_moves(loops);
   add_tiles(loops);
+  add_matrix_vector(loops);
   add_sparse_tiles(loops);
   add_layers(loops);
+  add_attention(loops);
   return loops;
 }
 
