@@ -169,9 +169,9 @@ Recognized recognize_text(std::string_view text, const std::string& extension) {
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos && text.size() < 1000)
     return {Format::empty, "empty"};
   if (is_among(extension, ".jsonl .ndjson"))
-    return {Format::json, "a JSON Lines file of records"};
+    return {Format::json_records, "a JSON Lines file of records"};
   if (extension == ".json" || std::regex_search(start, kJsonObject))
-    return {Format::json, "a JSON or JSON Lines file of records"};
+    return {Format::json_records, "a JSON or JSON Lines file of records"};
   if (extension == ".tsv") return {Format::csv, "a TSV file of records"};
   if (extension == ".csv" || std::regex_search(start, kHeaderOfRecords))
     return {Format::csv, "a CSV file of records"};

@@ -13,7 +13,7 @@ enum class Format : uint8_t {
   empty,
   text,
   csv,
-  json,  // Also JSON Lines.
+  json_records,  // JSON, or JSON Lines.
   parquet,
   records,  // In a format without a reader, such as Arrow's.
   llm_c,

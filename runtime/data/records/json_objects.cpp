@@ -28,7 +28,7 @@ class JsonRecords final : public RecordReader {
  public:
   explicit JsonRecords(const std::filesystem::path& path)
       : stream_(path),
-        objects_(TextCursor({path, Format::json}, [this](std::string& text) { return stream_.read(text); })) {}
+        objects_(TextCursor({path, Format::json_records}, [this](std::string& text) { return stream_.read(text); })) {}
 
   std::optional<FileRecord> next() override { return objects_.next(); }
   double share_read() const override { return stream_.share_read(); }

@@ -143,7 +143,7 @@ class RecordFolder {
   // Of one file in several formats, JSON is read first and CSV last, which has no types.
   void drop_copies() {
     const auto rank = [](const Candidate* file) {
-      return file->format == Format::json ? 0 : file->format == Format::parquet ? 1 : 2;
+      return file->format == Format::json_records ? 0 : file->format == Format::parquet ? 1 : 2;
     };
     std::map<fs::path, std::vector<const Candidate*>> forms;
     for (const Candidate& file : records_) forms[without_format(file.path)].push_back(&file);

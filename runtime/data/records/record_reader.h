@@ -32,7 +32,7 @@ class RecordReader {
   virtual double share_read() const = 0;
 };
 
-// Takes the formats json, csv and parquet.
+// Takes the formats json_records, csv and parquet.
 std::unique_ptr<RecordReader> read_records(const TextFile& file, const WantedFields& wanted);
 
 std::unique_ptr<RecordReader> read_json_records(const std::filesystem::path& path);

@@ -15,7 +15,7 @@ inline bool holds_tokens(Format format) {
 }
 
 inline bool holds_records(Format format) {
-  return format == Format::csv || format == Format::json || format == Format::parquet ||
+  return format == Format::csv || format == Format::json_records || format == Format::parquet ||
          format == Format::records;
 }
 

@@ -87,8 +87,8 @@ TEST_F(RecordFormats, AnyTextSurvivesEachFormat) {
     csv += quoted.str() + "\n";
     tsv += "7\t" + quoted.str() + "\n";
   }
-  for (const TextFile& saved : {TextFile{file("a.jsonl", lines), Format::json},
-                                {file("a.zst", through("zstd", lines)), Format::json},
+  for (const TextFile& saved : {TextFile{file("a.jsonl", lines), Format::json_records},
+                                {file("a.zst", through("zstd", lines)), Format::json_records},
                                 {file("a.csv", csv), Format::csv},
                                 {file("a.tsv", tsv), Format::csv}}) {
     Names found;
