@@ -35,13 +35,15 @@ CsvDialect dialect_of(std::string_view header, bool named_tsv) {
   return dialect;
 }
 
-// Titles may stand above the header. Without a row that has a wanted name, it is the first one.
+// The header is the first row with a wanted name, and with nothing but titles above it. Failing
+// that, it is the first row.
 CsvDialect find_csv_header(const std::filesystem::path& path, const Names& wanted) {
   constexpr int64_t kMostLines = 12;
   std::string head;
   TextStream(path).read(head);
   std::optional<CsvDialect> first;
   std::vector<std::string_view> cells;
+  size_t widest_above = 0;
   std::string_view rest = head;
   for (int64_t number = 1; number <= kMostLines && !rest.empty(); ++number) {
     const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
@@ -51,7 +53,10 @@ CsvDialect find_csv_header(const std::filesystem::path& path, const Names& wante
     dialect.header_line = number;
     rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<size_t>(rest.size(), 1));
     split_cells(line, static_cast<char>(dialect.separator), cells);
-    if (std::ranges::find_first_of(cells, wanted, same_field_name) != cells.end()) return dialect;
+    // Below a row as wide as this one, "text" is a value and names no column.
+    const bool below_titles = widest_above <= 1 || widest_above < cells.size();
+    if (below_titles && std::ranges::find_first_of(cells, wanted, same_field_name) != cells.end()) return dialect;
+    widest_above = std::max(widest_above, cells.size());
     if (!first && !cells.empty()) first = dialect;
   }
   return first.value_or(CsvDialect{});

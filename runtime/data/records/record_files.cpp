@@ -176,11 +176,13 @@ class RecordFolder {
     int64_t text_bytes = 0;
     bool texts_train = false;
     const auto is_text = [](const Candidate& file) { return file.format == Format::text; };
-    const bool has_texts = std::ranges::count_if(others_, is_text) > 1;
+    const auto is_json = [](const Candidate& file) { return extension_of(file.path) == ".json"; };
+    // Texts not named .txt are more often scripts and notes, unless a .json seems to describe them.
+    const bool takes_any_text = std::ranges::count_if(others_, is_text) > 1 && std::ranges::all_of(records_, is_json);
     for (const Candidate& file : others_) {
       if (!file.unusable.empty()) continue;
       if (holds_tokens(file.format)) return false;
-      if (!has_texts && extension_of(file.path) != ".txt") continue;
+      if (!takes_any_text && extension_of(file.path) != ".txt") continue;
       text_bytes += file.bytes;
       texts_train = texts_train || is_named_for(file, Role::train);
     }

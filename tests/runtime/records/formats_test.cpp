@@ -57,7 +57,7 @@ TEST_F(RecordFormats, TablesAsPeopleSaveThem) {
   const std::pair<const char*, std::string> cases[] = {
       {"clean.csv", csv},
       {"excel.csv", "\xEF\xBB\xBFsep=;\r\n" + table("Prompt;Completion;", ";", ";\r\n;;\r\n")},
-      {"titled.csv", "Export, 2024\n\n" + csv.substr(0, csv.size() - 1)},
+      {"titled.csv", "Export of 2024,\n\n" + csv.substr(0, csv.size() - 1)},
       {"spaced.csv", table("prompt, completion", ", ", "\n")},
       {"converted.csv", through("sed 's/$/\\r/'", csv)},
       {"a.tsv", table("\"prompt\"\t\"response\"", "\t", "\n")},
@@ -117,6 +117,7 @@ TEST_F(RecordFormats, ABadRecordIsNamedWithItsLine) {
       {"a.csv", header + "d\n", "line 4: the row has 1 cell"},
       {"a.csv", header + "d,\"e\n", "line 4: a quote is never closed"},
       {"a.csv", header + "\"d\"e,f\n", "line 4: a cell goes on after its closing quote"},
+      {"a.csv", "type,body\ntext,a\ntext,b\n", "line 2: a record needs the field text"},
       {"a.csv", "text,text\na,b\n", "line 1: two columns are called 'text'"}};
   for (const auto& [name, content, words] : cases)
     EXPECT_THAT(refusal(name, content), HasSubstr(fmt::format("{}, {}", name, words)));
@@ -183,6 +184,10 @@ TEST_F(RecordFormats, FoldersHaveSplitsAndShards) {
   file("texts/book.txt", std::string(2000, 'a'));
   file("texts/index.csv", "text,page\nchapter,1\n");
   EXPECT_EQ(open_next_tokens(asking("texts"))->info().format, "text as bytes");
+
+  file("repository/a.jsonl", one("a"));
+  for (const char* name : {"repository/make.py", "repository/CHANGES.md"}) file(name, std::string(99, 'a'));
+  EXPECT_THAT(read("repository"), ElementsAre("a|."));
 }
 
 }  // namespace
