@@ -108,7 +108,8 @@ std::string data_among(const Names& values, bool speaks) {
   return values.back();
 }
 
-Invocation collect(const CLI::App& app, const Command& command, const Catalog& catalog, bool speaks) {
+Invocation collect(const CLI::App& app, const Command& command, const Catalog& catalog,
+                   bool speaks) {
   const auto given = [&](const std::string& name) {
     const CLI::Option* option = app.get_option_no_throw(name);
     return option == nullptr ? Names{} : option->results();
@@ -129,7 +130,8 @@ Invocation collect(const CLI::App& app, const Command& command, const Catalog& c
         if (spec.repeats && value.empty() && name != "--data") refuse("{} needs a value", name);
       }
       invocation.options.values[std::string(spec.name)] = spec.placeholder.empty() ? "true"
-      : name == "--data" ? data_among(values, speaks)
+                                                          : name == "--data"
+                                                              ? data_among(values, speaks)
                                                           : spec.repeats ? join(values, "\n")
                                                                          : values.back();
     }

@@ -43,8 +43,10 @@ Command eval_command() {
               {"eval --from runs/lenet --data mnist",
                "eval --from gpt2/ --data book.txt --mesh all:4 --layout heads:all,ff:all --json"},
           .takes = OptionKind::machine,
-          .also_takes = {"model", "task", "data", "fields", "pack", "document-masks", "token-type", "test-limit", "check-numerics"},
-          .arguments = {{"--from", "RUN", "A run's folder, or a Hugging Face model's folder or name", true},
+          .also_takes = {"model", "task", "data", "fields", "pack", "document-masks", "token-type",
+                         "test-limit", "check-numerics"},
+          .arguments = {{"--from", "RUN",
+                         "A run's folder, or a Hugging Face model's folder or name", true},
                         {"--json", "", "Print one JSON object"}},
           .on_mesh = true,
           .run = run_eval};

@@ -79,7 +79,8 @@ struct DataRequest {
   std::string token_type = {};  // --token-type, which may be empty.
   bool resumes = false;         // Whether `former` is of the run that goes on, and not of --init.
   // The rest is for open_next_tokens().
-  std::vector<std::pair<std::string, double>> mixture = {};  // Paths and weights, in place of `path`.
+  std::vector<std::pair<std::string, double>> mixture =
+      {};                                          // Paths and weights, in place of `path`.
   std::map<std::string, std::string> fields = {};  // --fields: {"text", "body"}
   bool pack = false;
   bool document_masks = false;
@@ -111,8 +112,9 @@ class Dataset {
 std::unique_ptr<Dataset> open_images(const DataRequest& request);
 // i32 "tokens", and as "labels" the token after each. Both are [context], and below `vocab`.
 std::unique_ptr<Dataset> open_text(const DataRequest& request);
-// As open_text(), and also of records and mixtures, where a label of -1 is no target. With `pack` or
-// `document_masks` it gives i32 "positions" too, for Scope::set_positions(). See docs/records.md.
+// As open_text(), and also of records and mixtures, where a label of -1 is no target. With `pack`
+// or `document_masks` it gives i32 "positions" too, for Scope::set_positions(). See
+// docs/records.md.
 std::unique_ptr<Dataset> open_next_tokens(const DataRequest& request);
 // "tokens" of which 15% are masked, the true ones as "labels", and "weights" that are 1 for those.
 std::unique_ptr<Dataset> open_masked_text(const DataRequest& request);

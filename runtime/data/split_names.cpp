@@ -44,8 +44,8 @@ Role role_of(std::string_view name) {
 
 std::string family_of(std::string_view name) {
   constexpr std::array<std::string_view, 20> kGeneric = {
-      "images", "image", "labels", "label", "x",   "y",    "ubyte", "float",
-      "gz",     "csv",   "tsv",    "txt",   "bin", "lmdb", "nchw",  "nhwc", "zst", "json", "jsonl", "parquet"};
+      "images", "image", "labels", "label", "x",    "y",    "ubyte", "float", "gz",    "csv",
+      "tsv",    "txt",   "bin",    "lmdb",  "nchw", "nhwc", "zst",   "json",  "jsonl", "parquet"};
   std::vector<std::string> words = words_of(name);
   std::erase_if(words, [&](const std::string& word) {
     return role_of_word(word) != Role::unknown || word.starts_with("idx") ||

@@ -91,7 +91,9 @@ int64_t InputStream::read(void* out, int64_t bytes) {
 
 bool InputStream::compressed() const { return zstd_ || gzdirect(stream_.get()) == 0; }
 
-int64_t InputStream::position() const { return zstd_ ? zstd_->position() : gzoffset(stream_.get()); }
+int64_t InputStream::position() const {
+  return zstd_ ? zstd_->position() : gzoffset(stream_.get());
+}
 
 double InputStream::share_read() const {
   return static_cast<double>(position()) / static_cast<double>(std::max<int64_t>(file_.size(), 1));

@@ -23,10 +23,10 @@ void ProgressBar::show(double share, int64_t count) {
   shown_ = Clock::now();
   tenths_ = tenths;
   const double seconds = Seconds(shown_ - start_).count();
-  const std::string line = fmt::format(
-      "{} {:.0f}%, {} {}, {:.1f} million a second, {:.0f} s left", done_, 100 * share,
-      format_count(count), unit_, static_cast<double>(count) / seconds / 1e6,
-      seconds * (1 - share) / share);
+  const std::string line =
+      fmt::format("{} {:.0f}%, {} {}, {:.1f} million a second, {:.0f} s left", done_, 100 * share,
+                  format_count(count), unit_, static_cast<double>(count) / seconds / 1e6,
+                  seconds * (1 - share) / share);
   if (terminal_) {
     fmt::print(stderr, "[{:<10}] {}\x1B[K\r", std::string(tenths, '#'), line);
   } else {

@@ -14,7 +14,8 @@ std::unique_ptr<Dataset> open_dataset(const Job& job, const DataRequest& request
 DataSource open_for_training(Cluster& cluster, Job& job);
 
 // These two are for a model whose sizes are settled, and refuse data without test examples. Testing
-// gives the job its targets. For predicting, nothing is held out and the `unread` fields may be missing. Collective.
+// gives the job its targets. For predicting, nothing is held out and the `unread` fields may be
+// missing. Collective.
 DataSource open_for_testing(Cluster& cluster, Job& job);
 DataSource open_for_predicting(Cluster& cluster, const Job& job, const DataInfo& provenance,
                                const Names& unread);

@@ -55,7 +55,7 @@ std::span<const OptionSpec> option_specs() {
       {"task", "NAME", "", step,
        "What it learns: classify, next-token or masked-tokens (default: the model's)", read_by_job,
        2},
-      {"data", "PATH", "", training, 
+      {"data", "PATH", "", training,
        "A file or folder; its format is found from its content. For a mixture, repeat it as "
        "PATH=WEIGHT",
        read_as_a_whole, 1, true},

@@ -1,4 +1,5 @@
-// Records in JSON, CSV and TSV, read as bytes. The last byte chooses the file's name and the options.
+// Records in JSON, CSV and TSV, read as bytes. The last byte chooses the file's name and the
+// options.
 #include "tests/fuzz/input_file.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -15,11 +16,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                           .sizes = Sizes({{"vocab", 256}, {"context", 3}}),
                           .pack = (choice & 4) != 0,
                           .document_masks = (choice & 8) != 0});
-    for (int64_t index = 0; index < std::min<int64_t>(dataset->info().train_examples, 100); ++index) {
+    for (int64_t index = 0; index < std::min<int64_t>(dataset->info().train_examples, 100);
+         ++index) {
       const test::ExampleValues example = test::example_of(*dataset, Split::train, index);
       for (int i = 0; i < 3; ++i) {
-        const bool sound = example.tokens[i] >= 0 && example.tokens[i] < 256 && example.labels[i] >= -1 &&
-                           example.labels[i] < 256 && example.positions[i] >= 0 && example.positions[i] <= i;
+        const bool sound = example.tokens[i] >= 0 && example.tokens[i] < 256 &&
+                           example.labels[i] >= -1 && example.labels[i] < 256 &&
+                           example.positions[i] >= 0 && example.positions[i] <= i;
         if (!sound) std::abort();
       }
     }

@@ -57,8 +57,11 @@ int main(int argc, char** argv) try {
   for (const char* type : {"<f4", ">i4", "<u4"})
     seed("npy", npy(type, {2, 1, 3}, std::string(24, 0)));
   seed("tokens", gzip("Some words, enough for a few examples of each split.") + '\x01');
-  seed("records", "{\"text\":\"one \\u00e9\",\"x\":NaN}\n{\"text\":\"and some more, for the test split\"}" + zero);
-  seed("records", std::string(R"([{"prompt":"a","completion":"b"},{"prompt":"c","response":"d"}])") + '\x0D');
+  seed("records",
+       "{\"text\":\"one \\u00e9\",\"x\":NaN}\n{\"text\":\"and some more, for the test split\"}" +
+           zero);
+  seed("records",
+       std::string(R"([{"prompt":"a","completion":"b"},{"prompt":"c","response":"d"}])") + '\x0D');
   seed("records", std::string("title\r\nprompt;completion\r\n\"a\"\"\n\";b\r\nc;d\r\n") + '\x06');
   seed("records", gzip("prompt\tcompletion\n\"a\" b\tc\nd\te\n") + '\x03');
   seed("safetensors",
@@ -78,7 +81,8 @@ int main(int argc, char** argv) try {
            R"("model":{"type":"WordPiece","vocab":{"[UNK]":0,"a":1,"##b":2}}})" +
            text);
   for (const std::string family : {"llama2", "llama3", "mistral", "qwen"})
-    seed("tokenizer", read_file(source_path("tests/reference/tokenizers/" + family + "/tokenizer.json")) + text);
+    seed("tokenizer",
+         read_file(source_path("tests/reference/tokenizers/" + family + "/tokenizer.json")) + text);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

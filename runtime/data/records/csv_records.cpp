@@ -55,7 +55,8 @@ CsvDialect find_csv_header(const std::filesystem::path& path, const Names& wante
     split_cells(line, static_cast<char>(dialect.separator), cells);
     // Below a row as wide as this one, "text" is a value and names no column.
     const bool below_titles = widest_above <= 1 || widest_above < cells.size();
-    if (below_titles && std::ranges::find_first_of(cells, wanted, same_field_name) != cells.end()) return dialect;
+    if (below_titles && std::ranges::find_first_of(cells, wanted, same_field_name) != cells.end())
+      return dialect;
     widest_above = std::max(widest_above, cells.size());
     if (!first && !cells.empty()) first = dialect;
   }
@@ -68,7 +69,8 @@ class CsvRecords final : public RecordReader {
       : dialect_(find_csv_header(path, wanted)),
         stream_(path),
         cursor_({path, Format::csv}, [this](std::string& text) { return stream_.read(text); }) {
-    while (cursor_.line() < dialect_.header_line && cursor_.at(0) != TextCursor::kEnd) cursor_.take(1);
+    while (cursor_.line() < dialect_.header_line && cursor_.at(0) != TextCursor::kEnd)
+      cursor_.take(1);
     header_ = next_row().value_or(Names());
     while (!header_.empty() && header_.back().empty()) header_.pop_back();
     for (const std::string& name : wanted) {
@@ -81,13 +83,15 @@ class CsvRecords final : public RecordReader {
     while (std::optional<Names> cells = next_row()) {
       while (cells->size() > header_.size() && cells->back().empty()) cells->pop_back();
       if (cells->size() != header_.size()) {
-        cursor_.refuse_at(line_, fmt::format("the row has {} cell{}, and the header has {}. A cell "
-                                             "with a separator or a line end needs double quotes",
-                                             cells->size(), cells->size() > 1 ? "s" : "", header_.size()));
+        cursor_.refuse_at(line_,
+                          fmt::format("the row has {} cell{}, and the header has {}. A cell "
+                                      "with a separator or a line end needs double quotes",
+                                      cells->size(), cells->size() > 1 ? "s" : "", header_.size()));
       }
       if (*cells == header_) continue;  // Files that were joined have their headers.
       FileRecord record{nlohmann::json::object(), line_};
-      for (size_t i = 0; i < header_.size(); ++i) record.fields[header_[i]] = std::move((*cells)[i]);
+      for (size_t i = 0; i < header_.size(); ++i)
+        record.fields[header_[i]] = std::move((*cells)[i]);
       return record;
     }
     return std::nullopt;

@@ -55,7 +55,8 @@ class DialogueRows {
     const TokenRow row(example, context_);
     int64_t end = 0;
     if (packing_) {
-      for (const int64_t record : packing_->records_in(index)) end = put(selection_[record], row, end);
+      for (const int64_t record : packing_->records_in(index))
+        end = put(selection_[record], row, end);
     } else {
       end = put(selection_[index], row, 0);
     }
@@ -111,7 +112,8 @@ class DialogueData final : public Dataset {
     test_.emplace(std::move(test), context, request.pack);
 
     const DialogueRows& needed = request.needs_train ? *train_ : *test_;
-    if (needed.records() > 0 && needed.idle() == needed.records() && (request.holds_out || request.pack)) {
+    if (needed.records() > 0 && needed.idle() == needed.records() &&
+        (request.holds_out || request.pack)) {
       refuse("no record of {} has a target in its first {} tokens. {}", request.path, context + 1,
              needed.cut() > 0 ? "Use a larger --set context=N"
                               : "A chat needs a turn of the assistant");
@@ -132,10 +134,9 @@ class DialogueData final : public Dataset {
  private:
   void describe(const DialogueRows& needed, const DataRequest& request) {
     const int64_t records = train_->records() + test_->records();
-    info_.notes.push_back(fmt::format("{} of {} records were cut to {} tokens.",
-                                      format_count(train_->cut() + test_->cut()),
-                                      format_count(records),
-                                      format_count(request.sizes.count("context") + 1)));
+    info_.notes.push_back(fmt::format(
+        "{} of {} records were cut to {} tokens.", format_count(train_->cut() + test_->cut()),
+        format_count(records), format_count(request.sizes.count("context") + 1)));
     if (const int64_t idle = train_->idle() + test_->idle(); idle > 0) {
       info_.notes.push_back(fmt::format(
           "{} of {} records have no target within that length, and so count for nothing.",
@@ -143,9 +144,10 @@ class DialogueData final : public Dataset {
     }
     if (needed.rows() == 0) return;
     if (request.pack) {
-      info_.notes.push_back(fmt::format("{} records are packed into {} rows, which are {:.0f}% full.",
-                                        format_count(needed.records() - needed.idle()),
-                                        format_count(needed.rows()), 100 * needed.share_filled()));
+      info_.notes.push_back(
+          fmt::format("{} records are packed into {} rows, which are {:.0f}% full.",
+                      format_count(needed.records() - needed.idle()), format_count(needed.rows()),
+                      100 * needed.share_filled()));
     } else if (request.needs_train && needed.share_filled() < 0.5) {
       info_.notes.push_back(fmt::format("The rows are {:.0f}% padding, which --pack would save.",
                                         100 - 100 * needed.share_filled()));

@@ -24,11 +24,12 @@ class DocumentData final : public Dataset {
     info_.train_examples = examples_in(train_);
     info_.test_examples = examples_in(test_);
     if (request.needs_train ? info_.train_examples == 0 : info_.test_examples == 0) {
-      refuse("the {} split of {} has {} tokens, and one example takes {}. Use more documents, or a "
-             "smaller --set context=N",
-             request.needs_train ? "training" : "test", request.path,
-             format_count((request.needs_train ? train_ : test_).tokens.size()),
-             format_count(context_ + 1));
+      refuse(
+          "the {} split of {} has {} tokens, and one example takes {}. Use more documents, or a "
+          "smaller --set context=N",
+          request.needs_train ? "training" : "test", request.path,
+          format_count((request.needs_train ? train_ : test_).tokens.size()),
+          format_count(context_ + 1));
     }
     if (info_.test_examples == 0)
       info_.notes.emplace_back("The test split is shorter than one example, so nothing is tested.");

@@ -45,9 +45,15 @@ DuckDbProcess::DuckDbProcess(const std::filesystem::path& file, const std::strin
   const Descriptor writing_end(ends[1]);
 
   // It reads no settings of the user's, fetches no extension, and with one thread holds least.
-  Names words = {program->string(), "-batch", "-bail", "-init", "/dev/null", "-c",
+  Names words = {program->string(),
+                 "-batch",
+                 "-bail",
+                 "-init",
+                 "/dev/null",
+                 "-c",
                  "SET autoinstall_known_extensions = false; SET threads = 1; "
-                 "SET enable_external_file_cache = false; " + sql};
+                 "SET enable_external_file_cache = false; " +
+                     sql};
   std::vector<char*> arguments;
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
@@ -92,7 +98,8 @@ bool DuckDbProcess::read(std::string& text) {
   const int status = wait_for_exit();
   std::string why(piece, std::max<ssize_t>(pread(errors_.get(), piece, sizeof piece, 0), 0));
   if (status == 0 && why.find("Error") == std::string::npos) return false;
-  if (WIFSIGNALED(status)) fail("duckdb was ended by signal {} while it read {}", WTERMSIG(status), name_);
+  if (WIFSIGNALED(status))
+    fail("duckdb was ended by signal {} while it read {}", WTERMSIG(status), name_);
   why.erase(std::min(why.find('\n'), why.size()));
   if (const size_t at = why.find(kFile); at != std::string::npos)
     why.replace(at, std::string_view(kFile).size(), name_);

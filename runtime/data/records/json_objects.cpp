@@ -9,8 +9,8 @@
 namespace weft {
 namespace {
 
-// Python writes these words for floats, and pandas has NaN for what is missing, but JSON has neither.
-// `starts` are the places outside of strings where one may begin.
+// Python writes these words for floats, and pandas has NaN for what is missing, but JSON has
+// neither. `starts` are the places outside of strings where one may begin.
 std::string with_nulls(std::string_view text, const std::vector<size_t>& starts) {
   std::string result;
   size_t done = 0;
@@ -27,8 +27,9 @@ std::string with_nulls(std::string_view text, const std::vector<size_t>& starts)
 class JsonRecords final : public RecordReader {
  public:
   explicit JsonRecords(const std::filesystem::path& path)
-      : stream_(path),
-        objects_(TextCursor({path, Format::json_records}, [this](std::string& text) { return stream_.read(text); })) {}
+      : stream_(path), objects_(TextCursor({path, Format::json_records}, [this](std::string& text) {
+          return stream_.read(text);
+        })) {}
 
   std::optional<FileRecord> next() override { return objects_.next(); }
   double share_read() const override { return stream_.share_read(); }
@@ -54,8 +55,9 @@ bool JsonObjects::find_object() {
       const int64_t line = cursor_.line();
       size_t length = 1;
       while (length <= 40 && cursor_.at(length) >= ' ') ++length;
-      cursor_.refuse_at(line, fmt::format("a record must be a JSON object in braces, and this is: {}",
-                                          printable(cursor_.take(length))));
+      cursor_.refuse_at(line,
+                        fmt::format("a record must be a JSON object in braces, and this is: {}",
+                                    printable(cursor_.take(length))));
     }
     cursor_.take(1);
   }
@@ -83,8 +85,8 @@ std::string JsonObjects::take_object() {
     if (c == '{' || c == '[') ++depth;
     if (c == '}' || c == ']') --depth;
     if (depth > kMaxJsonDepth) {
-      cursor_.refuse_at(cursor_.line(),
-                        fmt::format("the record is nested more than {} levels deep", kMaxJsonDepth));
+      cursor_.refuse_at(cursor_.line(), fmt::format("the record is nested more than {} levels deep",
+                                                    kMaxJsonDepth));
     }
     if (c == 'N' || c == 'I' || c == '-') words.push_back(at);
     if (c > ' ') before = c;
@@ -102,7 +104,8 @@ std::optional<FileRecord> JsonObjects::next() {
   } catch (const nlohmann::json::exception& error) {
     // "[json.exception.parse_error.101] parse error at line 1, column 9: syntax error while ..."
     std::string_view why = error.what();
-    why.remove_prefix(why.find(" - ") != std::string::npos ? why.find(" - ") + 3 : why.find(' ') + 1);
+    why.remove_prefix(why.find(" - ") != std::string::npos ? why.find(" - ") + 3
+                                                           : why.find(' ') + 1);
     cursor_.refuse_at(line, "the record is not valid JSON: " + printable(why, 200));
   }
 }

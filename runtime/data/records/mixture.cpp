@@ -53,7 +53,8 @@ class Mixture final : public Dataset {
   DataInfo info() const override { return info_; }
 
   void read(Split split, int64_t index, int64_t epoch, const Example& example) const override {
-    const auto [part, number] = interleaved(split == Split::train ? train_counts_ : test_counts_, index);
+    const auto [part, number] =
+        interleaved(split == Split::train ? train_counts_ : test_counts_, index);
     const Dataset& data = *parts_[part].data;
     if (split == Split::test) return data.read(split, number, epoch, example);
     const int64_t drawn = epoch * train_counts_[part] + number;
@@ -68,8 +69,9 @@ class Mixture final : public Dataset {
  private:
   void take_info_of(size_t i) {
     const DataInfo own = parts_[i].data->info();
-    std::string note = fmt::format("{} is {}, with {} training and {} test examples.", parts_[i].name,
-                                   own.format, format_count(sizes_[i]), format_count(test_counts_[i]));
+    std::string note =
+        fmt::format("{} is {}, with {} training and {} test examples.", parts_[i].name, own.format,
+                    format_count(sizes_[i]), format_count(test_counts_[i]));
     if (sizes_[i] > 0) {
       const auto count = static_cast<double>(train_counts_[i]);
       note += fmt::format(" It makes {:.3g}% of an epoch, which passes over it {:.3g} times.",

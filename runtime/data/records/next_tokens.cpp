@@ -52,7 +52,8 @@ std::vector<DataPart> find_parts(const DataRequest& request, const FieldNames& n
 
 // In a mixture, each name needs to be in just one of the parts.
 void check_fields_are_used(const std::vector<DataPart>& parts, const DataRequest& request) {
-  const auto first = std::ranges::find_if(parts, [](auto& part) { return part.records.has_value(); });
+  const auto first =
+      std::ranges::find_if(parts, [](auto& part) { return part.records.has_value(); });
   for (const auto& [use, name] : request.fields) {
     if (first == parts.end()) {
       refuse("--fields is for records, and {} has none. A table's name must end in .csv or .tsv",

@@ -18,18 +18,19 @@ constexpr int kRecordCacheVersion = 1;
 
 // Reading all of the files to hash them would take too long. The time of the last change to a
 // file's inode also catches an edit that keeps its size and its date.
-std::filesystem::path folder_in_cache(const std::vector<TextFile>& files, const RecordFields& fields,
-                                      const RecordEncoder& encoder) {
+std::filesystem::path folder_in_cache(const std::vector<TextFile>& files,
+                                      const RecordFields& fields, const RecordEncoder& encoder) {
   uint64_t key = hash_bytes(fmt::format("{} {}", kRecordCacheVersion, fields.description()),
                             encoder.fingerprint());
   for (const TextFile& file : files) {
     struct stat status {};
     if (stat(file.path.c_str(), &status) != 0)
       refuse("cannot open {}: {}", file.path.string(), describe_errno());
-    key = hash_bytes(fmt::format("{} {} {}.{} {}.{}", std::filesystem::canonical(file.path).string(),
-                                 status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
-                                 status.st_ctim.tv_sec, status.st_ctim.tv_nsec),
-                     key);
+    key =
+        hash_bytes(fmt::format("{} {} {}.{} {}.{}", std::filesystem::canonical(file.path).string(),
+                               status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                               status.st_ctim.tv_sec, status.st_ctim.tv_nsec),
+                   key);
   }
   const std::filesystem::path cache = fetch_options_from_environment().cache;
   if (cache.empty()) refuse("there is no folder for the tokens of records. Set WEFT_CACHE_DIR");
@@ -94,9 +95,11 @@ class RecordTokenizing {
     for (size_t bytes = 0; bytes < kBundleBytes;) {
       const std::optional<FileRecord> record = reader.next();
       if (!record) return false;
-      Passage passage = at_line(file, record->line, [&] { return fields_.passage_of(record->fields); });
+      Passage passage =
+          at_line(file, record->line, [&] { return fields_.passage_of(record->fields); });
       bytes += sizeof passage + passage.prompt.size() + passage.text.size();
-      for (const Message& message : passage.messages) bytes += sizeof message + message.content.size();
+      for (const Message& message : passage.messages)
+        bytes += sizeof message + message.content.size();
       bundle.emplace_back(record->line, std::move(passage));
     }
     return true;
@@ -106,7 +109,8 @@ class RecordTokenizing {
     running_.push_back(std::async(std::launch::async, [this, &file, all = std::move(bundle)] {
       Encoded encoded;
       for (const auto& entry : all)
-        encoded.push_back(at_line(file, entry.first, [&] { return encoder_.encode(entry.second); }));
+        encoded.push_back(
+            at_line(file, entry.first, [&] { return encoder_.encode(entry.second); }));
       return encoded;
     }));
   }

@@ -28,14 +28,17 @@ std::unique_ptr<Dataset> open_records(const RecordSource& source, const RecordFi
   const char* packing = request.pack ? "packed" : "unpacked";
   if (const auto former = request.former.saved.find(kSavedPacking);
       request.resumes && former != request.former.saved.end() && former->second != packing) {
-    refuse("cannot resume: the run began with {} records. To change --pack, start another run with --init",
-           former->second);
+    refuse(
+        "cannot resume: the run began with {} records. To change --pack, start another run with "
+        "--init",
+        former->second);
   }
   const RecordEncoder encoder(fields.kind(), request);
   TokenizedSplits splits;
   // The test split is small, so a bad record in it is found without a long wait.
   if (!source.files.test.empty()) splits.test = cached_records(source.files.test, fields, encoder);
-  if (!source.files.train.empty()) splits.train = cached_records(source.files.train, fields, encoder);
+  if (!source.files.train.empty())
+    splits.train = cached_records(source.files.train, fields, encoder);
 
   DataInfo& info = splits.info;
   constexpr const char* kKinds[] = {"documents", "completions", "chats"};

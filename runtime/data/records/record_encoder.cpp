@@ -36,7 +36,8 @@ RecordEncoder::RecordEncoder(RecordKind kind, const DataRequest& request)
       tokenizer_(tokenizer_for(request.tokenizer, vocabulary_)) {
   if (!tokenizer_ && kind == RecordKind::chat) {
     refuse(
-        "{} holds chats, which need a tokenizer with a chat format, and a vocabulary that holds it. "
+        "{} holds chats, which need a tokenizer with a chat format, and a vocabulary that holds "
+        "it. "
         "Give --tokenizer or --init the folder of a chat model",
         request.path);
   }

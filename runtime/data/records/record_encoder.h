@@ -9,7 +9,9 @@ namespace weft {
 // A token with one more bit. In a completion or a chat that marks the targets, and in a document
 // its first token.
 struct MarkedToken {
-  static MarkedToken of(int32_t id, bool marked) { return {2 * static_cast<uint32_t>(id) + (marked ? 1 : 0)}; }
+  static MarkedToken of(int32_t id, bool marked) {
+    return {2 * static_cast<uint32_t>(id) + (marked ? 1 : 0)};
+  }
   int32_t id() const { return static_cast<int32_t>(bits / 2); }
   bool marked() const { return bits % 2 != 0; }
 

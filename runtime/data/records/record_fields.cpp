@@ -18,7 +18,9 @@ Names uses_in(RecordKind kind) {
 
 // "an array", "a number" or "null".
 std::string type_with_article(const json& value) {
-  return (value.is_null() ? "" : value.is_structured() ? "an " : "a ") +
+  return (value.is_null()         ? ""
+          : value.is_structured() ? "an "
+                                  : "a ") +
          std::string(value.type_name());
 }
 
@@ -51,9 +53,11 @@ RecordFields::RecordFields(const json& first, const FieldNames& given) {
   kind_ = choose_kind(first);
   for (const std::string& use : uses_in(kind_)) {
     const bool may_be_response = use == "completion" && !renamed_.contains(use);
-    for (const std::string& name : {name_for(use), std::string(may_be_response ? "response" : "")}) {
+    for (const std::string& name :
+         {name_for(use), std::string(may_be_response ? "response" : "")}) {
       const std::optional<std::string> found = find_field(first, name);
-      if (!name.empty() && found && std::ranges::count(names_, *found) == 0) names_.push_back(*found);
+      if (!name.empty() && found && std::ranges::count(names_, *found) == 0)
+        names_.push_back(*found);
     }
   }
 }
@@ -101,7 +105,8 @@ std::string RecordFields::name_for(const std::string& use) const {
 std::string RecordFields::description() const {
   Names pairs;
   for (const std::string& use : uses_in(kind_)) pairs.push_back(use + "=" + name_for(use));
-  return fmt::format("{} {} {} {}", join(pairs), join(names_), name_for("role"), name_for("content"));
+  return fmt::format("{} {} {} {}", join(pairs), join(names_), name_for("role"),
+                     name_for("content"));
 }
 
 // Null stands for a field that is missing, as it does in tables.
@@ -113,8 +118,8 @@ const json* RecordFields::find(const json& record, const std::string& use) const
 
 const json& RecordFields::require(const json& record, const std::string& use) const {
   if (const json* value = find(record, use)) return *value;
-  const bool is_response = use == "completion" && !find_field(record, name_for(use)) &&
-                           find_field(record, "response");
+  const bool is_response =
+      use == "completion" && !find_field(record, name_for(use)) && find_field(record, "response");
   const std::string name = is_response ? "response" : name_for(use);
   if (find_field(record, name)) refuse("the field '{}' is null", name);
   refuse("the {} has no field '{}'. {}", is_part_of_message(use) ? "message" : "record", name,

@@ -75,7 +75,8 @@ class RecordFolder {
   RecordFolder(const fs::path& root, const std::function<bool(const TextFile&)>& is_data)
       : root_(root), is_data_(is_data) {
     std::vector<fs::path> folders;
-    for (const auto& entry : list_folder(root)) is_folder(entry) ? folders.push_back(entry) : add(entry);
+    for (const auto& entry : list_folder(root))
+      is_folder(entry) ? folders.push_back(entry) : add(entry);
     // Folders beside the data are more often runs and models than more data.
     const bool has_records = std::ranges::any_of(paths_, [&](const fs::path& path) {
       const Candidate file = is_named_like_records(path) ? examine(path, {}) : Candidate();
@@ -84,7 +85,8 @@ class RecordFolder {
     const bool has_corpus = std::ranges::any_of(paths_, is_named_like_a_corpus);
     for (const fs::path& folder : folders) {
       const std::string name = lower_case(folder.filename().native());
-      const bool enters = names_only_a_split(name) || (!has_records && (!has_corpus || name == "data"));
+      const bool enters =
+          names_only_a_split(name) || (!has_records && (!has_corpus || name == "data"));
       if (!enters) {
         result_.passed_over.add(folder, "a folder beside the data");
         continue;
@@ -109,7 +111,8 @@ class RecordFolder {
     for (const Candidate& file : others_) {
       // Training without a damaged shard would go unnoticed.
       if (is_named_like_records(file.path) && file.format != Format::empty) refuse_as_records(file);
-      result_.passed_over.add(file.path, file.unusable.empty() ? "beside the records" : file.unusable);
+      result_.passed_over.add(file.path,
+                              file.unusable.empty() ? "beside the records" : file.unusable);
     }
     std::vector<TextFile> chosen(records_.begin(), records_.end());
     assign_roles(chosen, root_);
@@ -119,7 +122,8 @@ class RecordFolder {
 
  private:
   void add(const fs::path& path) {
-    if (describes_records(path)) return result_.passed_over.add(path, "named like no part of the data");
+    if (describes_records(path))
+      return result_.passed_over.add(path, "named like no part of the data");
     if (paths_.size() == kMaxTextFiles)
       refuse("{} has more than the limit of {} files", root_.string(), format_count(kMaxTextFiles));
     paths_.push_back(path);
@@ -161,7 +165,8 @@ class RecordFolder {
         std::ranges::max_element(bytes, {}, [](const auto& entry) { return entry.second; })->first;
     drop_if(
         [&](const Candidate& file) {
-          return extension_of(file.path) != usual && is_named_for(file, Role::unknown) && !is_data_(file);
+          return extension_of(file.path) != usual && is_named_for(file, Role::unknown) &&
+                 !is_data_(file);
         },
         "without the fields of the other records");
   }
@@ -178,7 +183,8 @@ class RecordFolder {
     const auto is_text = [](const Candidate& file) { return file.format == Format::text; };
     const auto is_json = [](const Candidate& file) { return extension_of(file.path) == ".json"; };
     // Texts not named .txt are more often scripts and notes, unless a .json seems to describe them.
-    const bool takes_any_text = std::ranges::count_if(others_, is_text) > 1 && std::ranges::all_of(records_, is_json);
+    const bool takes_any_text =
+        std::ranges::count_if(others_, is_text) > 1 && std::ranges::all_of(records_, is_json);
     for (const Candidate& file : others_) {
       if (!file.unusable.empty()) continue;
       if (holds_tokens(file.format)) return false;

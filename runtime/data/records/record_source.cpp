@@ -32,8 +32,9 @@ std::optional<RecordSource> find_records(const std::filesystem::path& path, cons
       return RecordSource{path, files, std::move(*first), std::move(place)};
     }
   }
-  refuse("{} holds no records. The first row of CSV or TSV names the fields, and the rest are records",
-         list_paths(paths_of(files.train.empty() ? files.test : files.train), ""));
+  refuse(
+      "{} holds no records. The first row of CSV or TSV names the fields, and the rest are records",
+      list_paths(paths_of(files.train.empty() ? files.test : files.train), ""));
 }
 
 }  // namespace weft

@@ -20,8 +20,8 @@ struct RecordSpan {
 struct StoreFooter {
   int64_t tokens = 0;
   int64_t records = 0;
-  int64_t indexed = 0;  // All records, or none: documents are one stream, and need no index.
-  int64_t width = 0;    // The bytes of a MarkedToken.
+  int64_t indexed = 0;       // All records, or none: documents are one stream, and need no index.
+  int64_t width = 0;         // The bytes of a MarkedToken.
   uint64_t fingerprint = 0;  // Of all tokens.
   uint64_t checksum = 0;     // Of the index and the members above.
 };

@@ -11,13 +11,16 @@ namespace {
 class StreamWithPositions final : public Dataset {
  public:
   StreamWithPositions(std::unique_ptr<Dataset> stream, const DataRequest& request)
-      : stream_(std::move(stream)), info_(stream_->info()), context_(request.sizes.count("context")) {
+      : stream_(std::move(stream)),
+        info_(stream_->info()),
+        context_(request.sizes.count("context")) {
     info_.fields = TokenRow::fields(context_);
     if (!request.document_masks) {
       info_.notes.emplace_back("A stream of tokens fills its rows without --pack.");
       return;
     }
-    const bool reads_bytes = request.sizes.count("vocab") == kByteVocabulary && request.tokenizer.empty();
+    const bool reads_bytes =
+        request.sizes.count("vocab") == kByteVocabulary && request.tokenizer.empty();
     end_ = end_token_of(request, reads_bytes);
     if (!end_) {
       refuse(
@@ -46,7 +49,8 @@ class StreamWithPositions final : public Dataset {
 
 }  // namespace
 
-std::unique_ptr<Dataset> with_positions(std::unique_ptr<Dataset> stream, const DataRequest& request) {
+std::unique_ptr<Dataset> with_positions(std::unique_ptr<Dataset> stream,
+                                        const DataRequest& request) {
   return std::make_unique<StreamWithPositions>(std::move(stream), request);
 }
 

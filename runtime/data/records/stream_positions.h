@@ -6,6 +6,7 @@
 namespace weft {
 
 // With --document-masks a document ends after each EOS. Otherwise a row is one document.
-std::unique_ptr<Dataset> with_positions(std::unique_ptr<Dataset> stream, const DataRequest& request);
+std::unique_ptr<Dataset> with_positions(std::unique_ptr<Dataset> stream,
+                                        const DataRequest& request);
 
 }  // namespace weft

@@ -17,7 +17,8 @@ class TokenRow {
   // For DataInfo::fields.
   static Fields fields(int64_t context) {
     const Shape row = {{"position", context}};
-    return {{"tokens", row, DType::i32}, {"labels", row, DType::i32}, {"positions", row, DType::i32}};
+    return {
+        {"tokens", row, DType::i32}, {"labels", row, DType::i32}, {"positions", row, DType::i32}};
   }
 
   const std::span<int32_t> tokens, labels, positions;

@@ -104,7 +104,8 @@ class TextData final : public Dataset {
   std::pair<std::vector<TextFile>, std::vector<TextFile>> choose_splits(const DataRequest& request,
                                                                         bool as_in_0_1) {
     auto [train, test, notes] = split_files(
-        find_text_files(path_, {.has_token_type = !request.token_type.empty(), .as_in_0_1 = as_in_0_1}),
+        find_text_files(path_,
+                        {.has_token_type = !request.token_type.empty(), .as_in_0_1 = as_in_0_1}),
         path_, request.needs_train);
     if (test.empty()) notes[0] += " Its last tenth is the test split.";
     for (const Names& more : {notes, notes_on_texts(train, path_), notes_on_texts(test, path_)})

@@ -62,7 +62,8 @@ TextFiles find_text_files(const fs::path& path, const TextSearch& search) {
 
 SplitFiles split_files(TextFiles files, const fs::path& root, bool needs_train) {
   auto& by_role = files.by_role;
-  std::vector<TextFile> train = by_role[by_role.contains(Role::train) ? Role::train : Role::unknown];
+  std::vector<TextFile> train =
+      by_role[by_role.contains(Role::train) ? Role::train : Role::unknown];
   const bool validates = by_role.contains(Role::validation);
   std::vector<TextFile> test = by_role[validates ? Role::validation : Role::test];
   for (const TextFile& file : by_role[Role::test]) {

@@ -11,12 +11,14 @@ using testing::HasSubstr;
 class RecordCommands : public OnRecords {
  protected:
   const std::string records = quote(file("lang=en/a.jsonl", completions(90)));
-  const std::string tiny = weft() +
-                           "train --model gpt-mini --device cpu --set layers=2 --set embed=24 --set heads=3 "
-                           "--set ff=40 --set context=30 --warmup 0 --schedule constant --lr 0.01 --batch 6 ";
+  const std::string tiny =
+      weft() +
+      "train --model gpt-mini --device cpu --set layers=2 --set embed=24 --set heads=3 "
+      "--set ff=40 --set context=30 --warmup 0 --schedule constant --lr 0.01 --batch 6 ";
 
   static Json evaluate(const Trained& run, const std::string& options) {
-    return Json::parse(output_of(weft() + "eval --json --device cpu --from " + run.folder + " " + options));
+    return Json::parse(
+        output_of(weft() + "eval --json --device cpu --from " + run.folder + " " + options));
   }
 };
 
@@ -32,9 +34,10 @@ TEST_F(RecordCommands, PackingGivesTheUnpackedTestLoss) {
 
 TEST_F(RecordCommands, APackedMixtureDependsOnNeitherMeshNorResume) {
   file("documents.csv", "body\n" + std::string(400, 'd') + "\n" + std::string(300, 'e') + "\n");
-  const std::string command =
-      fmt::format("cd {} && {} --pack --document-masks --fields text=body --data lang=en/a.jsonl=0.5 "
-                  "--data documents.csv=0.3 --data text.txt=0.2 --batch 40 ", quote(scratch.path()), tiny);
+  const std::string command = fmt::format(
+      "cd {} && {} --pack --document-masks --fields text=body --data lang=en/a.jsonl=0.5 "
+      "--data documents.csv=0.3 --data text.txt=0.2 --batch 40 ",
+      quote(scratch.path()), tiny);
   const Trained whole = train(command + "--steps 9");
   expect_same(train(command + "--steps 9 --mesh all:3 --micro-batches 2"), whole);
 
@@ -49,7 +52,9 @@ TEST_F(RecordCommands, AStepWithoutTargetsChangesNothing) {
   const std::string idle = Json({{"prompt", std::string(40, 'p')}, {"completion", "c"}}).dump();
   file("set/train.jsonl", idle + completions(1));
   file("set/test.jsonl", idle + completions(1));
-  const std::string command = tiny + "--no-shuffle --batch 1 --optimizer sgd --weight-decay 0 --data " + quote(scratch / "set");
+  const std::string command = tiny +
+                              "--no-shuffle --batch 1 --optimizer sgd --weight-decay 0 --data " +
+                              quote(scratch / "set");
   const Trained untrained = train(command + " --steps 0");
   const Trained trained = train(command + " --steps 1");
   EXPECT_THAT(trained.losses, testing::ElementsAre(0));
@@ -59,35 +64,42 @@ TEST_F(RecordCommands, AStepWithoutTargetsChangesNothing) {
 
 TEST_F(RecordCommands, ARunIsTestedOnItsOwnRecordsAndOnOthers) {
   std::string lines;
-  for (int i = 0; i < 99; ++i) lines += Json({{"body", fmt::format("warp {}", i * i)}}).dump() + "\n";
+  for (int i = 0; i < 99; ++i)
+    lines += Json({{"body", fmt::format("warp {}", i * i)}}).dump() + "\n";
   const std::string documents = " --data " + quote(file("documents.jsonl", lines));
   const Trained trained = train(tiny + "--steps 5 --fields text=body --document-masks" + documents);
   EXPECT_NEAR(evaluate(trained, documents).at("loss"), trained.summary.at("test_loss"), 1e-6);
   EXPECT_EQ(evaluate(trained, "--data " + records).at("examples"), 90);
-  EXPECT_THAT(output_of(weft() + "predict --device cpu --from " + trained.folder + " --data " + records),
-              HasSubstr("{\"example\":89,"));
+  EXPECT_THAT(
+      output_of(weft() + "predict --device cpu --from " + trained.folder + " --data " + records),
+      HasSubstr("{\"example\":89,"));
 }
 
 TEST_F(RecordCommands, DataWithoutWeightsIsAsItWas) {
   const std::string named = quote(file("a=1", completions(90)));
-  expect_same(train(tiny + "--steps 2 --data nowhere --data " + named), train(tiny + "--steps 2 --data " + records + "=3"));
+  expect_same(train(tiny + "--steps 2 --data nowhere --data " + named),
+              train(tiny + "--steps 2 --data " + records + "=3"));
 }
 
 TEST_F(RecordCommands, MistakesAreRefusedOnce) {
   const std::string bad = quote(file("bad.jsonl", completions(3) + "{]\n"));
   expect_refusal(tiny + "--mesh all:2 --data " + bad, {"bad.jsonl, line 4"});
-  expect_refusal(tiny + "--fields text=body --data " + records, {"no field 'body'", "completion, prompt"});
+  expect_refusal(tiny + "--fields text=body --data " + records,
+                 {"no field 'body'", "completion, prompt"});
   expect_refusal(tiny + "--fields body=text --data " + records, {"'body' is not a use"});
   expect_refusal(tiny + "--data " + records + "=1 --data " + bad, {"bad.jsonl has no weight"});
   expect_refusal(tiny + "--data " + records + "=-1 --data " + bad + "=1", {"the weight of --data"});
   expect_refusal(tiny + "--set vocab=300 --data " + records, {"needs a tokenizer"});
-  expect_refusal(weft() + "train --model mlp --pack" + images, {"--pack is for the built-in task next-token"});
+  expect_refusal(weft() + "train --model mlp --pack" + images,
+                 {"--pack is for the built-in task next-token"});
   const Trained trained = train(tiny + "--steps 1 --data " + records);
-  expect_refusal(weft() + "train --resume --pack --out " + trained.folder, {"began with unpacked records"});
+  expect_refusal(weft() + "train --resume --pack --out " + trained.folder,
+                 {"began with unpacked records"});
 }
 
 TEST_F(RecordCommands, APlanHasPositionsOnlyWhenAsked) {
-  const std::string plan = weft() + "plan --model gpt-mini --set layers=1 --cluster h100:1 --graph ";
+  const std::string plan =
+      weft() + "plan --model gpt-mini --set layers=1 --cluster h100:1 --graph ";
   EXPECT_THAT(output_of(plan), testing::Not(HasSubstr("positions")));
   for (const char* option : {"--pack", "--document-masks"})
     EXPECT_THAT(output_of(plan + option), HasSubstr("positions"));

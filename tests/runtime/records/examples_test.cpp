@@ -33,9 +33,12 @@ TEST_F(RecordExamples, DocumentsAreJoinedAndCut) {
   request.document_masks = true;
   const auto data = open_next_tokens(request);
   EXPECT_FALSE(data->info().skips_labels);
-  EXPECT_EQ(rows_of(*data, Split::train),
-            (Rows{{.tokens = {'a', 'b', 'c', '$'}, .labels = {'b', 'c', '$', '$'}, .positions = {0, 1, 2, 3}},
-                  {.tokens = {'$', 'd', 'e', 'f'}, .labels = {'d', 'e', 'f', 'g'}, .positions = {0, 0, 1, 2}}}));
+  EXPECT_EQ(rows_of(*data, Split::train), (Rows{{.tokens = {'a', 'b', 'c', '$'},
+                                                 .labels = {'b', 'c', '$', '$'},
+                                                 .positions = {0, 1, 2, 3}},
+                                                {.tokens = {'$', 'd', 'e', 'f'},
+                                                 .labels = {'d', 'e', 'f', 'g'},
+                                                 .positions = {0, 0, 1, 2}}}));
   EXPECT_THAT(rows_of(*data, Split::test)[0].labels, ElementsAre('x', 'y', 'z', '$'));
 }
 
@@ -67,22 +70,27 @@ TEST_F(RecordExamples, OnlyCompletionsAndTheirEndsAreTargets) {
   const auto data = open_next_tokens(asking("set", 5));
   const Rows rows = rows_of(*data, Split::train);
   ASSERT_EQ(rows.size(), 4);
-  EXPECT_EQ(rows[0], (ExampleValues{.tokens = {'a', 'b', 'c', 0, 0}, .labels = {-1, 'c', 0, -1, -1}, .positions = {0, 1, 2, 0, 1}}));
+  EXPECT_EQ(rows[0], (ExampleValues{.tokens = {'a', 'b', 'c', 0, 0},
+                                    .labels = {-1, 'c', 0, -1, -1},
+                                    .positions = {0, 1, 2, 0, 1}}));
   EXPECT_THAT(rows[1].labels, ElementsAre(-1, 'c', 'd', 'e', 'f'));
   EXPECT_THAT(rows[2].labels, Each(-1));
   EXPECT_THAT(rows[3].labels, ElementsAre(-1, -1, -1, -1, 'f'));
   EXPECT_THAT(data->info().notes, Contains("3 of 5 records were cut to 6 tokens."));
   EXPECT_THAT(data->info().notes, Contains(HasSubstr("1 of 5 records have no target")));
-  EXPECT_THAT(error_of([&] { open_next_tokens(asking("set", 1)); }), HasSubstr("has a target in its first 2 tokens"));
+  EXPECT_THAT(error_of([&] { open_next_tokens(asking("set", 1)); }),
+              HasSubstr("has a target in its first 2 tokens"));
 }
 
 TEST_F(RecordExamples, OnlyTheAssistantsTurnsAreTargets) {
   Json vocabulary = {{"Ċ", '\n'}};
   for (char c = 'a'; c <= 'z'; ++c) vocabulary[std::string(1, c)] = c;
-  const Json tokenizer = {{"added_tokens", {{{"id", 1}, {"content", "<|im_start|>"}, {"special", true}},
-                                            {{"id", 70'000}, {"content", "<|im_end|>"}, {"special", true}}}},
-                          {"pre_tokenizer", {{"type", "ByteLevel"}, {"add_prefix_space", false}}},
-                          {"model", {{"type", "BPE"}, {"vocab", vocabulary}, {"merges", Json::array()}}}};
+  const Json tokenizer = {
+      {"added_tokens",
+       {{{"id", 1}, {"content", "<|im_start|>"}, {"special", true}},
+        {{"id", 70'000}, {"content", "<|im_end|>"}, {"special", true}}}},
+      {"pre_tokenizer", {{"type", "ByteLevel"}, {"add_prefix_space", false}}},
+      {"model", {{"type", "BPE"}, {"vocab", vocabulary}, {"merges", Json::array()}}}};
   DataRequest request{.tokenizer = file("model/tokenizer.json", tokenizer.dump()),
                       .sizes = Sizes({{"vocab", 70'001}, {"context", 23}}),
                       .needs_train = false};
@@ -90,25 +98,35 @@ TEST_F(RecordExamples, OnlyTheAssistantsTurnsAreTargets) {
     request.path = file(name, content);
     return rows_of(*open_next_tokens(request), Split::test).at(0);
   };
-  const std::string chat = R"({"messages":[{"role":"user","content":"q"},{"role":"assistant","content":"no"}]})";
+  const std::string chat =
+      R"({"messages":[{"role":"user","content":"q"},{"role":"assistant","content":"no"}]})";
   const ExampleValues row = row_of("a.jsonl", chat);
-  EXPECT_THAT(row.tokens, ElementsAre(1, 'u', 's', 'e', 'r', '\n', 'q', 70'000, '\n', 1, 'a', 's', 's', 'i',
-                                      's', 't', 'a', 'n', 't', '\n', 'n', 'o', 70'000));
+  EXPECT_THAT(row.tokens, ElementsAre(1, 'u', 's', 'e', 'r', '\n', 'q', 70'000, '\n', 1, 'a', 's',
+                                      's', 'i', 's', 't', 'a', 'n', 't', '\n', 'n', 'o', 70'000));
   std::vector<int32_t> labels(19, -1);
   labels.insert(labels.end(), {'n', 'o', 70'000, -1});
   EXPECT_EQ(row.labels, labels);
-  EXPECT_EQ(row_of("a.csv", "messages\n" R"("[{""role"":""user"",""content"":""q""},{""role"":""assistant"",""content"":""no""}]")"), row);
+  EXPECT_EQ(
+      row_of(
+          "a.csv",
+          "messages\n"
+          R"("[{""role"":""user"",""content"":""q""},{""role"":""assistant"",""content"":""no""}]")"),
+      row);
   for (const auto& [bad, words] :
        {std::pair(R"([{"role":"bot","content":"a"}])", "line 2: message 1 has the role 'bot'"),
-        {R"([{"role":"user","content":"a"},{"role":"assistant"}])", "line 2: message 2: the message has no field 'content'"},
-        {R"([{"role":"assistant","content":"","tool_calls":[1]}])", "line 2: message 1: it has tool_calls"},
+        {R"([{"role":"user","content":"a"},{"role":"assistant"}])",
+         "line 2: message 2: the message has no field 'content'"},
+        {R"([{"role":"assistant","content":"","tool_calls":[1]}])",
+         "line 2: message 1: it has tool_calls"},
         {"[]", "line 2: the field 'messages' is empty"}}) {
     // The last line is bad too, and its fault is found sooner.
     const std::string lines = fmt::format("{}\n{{\"messages\":{}}}\n{{", chat, bad);
     EXPECT_THAT(error_of([&] { row_of("a.jsonl", lines); }), HasSubstr(words));
   }
   request.fields = {{"messages", "turns"}, {"role", "from"}, {"content", "value"}};
-  EXPECT_EQ(row_of("b.jsonl", R"({"turns":[{"from":"human","value":"q"},{"from":"gpt","value":"no"}]})"), row);
+  EXPECT_EQ(
+      row_of("b.jsonl", R"({"turns":[{"from":"human","value":"q"},{"from":"gpt","value":"no"}]})"),
+      row);
 }
 
 TEST_F(RecordExamples, AHoldOutIsKeptByTheRunsThatFollow) {
@@ -137,7 +155,8 @@ TEST_F(RecordExamples, PackedRowsHoldEachRecordOnceAndAreFull) {
     request.pack = true;
     const Rows rows = rows_of(*open_next_tokens(request), Split::train);
     const Names together = records_in(rows);
-    EXPECT_EQ(std::multiset(together.begin(), together.end()), std::multiset(alone.begin(), alone.end()));
+    EXPECT_EQ(std::multiset(together.begin(), together.end()),
+              std::multiset(alone.begin(), alone.end()));
     const size_t tokens = join(alone, "").size() - alone.size();
     EXPECT_GT(tokens, 0.85 * static_cast<double>(rows.size()) * context);
   }

@@ -41,7 +41,8 @@ TEST_F(RecordFormats, JsonAsPeopleSaveIt) {
       {"a.jsonl.zst", through("zstd", first + "\n") + through("zstd --long=31", second)},
       {"extra.jsonl",
        R"({"id": NaN, "text": null, "Prompt": "Hi, you:", "response": " \"so\"; café"})"
-       "\n" R"({"a": [{"}": -Infinity}], "prompt": "two\nlines", "response": null, "completion": "x\ty"})"}};
+       "\n"
+       R"({"a": [{"}": -Infinity}], "prompt": "two\nlines", "response": null, "completion": "x\ty"})"}};
   for (const auto& [name, content] : cases) {
     file(name, content);
     EXPECT_EQ(read(name), expected) << name;
@@ -50,8 +51,8 @@ TEST_F(RecordFormats, JsonAsPeopleSaveIt) {
 
 TEST_F(RecordFormats, TablesAsPeopleSaveThem) {
   const auto table = [](std::string_view header, std::string_view separator, std::string_view end) {
-    return fmt::format("{0}{2}\"Hi, you:\"{1}\" \"\"so\"\"; café\"{2}\"two\nlines\"{1}\"x\ty\"{2}", header,
-                       separator, end);
+    return fmt::format("{0}{2}\"Hi, you:\"{1}\" \"\"so\"\"; café\"{2}\"two\nlines\"{1}\"x\ty\"{2}",
+                       header, separator, end);
   };
   const std::string csv = table("prompt,completion", ",", "\n");
   const std::pair<const char*, std::string> cases[] = {
@@ -61,7 +62,8 @@ TEST_F(RecordFormats, TablesAsPeopleSaveThem) {
       {"spaced.csv", table("prompt, completion", ", ", "\n")},
       {"converted.csv", through("sed 's/$/\\r/'", csv)},
       {"a.tsv", table("\"prompt\"\t\"response\"", "\t", "\n")},
-      {"unicode.txt", through("iconv -f UTF-8 -t UTF-16", table("prompt\tcompletion", "\t", "\r\n"))},
+      {"unicode.txt",
+       through("iconv -f UTF-8 -t UTF-16", table("prompt\tcompletion", "\t", "\r\n"))},
       {"a.csv.zst", through("zstd", csv)}};
   for (const auto& [name, content] : cases) {
     file(name, content);
@@ -79,7 +81,8 @@ TEST_F(RecordFormats, AnyTextSurvivesEachFormat) {
   Names texts(300);
   std::string lines, csv = "text\n", tsv = "id\ttext\n";
   for (std::string& cell : texts) {
-    for (size_t length = 1 + random() % 900; cell.size() < length;) cell += pieces[random() % pieces.size()];
+    for (size_t length = 1 + random() % 900; cell.size() < length;)
+      cell += pieces[random() % pieces.size()];
     cell += 'z';
     std::ostringstream quoted;
     quoted << std::quoted(cell, '"', '"');
@@ -106,7 +109,8 @@ TEST_F(RecordFormats, ABadRecordIsNamedWithItsLine) {
       {"a.jsonl", clean + "{\"prompt\": \"caf\xE9\"}", "line 3: the record is not valid JSON"},
       {"a.jsonl", first + "\r\n\r\n\"text\"\r\n", "line 3: a record must be a JSON object"},
       {"a.jsonl", clean + R"({"prompt": "a"})", "line 3: the record has no field 'completion'"},
-      {"a.jsonl", clean + R"({"prompt": 5, "completion": ""})", "line 3: the field 'prompt' is a number"},
+      {"a.jsonl", clean + R"({"prompt": 5, "completion": ""})",
+       "line 3: the field 'prompt' is a number"},
       {"a.jsonl", R"({"text": null})", "line 1: the field 'text' is null"},
       {"a.jsonl", "{\"a\":" + std::string(70, '['), "line 1: the record is nested more than 64"},
       {"a.json", "[\n" + first + ",\n", "line 3: the file is cut short"},
@@ -123,26 +127,31 @@ TEST_F(RecordFormats, ABadRecordIsNamedWithItsLine) {
     EXPECT_THAT(refusal(name, content), HasSubstr(fmt::format("{}, {}", name, words)));
   EXPECT_THAT(refusal("a.csv", "prompt,completion\n"), HasSubstr("a.csv holds no records"));
   const std::string packed = through("zstd", completions(20'000));
-  EXPECT_THAT(refusal("a.jsonl.zst", packed.substr(0, packed.size() - 9)), HasSubstr("a.jsonl.zst is cut short"));
+  EXPECT_THAT(refusal("a.jsonl.zst", packed.substr(0, packed.size() - 9)),
+              HasSubstr("a.jsonl.zst is cut short"));
   EXPECT_THAT(refusal("a.jsonl", "{\"text\": \"" + std::string(kMaxRecordBytes + (1 << 17), 'a')),
               HasSubstr("line 1: the record is longer than the limit of 64 MiB"));
 }
 
 // tests/reference/make_records.py wrote the two files with pyarrow.
 TEST_F(RecordFormats, ParquetGivesWhatJsonLinesDoes) {
-  if (!find_duckdb()) GTEST_SKIP() << "Parquet needs duckdb, which launch/setup gets from conda-forge";
+  if (!find_duckdb())
+    GTEST_SKIP() << "Parquet needs duckdb, which launch/setup gets from conda-forge";
   const std::string stored = read_file(source_path("tests/reference/records/completions.parquet"));
   file("it's [1]*.parquet", stored);
   EXPECT_EQ(read("it's [1]*.parquet"), expected);
 
-  const auto chats = read_records({source_path("tests/reference/records/chats.parquet"), Format::parquet},
-                                  {{"messages"}, true});
+  const auto chats =
+      read_records({source_path("tests/reference/records/chats.parquet"), Format::parquet},
+                   {{"messages"}, true});
   EXPECT_EQ(chats->next()->fields, Json::parse(R"({"messages": [{"role": "user", "content": "Hi\n"},
                                                    {"role": "assistant", "content": "café"}]})"));
   EXPECT_EQ(chats->next()->line, 2);
   EXPECT_FALSE(chats->next());
 
-  EXPECT_THAT(error_of([&] { read("it's [1]*.parquet", {{"text", "note"}}); }),
+  EXPECT_THAT(error_of([&] {
+                read("it's [1]*.parquet", {{"text", "note"}});
+              }),
               HasSubstr(".parquet, row 2: the field 'note' is null"));
   EXPECT_THAT(refusal("cut.parquet", stored.substr(0, stored.size() / 2)),
               HasSubstr("cut.parquet cannot be read as Parquet"));
@@ -153,13 +162,16 @@ TEST_F(RecordFormats, ParquetWithoutDuckDbSaysWhatToInstall) {
   const std::string program = scratch / "far/from/bin/weft";
   std::filesystem::create_directories(scratch / "far/from/bin");
   std::filesystem::copy_file(build_path("bin/weft"), program);
-  expect_refusal(fmt::format("PATH=/nowhere {} train --model gpt-mini --device cpu --data {}", quote(program),
-                             quote(source_path("tests/reference/records/completions.parquet"))),
-                 {"needs the duckdb program"});
+  expect_refusal(
+      fmt::format("PATH=/nowhere {} train --model gpt-mini --device cpu --data {}", quote(program),
+                  quote(source_path("tests/reference/records/completions.parquet"))),
+      {"needs the duckdb program"});
 }
 
 TEST_F(RecordFormats, FoldersHaveSplitsAndShards) {
-  const auto one = [](const char* prompt) { return fmt::format(R"({{"prompt":"{}","completion":"."}})", prompt); };
+  const auto one = [](const char* prompt) {
+    return fmt::format(R"({{"prompt":"{}","completion":"."}})", prompt);
+  };
   file("set/README.md", "# A data set");
   file("set/notes.txt", "Some words on where these records have come from, longer than they are.");
   file("set/dataset_infos.json", R"({"default": {}})");
@@ -174,19 +186,22 @@ TEST_F(RecordFormats, FoldersHaveSplitsAndShards) {
   EXPECT_THAT(records_in(rows_of(*data, Split::test)), ElementsAre("c|."));
   EXPECT_THAT(join(data->info().notes, "\n"),
               AllOf(HasSubstr("notes.txt: beside the records"), HasSubstr(".csv: another form"),
-                    HasSubstr("sizes.csv: without the fields"), HasSubstr("1.jsonl: testing uses the validation")));
+                    HasSubstr("sizes.csv: without the fields"),
+                    HasSubstr("1.jsonl: testing uses the validation")));
   EXPECT_THAT(read("set/data/train-00000-of-00002.jsonl"), ElementsAre("c|."));
   EXPECT_THAT(read("set/data/test-00000-of-00001.jsonl"), ElementsAre("d|."));
 
   file("set/data/train-00002.jsonl", "version https://git-lfs");
-  EXPECT_THAT(error_of([&] { read("set"); }), HasSubstr("train-00002.jsonl should hold records, but is a Git LFS"));
+  EXPECT_THAT(error_of([&] { read("set"); }),
+              HasSubstr("train-00002.jsonl should hold records, but is a Git LFS"));
 
   file("texts/book.txt", std::string(2000, 'a'));
   file("texts/index.csv", "text,page\nchapter,1\n");
   EXPECT_EQ(open_next_tokens(asking("texts"))->info().format, "text as bytes");
 
   file("repository/a.jsonl", one("a"));
-  for (const char* name : {"repository/make.py", "repository/CHANGES.md"}) file(name, std::string(99, 'a'));
+  for (const char* name : {"repository/make.py", "repository/CHANGES.md"})
+    file(name, std::string(99, 'a'));
   EXPECT_THAT(read("repository"), ElementsAre("a|."));
 }
 

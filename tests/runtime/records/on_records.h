@@ -40,7 +40,8 @@ class OnRecords : public Runs {
         if (row.positions[i] == 0 && row.tokens[i] == 0) break;  // Padding.
         if (row.positions[i] == 0) records.emplace_back();
         records.back() += static_cast<char>(row.tokens[i]);
-        if (row.labels[i] >= 0 && (row.positions[i] == 0 || row.labels[i - 1] < 0)) records.back() += '|';
+        if (row.labels[i] >= 0 && (row.positions[i] == 0 || row.labels[i - 1] < 0))
+          records.back() += '|';
       }
     }
     return records;
