@@ -1,6 +1,6 @@
 """Writes the two small Parquet files of records/ with pyarrow.
 
-    python3 tests/reference/make_records.py
+Run it as: python3 tests/reference/make_records.py
 """
 
 import pathlib
@@ -22,4 +22,6 @@ CHAT = [{"role": "user", "content": "Hi\n"}, {"role": "assistant", "content": "c
 
 FOLDER.mkdir(exist_ok=True)
 pq.write_table(pa.table(COMPLETIONS), FOLDER / "completions.parquet", row_group_size=1)
-pq.write_table(pa.table({"messages": [CHAT, CHAT]}), FOLDER / "chats.parquet", compression="zstd")
+pq.write_table(
+    pa.table({"messages": [CHAT, CHAT]}), FOLDER / "chats.parquet", compression="zstd"
+)
