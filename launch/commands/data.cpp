@@ -76,7 +76,7 @@ Command tokenize_command() {
                        "data tokenize corpus/ --tokenizer gpt2/ --out shards/"},
           .arguments = {{"TEXT", "PATH", "A text, gzipped or not, or a folder of texts", true},
                         {"--tokenizer", "PATH",
-                         "A tokenizer.json, or a model folder with a tokenizer", true},
+                         "A tokenizer.json, a model folder, or a model's name on the Hub", true},
                         {"--out", "PATH", "The token file to write, or a folder for shards", true},
                         {"--shard-tokens", "N", "Tokens in each shard (default 100000000)"}},
           .run = run_tokenize};

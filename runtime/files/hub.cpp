@@ -67,10 +67,11 @@ class SnapshotFetcher {
         cache_only_(hub.offline ||
                     (!revision.unreachable.empty() && cached_.main_commit() == revision.commit)) {}
 
-  std::filesystem::path fetch(HubFiles which) {
+  std::filesystem::path fetch(HubFiles which, const SnapshotCheck& check) {
     if (!has("config.json") && which != HubFiles::tokenizer) refuse_missing("config.json");
     const bool has_tokenizer = fetch_tokenizer();
     if (!has_tokenizer && which == HubFiles::tokenizer) refuse_missing("tokenizer.json");
+    if (check) check(folder_);
     if (which == HubFiles::weights) fetch_weights();
     // This comes last, so that an older snapshot with weights stays in use until this one has them.
     if (!cache_only_ && (which == HubFiles::weights || cached_.main_commit().empty()))
@@ -160,7 +161,8 @@ class SnapshotFetcher {
 
   [[noreturn]] void refuse_missing(const std::string& file) const {
     if (!cache_only_) refuse("{} has no {} on the Hub", revision_.name, file);
-    refuse("the cache {} lacks the {} of {}, and {}", hub_.cache.string(), file, revision_.name,
+    refuse("the cache {} lacks the {} of {} at commit {:.7}, and {}", hub_.cache.string(), file,
+           revision_.name, revision_.commit,
            hub_.offline ? "HF_HUB_OFFLINE is set" : revision_.unreachable);
   }
 
@@ -202,8 +204,8 @@ HubRevision find_revision(const std::string& name, const HubSettings& hub) {
 }
 
 std::filesystem::path fetch_model(const HubRevision& revision, HubFiles which,
-                                  const HubSettings& hub) {
-  return SnapshotFetcher(revision, hub).fetch(which);
+                                  const HubSettings& hub, const SnapshotCheck& check) {
+  return SnapshotFetcher(revision, hub).fetch(which, check);
 }
 
 }  // namespace weft

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -39,9 +40,12 @@ struct HubRevision {
 // The newest commit of a model. It is a step of its own so that all nodes can fetch the same one.
 HubRevision find_revision(const std::string& name, const HubSettings& hub);
 
+using SnapshotCheck = std::function<void(const std::filesystem::path&)>;
+
 // Downloads what the cache lacks, and gives the snapshot's folder. Several processes may call it at
-// once, and one of them downloads each file.
+// once, and one of them downloads each file. `check` sees the folder before any weights are
+// fetched, and may throw.
 std::filesystem::path fetch_model(const HubRevision& revision, HubFiles which,
-                                  const HubSettings& hub);
+                                  const HubSettings& hub, const SnapshotCheck& check = {});
 
 }  // namespace weft

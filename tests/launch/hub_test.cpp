@@ -6,6 +6,7 @@
 
 #include "layouts/messages.h"
 #include "tests/launch/mock_hub.h"
+#include "tests/support/ranks.h"
 #include "tests/support/support.h"
 
 namespace weft::test {
@@ -235,6 +236,38 @@ TEST_F(Hub, CommandsTakeNames) {
   fs::create_directories(scratch / "acme/tiny");
   EXPECT_THAT(in_scratch(eval + "acme/tiny").err, HasSubstr("neither a run's folder"));
   EXPECT_THAT(hub.take_requests(), IsEmpty());
+}
+
+TEST_F(Hub, AnUnknownArchitectureIsRefusedBeforeItsWeightsAreFetched) {
+  files["config.json"] = R"({"model_type": "mamba"})";
+  hub.publish(files);
+  const Outcome outcome = in_scratch("$weft export --from acme/tiny --to out");
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("mamba"));
+  EXPECT_THAT(downloads_of_weights(), IsEmpty());
+}
+
+// The hosts cannot reach the mock, so their caches are filled beforehand.
+TEST_F(Hub, HostsWithCachesOfTheirOwnNeedTheSameCommit) {
+  SKIP_WITHOUT_HOSTS();
+  publish_gpt();
+  for (const char* host : {"node0", "node1"}) {
+    settings.cache = scratch / host / "hub";
+    fetch();
+  }
+  const std::string eval =
+      on_hosts(2, 2) +
+      quote(fmt::format("HF_HUB_OFFLINE=1 HF_HOME={}/$(hostname) {} eval --device cpu --batch 4 "
+                        "--from acme/tiny --data {}",
+                        quote(scratch.path()), quote(build_path("bin/weft")),
+                        quote(scratch / "text.txt")))
+          .insert(0, "bash -c ");
+  const Outcome outcome = in_scratch(eval);
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  hub.publish(files);
+  settings.cache = scratch / "node0/hub";
+  fetch();
+  EXPECT_THAT(in_scratch(eval).err, AllOf(HasSubstr("node1"), HasSubstr("lacks the config.json")));
 }
 
 TEST_F(Hub, RanksShareADownloadAndAResumedRunKeepsItsCommit) {

@@ -53,6 +53,10 @@ void AddedTokens::split(std::string_view text, std::vector<int32_t>& ids,
                         const std::function<void(std::string_view)>& plain) const {
   size_t start = 0;
   for (size_t at = 0; at < text.size();) {
+    if (by_first_byte_[static_cast<uint8_t>(text[at])].empty()) {
+      ++at;
+      continue;
+    }
     const AddedToken* token = longest_at(text.substr(at));
     const size_t found = at;
     at += token == nullptr ? 1 : token->text.size();

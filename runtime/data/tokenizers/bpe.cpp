@@ -14,16 +14,11 @@
 #include "runtime/data/tokenizers/sections.h"
 #include "runtime/data/tokenizers/subwords.h"
 #include "runtime/data/tokenizers/unicode.h"
+#include "runtime/data/tokenizers/word_table.h"
 #include "runtime/files/files.h"
 
 namespace weft {
 namespace {
-
-// Lets a table be searched by a string_view without a copy.
-struct TextHash : std::hash<std::string_view> {
-  using is_transparent = void;
-};
-using TokenTable = std::unordered_map<std::string, int32_t, TextHash, std::equal_to<>>;
 
 // Files give a merge as ["a", "b"], and older ones as "a b".
 std::pair<std::string, std::string> merged_pair(const nlohmann::json& merge,
@@ -42,7 +37,9 @@ class Bpe : public Subwords {
       : normalizer_(section_of(file, "normalizer"), name),
         words_(section_of(file, "pre_tokenizer"), name),
         decoder_(section_of(file, "decoder"), words_.byte_level(), name),
-        merges_(file.at("model").at("merges").size()) {
+        merges_(file.at("model").at("merges").size()),
+        whole_words_(vocabulary.size()),
+        wide_characters_(words_.byte_level() ? 0 : vocabulary.size()) {
     const nlohmann::json& model = file.at("model");
     read_options(vocabulary, model, name);
     read_alphabet(vocabulary, field_or(model, "byte_fallback", false));
@@ -103,7 +100,7 @@ class Bpe : public Subwords {
       if (text.size() == 1) {
         single_bytes_[static_cast<uint8_t>(text[0])] = id;
       } else if (!text.empty() && first_unit(text).size() == text.size()) {
-        wide_characters_[text] = id;
+        wide_characters_.add(text, id);
       }
     }
     for (int byte = 0; byte_fallback && byte < 256; ++byte) {
@@ -136,15 +133,13 @@ class Bpe : public Subwords {
   // Most words of a text are one token, and a look-up finds that faster than merging does.
   // With `ignore_merges` a word in the vocabulary is one token even if no merges lead to it.
   void find_whole_words(const Vocabulary& vocabulary, bool ignore_merges) {
-    whole_words_.reserve(vocabulary.size());
     std::vector<int32_t> ids;
     for (const auto& [token, id] : vocabulary) {
-      std::optional<std::string> text = text_of(token);
+      const std::optional<std::string> text = text_of(token);
       if (!text) continue;
       ids.clear();
       if (!ignore_merges) merge_word(*text, ids);
-      if (ignore_merges || (ids.size() == 1 && ids[0] == id))
-        whole_words_.emplace(std::move(*text), id);
+      if (ignore_merges || (ids.size() == 1 && ids[0] == id)) whole_words_.add(*text, id);
     }
   }
 
@@ -158,13 +153,12 @@ class Bpe : public Subwords {
 
   int32_t id_of_unit(std::string_view unit) const {
     if (unit.size() == 1) return single_bytes_[static_cast<uint8_t>(unit[0])];
-    const auto found = wide_characters_.find(unit);
-    return found == wide_characters_.end() ? -1 : found->second;
+    return wide_characters_.find(unit);
   }
 
   void encode_word(std::string_view word, std::vector<int32_t>& ids) const {
-    if (const auto found = whole_words_.find(word); found != whole_words_.end()) {
-      ids.push_back(found->second);
+    if (const int32_t id = whole_words_.find(word); id >= 0) {
+      ids.push_back(id);
     } else {
       merge_word(word, ids);
     }
@@ -198,10 +192,10 @@ class Bpe : public Subwords {
   PreTokenizer words_;
   TokenDecoder decoder_;
   MergeTable merges_;
-  TokenTable whole_words_;
+  WordTable whole_words_;
   // The tokens that a word starts as. An id of -1 means that there is none.
   std::array<int32_t, 256> single_bytes_{};
-  TokenTable wide_characters_;
+  WordTable wide_characters_;
   std::array<int32_t, 256> fallback_bytes_{};
   int32_t unknown_ = -1;
   bool fuse_unknown_ = false;
