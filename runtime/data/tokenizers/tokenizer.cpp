@@ -15,11 +15,9 @@
 
 namespace weft {
 
-using nlohmann::json;
-
 struct Tokenizer::Parts {
-  Parts(const json& file, const std::string& name) {
-    const json& model = file.at("model");
+  Parts(const nlohmann::json& file, const std::string& name) {
+    const nlohmann::json& model = file.at("model");
     // Old files do not name their model.
     const char* guess = model.contains("merges")                     ? "BPE"
                         : model.contains("max_input_chars_per_word") ? "WordPiece"
@@ -32,7 +30,7 @@ struct Tokenizer::Parts {
       add(vocabulary[token] = checked_token_id(id, name), {token});
     subwords = type == "BPE" ? make_bpe(vocabulary, file, name)
                              : make_word_piece(std::move(vocabulary), file, name);
-    for (const json& entry : section_of(file, "added_tokens")) {
+    for (const nlohmann::json& entry : section_of(file, "added_tokens")) {
       AddedToken token{entry.at("content"), checked_token_id(entry.at("id"), name),
                        field_or(entry, "single_word", false), field_or(entry, "lstrip", false),
                        field_or(entry, "rstrip", false)};
@@ -65,7 +63,7 @@ Tokenizer Tokenizer::load(const std::filesystem::path& path) {
   const std::filesystem::path file = tokenizer_file(snapshot_in(path));
   try {
     return Tokenizer(std::make_shared<const Parts>(read_tokenizer_files(file), file.string()));
-  } catch (const json::exception& error) {
+  } catch (const nlohmann::json::exception& error) {
     const std::string_view why = error.what();
     refuse("{} is not a tokenizer as Hugging Face writes it: {}", file.string(),
            printable(why.substr(why.find(' ') + 1), 200));
