@@ -74,7 +74,8 @@ int main(int argc, char** argv) try {
            R"("model":{"type":"WordPiece","vocab":{"[UNK]":0,"a":1,"##b":2}}})" +
            text);
   for (const std::string family : {"llama2", "llama3", "mistral", "qwen"})
-    seed("tokenizer", read_file(source_path("tests/reference/tokenizers/" + family + "/tokenizer.json")) + text);
+    seed("tokenizer",
+         read_file(source_path("tests/reference/bpe/" + family + "/tokenizer.json")) + text);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

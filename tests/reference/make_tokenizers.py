@@ -21,11 +21,12 @@ from tokenizers import (
 )
 from transformers import PreTrainedTokenizerFast
 
-FOLDER = Path(__file__).parent / "tokenizers"
-WORDS = (
+FOLDER = Path(__file__).parent / "bpe"
+CORPUS = (
     "the the the weaver weaves wove a a loom looms thread it's WE'LL 1 12 2024 31415 . , .\n "
     "café cafe\u0301 naïve 中文 織機 😀 !? \n \n\n \t"
-).split(" ") + ["", "", "  "]
+)
+WORDS = [*CORPUS.split(" "), "", "", "  "]
 TEXTS = [
     "",
     " ",
@@ -49,10 +50,12 @@ SPLIT = (
 TEMPLATES = {
     "default system prompt": (
         "smollm",
-        "{% if messages[0]['role'] != 'system' %}"
-        "{{ '<|im_start|>system\nYou weave.<|im_end|>\n' }}{% endif %}"
-        "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m['content'] }}<|im_end|>\n"
-        "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}",
+        (
+            "{% if messages[0]['role'] != 'system' %}"
+            "{{ '<|im_start|>system\nYou weave.<|im_end|>\n' }}{% endif %}"
+            "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m['content'] }}<|im_end|>\n"
+            "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+        ),
     ),
     "thinking": (
         "qwen",
@@ -149,7 +152,9 @@ def byte_level(family: str) -> Tokenizer:
     first = pre_tokenizers.Split(Regex(SPLIT.replace("DIGITS", digits)), "isolated")
     if family == "smollm":
         first = pre_tokenizers.Digits(individual_digits=True)
-    last = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=family == "smollm")
+    last = pre_tokenizers.ByteLevel(
+        add_prefix_space=False, use_regex=family == "smollm"
+    )
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([first, last])
     tokenizer.decoder = decoders.ByteLevel()
     if family == "qwen":

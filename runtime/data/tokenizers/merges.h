@@ -2,6 +2,7 @@
 // pair that was learnt first before all others, until no pair is left that has a merge.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 

@@ -39,7 +39,7 @@ class ChatFormats : public testing::Test {
   }
 
   ScratchFolder folder;
-  std::filesystem::path reference = source_path("tests/reference/tokenizers");
+  std::filesystem::path reference = source_path("tests/reference/bpe");
   nlohmann::json expected = read_json(reference / "expected.json").at("chats");
   Tokenizer tokenizer = Tokenizer::load(reference / "qwen");
 };

@@ -1,4 +1,4 @@
-// The tokenizers in tests/reference/tokenizers, against what Hugging Face made of the same texts.
+// The tokenizers in tests/reference/bpe, against what Hugging Face made of the same texts.
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
@@ -26,7 +26,7 @@ class Families : public testing::Test {
   }
 
   ScratchFolder folder;
-  std::filesystem::path reference = source_path("tests/reference/tokenizers");
+  std::filesystem::path reference = source_path("tests/reference/bpe");
   nlohmann::json expected = read_json(reference / "expected.json").at("texts");
 };
 
