@@ -1,6 +1,6 @@
-"""Compares weft with transformers on the published GPT-2 and BERT. It downloads both.
+"""Compares weft with transformers on the published GPT-2, BERT and SmolLM2, which it downloads.
 
-    python tests/transformers/compare.py TEXT [--build FOLDER] [--models FOLDER]
+    python tests/transformers/compare.py TEXT [--build FOLDER] [--models FOLDER] [--only WORD]
 
 It needs torch and transformers, and a text of at least 12,000 characters.
 """
@@ -18,6 +18,11 @@ import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokenizer
 
+MODELS = [
+    "openai-community/gpt2",
+    "google-bert/bert-base-uncased",
+    "HuggingFaceTB/SmolLM2-135M",
+]
 CONTEXT = 64
 AWKWARD = "Café naïve Ångström 東京タワー 한국어 🧵👩‍🔬   two  spaces\t\ttabs\n\n  it's 3.14!\n"
 SPLIT = ["--mesh", "all:4", "--layout", "heads:all,ff:all,vocab:all"]
@@ -69,7 +74,7 @@ class Comparison:
     def check(self, folder: Path, masked: bool) -> None:
         ids = self.token_ids(folder)
         loader: Any = AutoModelForMaskedLM if masked else AutoModelForCausalLM
-        model = loader.from_pretrained(folder).eval()
+        model = loader.from_pretrained(folder, dtype=torch.float32).eval()
         if masked:
             vocab = model.config.vocab_size
             lines = self.run(
@@ -95,10 +100,12 @@ class Comparison:
             tokenizer = AutoTokenizer.from_pretrained(folder)
             prompt = tokenizer(PROMPT, return_tensors="pt")
             theirs = tokenizer.decode(model.generate(**prompt, max_new_tokens=24)[0])
-            ours = self.weft(
-                "generate", "--from", folder, "--prompt", PROMPT, "--tokens", 24
-            )
-            self.report("greedy text", ours == theirs + "\n", repr(ours))
+            command = ["generate", "--from", folder, "--prompt", PROMPT, "--tokens", 24]
+            for ranks, split in (("1 rank", []), ("4 ranks", SPLIT)):
+                ours = self.weft(*command, *split)
+                self.report(
+                    f"greedy text on {ranks}", ours == theirs + "\n", repr(ours)
+                )
 
         run, exported = self.scratch / "run", self.scratch / "exported"
         options = f"--set context={CONTEXT} --batch 4 --steps 2 --mesh all:4 --layout batch:all,embed:all"
@@ -133,14 +140,13 @@ def main() -> None:
     parser.add_argument(
         "--build", type=Path, default=Path(__file__).parents[2] / "build"
     )
-    parser.add_argument(
-        "--models", type=Path, help="has gpt2/ and bert-base-uncased/ already"
-    )
+    parser.add_argument("--models", type=Path, help="has gpt2/ and the others already")
+    parser.add_argument("--only", default="", help="the models whose names have this")
     args = parser.parse_args()
     text = AWKWARD + args.text.read_text(encoding="utf-8")[:12_000] + AWKWARD
     torch.set_grad_enabled(False)
     failed = False
-    for name in ("openai-community/gpt2", "google-bert/bert-base-uncased"):
+    for name in (name for name in MODELS if args.only in name):
         print(name, flush=True)
         if args.models:
             folder = args.models / name.split("/")[1]

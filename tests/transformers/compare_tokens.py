@@ -84,7 +84,9 @@ def compare(build: Path, file: Path, name: str) -> dict[str, bool]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path)
-    parser.add_argument("--build", type=Path, default=Path(__file__).parents[2] / "build")
+    parser.add_argument(
+        "--build", type=Path, default=Path(__file__).parents[2] / "build"
+    )
     arguments = parser.parse_args()
     failed = False
     for name in (BASE, INSTRUCT):
