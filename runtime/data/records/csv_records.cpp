@@ -35,13 +35,15 @@ CsvDialect dialect_of(std::string_view header, bool named_tsv) {
   return dialect;
 }
 
-// Titles may stand above the header. Without a row that has a wanted name, it is the first one.
+// The header is the first row with a wanted name, and with nothing but titles above it. Failing
+// that, it is the first row.
 CsvDialect find_csv_header(const std::filesystem::path& path, const Names& wanted) {
   constexpr int64_t kMostLines = 12;
   std::string head;
   TextStream(path).read(head);
   std::optional<CsvDialect> first;
   std::vector<std::string_view> cells;
+  size_t widest_above = 0;
   std::string_view rest = head;
   for (int64_t number = 1; number <= kMostLines && !rest.empty(); ++number) {
     const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
@@ -51,7 +53,11 @@ CsvDialect find_csv_header(const std::filesystem::path& path, const Names& wante
     dialect.header_line = number;
     rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<size_t>(rest.size(), 1));
     split_cells(line, static_cast<char>(dialect.separator), cells);
-    if (std::ranges::find_first_of(cells, wanted, same_field_name) != cells.end()) return dialect;
+    // Below a row as wide as this one, "text" is a value and names no column.
+    const bool below_titles = widest_above <= 1 || widest_above < cells.size();
+    if (below_titles && std::ranges::find_first_of(cells, wanted, same_field_name) != cells.end())
+      return dialect;
+    widest_above = std::max(widest_above, cells.size());
     if (!first && !cells.empty()) first = dialect;
   }
   return first.value_or(CsvDialect{});
@@ -63,7 +69,8 @@ class CsvRecords final : public RecordReader {
       : dialect_(find_csv_header(path, wanted)),
         stream_(path),
         cursor_({path, Format::csv}, [this](std::string& text) { return stream_.read(text); }) {
-    while (cursor_.line() < dialect_.header_line && cursor_.at(0) != TextCursor::kEnd) cursor_.take(1);
+    while (cursor_.line() < dialect_.header_line && cursor_.at(0) != TextCursor::kEnd)
+      cursor_.take(1);
     header_ = next_row().value_or(Names());
     while (!header_.empty() && header_.back().empty()) header_.pop_back();
     for (const std::string& name : wanted) {
@@ -76,13 +83,15 @@ class CsvRecords final : public RecordReader {
     while (std::optional<Names> cells = next_row()) {
       while (cells->size() > header_.size() && cells->back().empty()) cells->pop_back();
       if (cells->size() != header_.size()) {
-        cursor_.refuse_at(line_, fmt::format("the row has {} cell{}, and the header has {}. A cell "
-                                             "with a separator or a line end needs double quotes",
-                                             cells->size(), cells->size() > 1 ? "s" : "", header_.size()));
+        cursor_.refuse_at(line_,
+                          fmt::format("the row has {} cell{}, and the header has {}. A cell "
+                                      "with a separator or a line end needs double quotes",
+                                      cells->size(), cells->size() > 1 ? "s" : "", header_.size()));
       }
       if (*cells == header_) continue;  // Files that were joined have their headers.
       FileRecord record{nlohmann::json::object(), line_};
-      for (size_t i = 0; i < header_.size(); ++i) record.fields[header_[i]] = std::move((*cells)[i]);
+      for (size_t i = 0; i < header_.size(); ++i)
+        record.fields[header_[i]] = std::move((*cells)[i]);
       return record;
     }
     return std::nullopt;
