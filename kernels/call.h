@@ -131,11 +131,13 @@ struct LayerNormGradient {
 // have stride 1 along the classes, of which there is at least one. The other views are dense.
 struct CrossEntropy {};
 
-// dropout(softmax(scale * q k^T + bias)) v, without ever storing the scores. q, out and their
-// gradients are [batch, heads, queries, depth]; k, v and theirs are [batch, key heads, keys, depth].
-// With g times as many heads as key heads, head h uses key head h / g. Each of these views has
-// stride 1 along depth, which is at most kMaxAttentionDepth, and the inputs among them have one
-// type. log_sum_exp[batch, heads, queries] is dense f32. There is at least one key.
+// dropout(softmax(scale * q k^T + bias)) v, without ever storing the scores.
+//   q, out and their gradients: [batch, heads, queries, depth]
+//   k, v and their gradients:   [batch, key heads, keys, depth]
+//   log_sum_exp:                [batch, heads, queries], dense f32
+// With g times as many heads as key heads, head h uses key head h / g. The depth has stride 1 and
+// is at most kMaxAttentionDepth, and the inputs with a depth have one type. There is at least one
+// key.
 //
 // More inputs follow those of the pass, where flagged and in this order; see operands.h.
 //   i32 starts[batch, queries]: a query sees no key before its start.
@@ -144,9 +146,10 @@ struct CrossEntropy {};
 //   With dropout, a counter [batch, heads, queries, keys], in which each query counts up in ones
 //   from a multiple of 8, and the step, an i32 scalar. A weight is kept, and divided by
 //   1 - dropout, where Fn::coarse_uniform of them is >= dropout.
-// Starts, ends and the bias repeat along a dimension of extent 1, other than the keys. A query that
-// sees no key has an output and a log_sum_exp of 0. Tiles of keys that lie before or after all that
-// a tile of queries sees are never read.
+// Starts, ends and the bias repeat along a dimension of extent 1, other than the keys. A query
+// whose keys are all masked has an output and a log_sum_exp of 0. weft's own kernels, but not
+// cuDNN's, take a bias of -inf for such a mask. They never read the tiles of keys that lie before
+// or after all that a tile of queries sees.
 struct Attention {
   enum class Pass : uint8_t {
     forward,        // q, k, v -> out, log_sum_exp

@@ -47,7 +47,10 @@ class Attender {
         units_(multiples(1, std::max(depth_, kQueryBlock))),
         key_rows_(multiples(width_, keys_)),
         score_rows_(multiples(kQueryBlock, keys_)),
-        owned_((views.dbias ? views.dbias : views.dk ? views.dk : views.q)->extents),
+        owned_((views.dbias ? views.dbias
+                : views.dk  ? views.dk
+                            : views.q)
+                   ->extents),
         workers_(workers_for(site, owned_[0] * owned_[1], batch_ * heads_ * queries_ * keys_)) {
     if (attention.dropout > 0) {
       counter_ = *views.counter;
@@ -84,12 +87,12 @@ class Attender {
 
  private:
   struct Space {
-    float *k, *v, *dk, *dv;                  // [keys, width]
-    float *scores, *slopes, *draws, *bias;   // [keys, kQueryBlock]
-    float *rows, *columns;                   // [kQueryBlock, width], and its transpose
-    const float** list;                      // The lines of the next head,
-    const float **fetch{}, **fetch_end{};    // and those that are left to fetch.
-    Head copied{-1, -1};                     // The key head that `k` and `v` hold.
+    float *k, *v, *dk, *dv;                 // [keys, width]
+    float *scores, *slopes, *draws, *bias;  // [keys, kQueryBlock]
+    float *rows, *columns;                  // [kQueryBlock, width], and its transpose
+    const float** list;                     // The lines of the next head,
+    const float **fetch{}, **fetch_end{};   // and those that are left to fetch.
+    Head copied{-1, -1};                    // The key head that `k` and `v` hold.
   };
 
   // Some queries of a head, and the keys that they see.

@@ -85,7 +85,8 @@ class Visibility {
   Bounds starts_, ends_;
 };
 
-// The forward pass for a few queries, as in generation; or nothing, if the call is not of that kind.
+// The forward pass for a few queries, as in generation; or nothing, if the call is not of that
+// kind.
 Tasks decoding_tasks(const Attention& attention, const Call& call, const Site& site);
 
 }  // namespace weft::kernels::cpu

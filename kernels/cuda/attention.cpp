@@ -14,16 +14,17 @@ using Preparer = void (*)(LaunchList&, const Step&);
 // Both passes of a problem that has whole, masked and cut-off tiles, for the kernels that `like`
 // would run.
 std::vector<std::vector<float>> try_out(Libraries& libraries, Preparer preparer, int64_t depth,
-                                        const Attention& like) {
+                                        const Attention& like, bool grouped) {
   constexpr int64_t kQueries = 72, kKeys = 137;
   Trial trial(libraries);
-  const Extents of_queries = {1, 2, kQueries, depth}, of_keys = {1, 1, kKeys, depth};
-  const Extents of_scores = {1, 2, kQueries, kKeys};
+  const int64_t heads = grouped ? 2 : 1;
+  const Extents of_queries = {1, heads, kQueries, depth}, of_keys = {1, 1, kKeys, depth};
+  const Extents of_scores = {1, heads, kQueries, kKeys};
   const View q = trial.random(DType::bf16, of_queries),
              dout = trial.random(DType::bf16, of_queries);
   const View k = trial.random(DType::bf16, of_keys), v = trial.random(DType::bf16, of_keys);
   const View out = trial.unwritten(DType::bf16, of_queries);
-  const View log_sum_exp = trial.unwritten(DType::f32, {1, 2, kQueries});
+  const View log_sum_exp = trial.unwritten(DType::f32, {1, heads, kQueries});
   const View dq = trial.unwritten(DType::bf16, of_queries);
   const View dk = trial.unwritten(DType::bf16, of_keys), dv = trial.unwritten(DType::f32, of_keys);
 
@@ -55,10 +56,12 @@ std::vector<std::vector<float>> try_out(Libraries& libraries, Preparer preparer,
 void prepare_attention(LaunchList& list, const Step& step) {
   const int depth = tensor_attention_depth(step.call);
   const auto& attention = std::get<Attention>(step.call.kernel);
+  const bool grouped = AttentionOperands(step.call).group() > 1;
   const auto results_of = [&](Preparer preparer) {
-    return [&, preparer] { return try_out(list.libraries, preparer, depth, attention); };
+    return [&, preparer] { return try_out(list.libraries, preparer, depth, attention, grouped); };
   };
   const std::string name = "attention on the tensor cores (depth " + std::to_string(depth) +
+                           (grouped ? ", grouped" : "") +
                            (attention.bias         ? ", with a bias"
                             : has_masks(attention) ? ", with masks"
                                                    : "") +

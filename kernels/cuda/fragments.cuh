@@ -22,14 +22,15 @@ struct alignas(16) SharedTile {
   template <int kThreads>
   __device__ __forceinline__ void fetch(const Attending& p, Head head, const Heads& heads,
                                         int first, int end) {
-    constexpr int kPacks = kDepth / kPack;
-    const int col = static_cast<int>(threadIdx.x) % kPacks * kPack;
-    const Bf16* start = static_cast<const Bf16*>(heads.array.data) + head.start(heads, first);
+    constexpr int kPacks = kDepth / kPack, kRowsAtOnce = kThreads / kPacks;
+    const int row = static_cast<int>(threadIdx.x / kPacks);
+    const int col = static_cast<int>(threadIdx.x % kPacks) * kPack;
+    const auto* all = static_cast<const Bf16*>(heads.array.data);
+    const Bf16* from = all + head.start(heads, first + row) + col;
 #pragma unroll
-    for (int turn = 0; turn < kRows * kPacks / kThreads; ++turn) {
-      const int row = (turn * kThreads + static_cast<int>(threadIdx.x)) / kPacks;
-      const bool real = first + row < end && col < p.depth;
-      start_copy<16>(&rows[row][col], real ? start + row * heads.strides[2] + col : start, real);
+    for (int ahead = 0; ahead < kRows; ahead += kRowsAtOnce) {
+      const bool real = first + row + ahead < end && col < p.depth;
+      start_copy<16>(&rows[row + ahead][col], real ? from + ahead * heads.strides[2] : all, real);
     }
   }
 };

@@ -26,13 +26,35 @@ struct Bounds {
   }
 };
 
+// Divides numbers below 2^31 with a multiplication and a shift. Unlike a division, those can run in
+// the registers that a warp's threads share, which leaves the threads' own to the tiles.
+class Divisor {
+ public:
+  Divisor() = default;
+  explicit Divisor(int64_t divisor) : value(static_cast<int>(std::max<int64_t>(divisor, 1))) {
+    while (int64_t{1} << (shift_ - 31) < value) ++shift_;
+    factor_ = static_cast<unsigned>((uint64_t{1} << shift_) / value + 1);
+  }
+  __device__ __forceinline__ int quotient(unsigned x) const {
+    return static_cast<int>(static_cast<unsigned long long>(x) * factor_ >> shift_);
+  }
+
+  int value = 1;
+
+ private:
+  unsigned factor_ = 0;
+  int shift_ = 31;
+};
+
 struct Attending {
   Heads q, k, v, out, dout, dq, dk, dv, bias, dbias;
   Bounds starts, ends;
   float* log_sum_exp;
   float* delta;  // For each query, out . dout. The launch for dq leaves it for the next one.
-  int batch, heads, queries, keys, depth;
-  int group;            // So many heads share a key head.
+  int batch, queries, keys, depth;
+  Divisor heads;
+  Divisor group;        // So many heads share a key head.
+  Divisor tiles;        // Of one head, in this launch.
   int bias_extents[3];  // The bias repeats along those that are 1.
   int reach, oldest;    // Query i sees no key after i + reach, and none before i + oldest.
   float scale;
@@ -66,11 +88,11 @@ inline Attending attending_of(const LaunchList& list, const Step& step) {
   if (views.dq != nullptr) p.delta = pointer_to<float>(list, step.workspace);
   const Extents& extents = views.q->extents;
   p.batch = static_cast<int>(extents[0]);
-  p.heads = static_cast<int>(extents[1]);
+  p.heads = Divisor(extents[1]);
   p.queries = static_cast<int>(extents[2]);
   p.keys = static_cast<int>(views.k->extents[2]);
   p.depth = static_cast<int>(extents[3]);
-  p.group = static_cast<int>(views.group());
+  p.group = Divisor(views.group());
   for (int d = 0; attention.bias && d < 3; ++d)
     p.bias_extents[d] = static_cast<int>(views.bias->extents[d]);
   const auto within_reach = [&](int64_t key) {
@@ -91,10 +113,13 @@ inline Attending attending_of(const LaunchList& list, const Step& step) {
   return p;
 }
 
-// The blocks of a launch that has one for each tile of each head's queries, or key head's keys.
-inline int64_t blocks_of(const Attending& p, int tile, bool of_keys) {
-  const int64_t heads = of_keys ? p.heads / p.group : p.heads;
-  return p.batch * heads * divide_up(of_keys ? p.keys : p.queries, tile);
+// Launches a block for each tile of each head's queries, or of each key head's keys.
+inline void launch_tiles(LaunchList& list, void (*kernel)(Attending), Attending p, int tile,
+                         bool of_keys, int threads, int shared_bytes) {
+  const int64_t tiles = divide_up(of_keys ? p.keys : p.queries, tile);
+  const int64_t heads = p.heads.value / (of_keys ? p.group.value : 1);
+  p.tiles = Divisor(tiles);
+  launch(list, kernel, p.batch * heads * tiles, threads, p, shared_bytes);
 }
 
 struct Head {
@@ -111,25 +136,27 @@ class Share {
   // With a causal mask the last queries and the first keys have the most work, and start first. A
   // block of keys starts with the first head of its group.
   __device__ __forceinline__ Share(const Attending& p, int tile, bool of_keys) : p_(p) {
-    const int tiles = ((of_keys ? p.keys : p.queries) + tile - 1) / tile;
-    const int turn = static_cast<int>(blockIdx.x % tiles);
-    const int flat = static_cast<int>(blockIdx.x / tiles) * (of_keys ? p.group : 1);
-    first = (of_keys ? turn : tiles - 1 - turn) * tile;
-    head = {flat / p.heads, flat % p.heads};
+    const int owner = p.tiles.quotient(blockIdx.x);
+    const int turn = static_cast<int>(blockIdx.x) - owner * p.tiles.value;
+    const int flat = of_keys ? owner * p.group.value : owner, batch = p.heads.quotient(flat);
+    first = (of_keys ? turn : p.tiles.value - 1 - turn) * tile;
+    head = {batch, flat - batch * p.heads.value};
   }
   __device__ __forceinline__ Share(const Attending& p, Head of, int first_query)
       : first(first_query), head(of), p_(p) {}
 
-  __device__ __forceinline__ Head key_head() const { return {head.batch, head.number / p_.group}; }
+  __device__ __forceinline__ Head key_head() const {
+    return {head.batch, p_.group.quotient(head.number)};
+  }
   // Goes on to the next head that shares this key head, or else stays and returns false.
   __device__ __forceinline__ bool next_in_group() {
-    if ((head.number + 1) % p_.group == 0) return false;
+    if (p_.group.quotient(head.number + 1) != key_head().number) return false;
     ++head.number;
     return true;
   }
   // In log_sum_exp and delta.
   __device__ __forceinline__ Index place(int query) const {
-    return (static_cast<Index>(head.batch) * p_.heads + head.number) * p_.queries + query;
+    return (static_cast<Index>(head.batch) * p_.heads.value + head.number) * p_.queries + query;
   }
   __device__ __forceinline__ float bias(int query, int key) const {
     const Index at = head.start(p_.bias, query) + key;

@@ -204,10 +204,10 @@ __global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ At
 }
 
 // Turns q . k into the weight after dropout, and dout . v into the gradient of the score.
-__device__ __forceinline__ void differentiate(const Attending& p, const Share& share, int query,
-                                              int key, float keep, float delta, float& score,
-                                              float& slope) {
-  if (!keys_of(p, share, query).has(key)) {
+__device__ __forceinline__ void differentiate(const Attending& p, const Share& share, Span seen,
+                                              int query, int key, float keep, float delta,
+                                              float& score, float& slope) {
+  if (!seen.has(key)) {
     score = slope = 0;
     return;
   }
@@ -217,26 +217,31 @@ __device__ __forceinline__ void differentiate(const Attending& p, const Share& s
   slope = weight * (slope * keep - delta);
 }
 
-// out . dout of this thread's two queries.
-__device__ __forceinline__ void find_deltas(const Attending& p, const Share& share,
-                                            float (&delta)[2]) {
+// What the gradient needs of this thread's two queries.
+struct OwnQueries {
+  Span seen[2];
+  float delta[2];  // out . dout
+
+  __device__ __forceinline__ OwnQueries(const Attending& p, const Share& share) {
 #pragma unroll
-  for (int i = 0; i < 2; ++i) {
-    const int query = share.first + own_row(i);
-    float sum = 0;
-    for (int d = other_row(0); d < p.depth && query < p.queries; d += kTeam) {
-      sum += p.out.array.get(share.head.start(p.out, query) + d) *
-             p.dout.array.get(share.head.start(p.dout, query) + d);
+    for (int i = 0; i < 2; ++i) {
+      const int query = share.first + own_row(i);
+      seen[i] = keys_of(p, share, query);
+      float sum = 0;
+      for (int d = other_row(0); d < p.depth && query < p.queries; d += kTeam) {
+        sum += p.out.array.get(share.head.start(p.out, query) + d) *
+               p.dout.array.get(share.head.start(p.dout, query) + d);
+      }
+      delta[i] = lanes_sum<kTeam>(sum);
     }
-    delta[i] = lanes_sum<kTeam>(sum);
   }
-}
+};
 
 // The gradient of the scores of the block's queries, which are on the board, for the keys from
 // `first` on.
 template <int kDepth>
 __device__ __forceinline__ void find_slopes(const Attending& p, const Share& share, int first,
-                                            const float (&delta)[2], Board<kDepth>& board,
+                                            const OwnQueries& queries, Board<kDepth>& board,
                                             Scores& slopes) {
   load_keys(p, share, first, board);
   board.mask.draw(p, share, share.first, first);
@@ -245,8 +250,8 @@ __device__ __forceinline__ void find_slopes(const Attending& p, const Share& sha
   dots(board.q, board.k, p.depth, scores);
   dots(board.dout, board.v, p.depth, slopes);
   for_each_score([&](int i, int j) {
-    differentiate(p, share, share.first + own_row(i), first + other_row(j),
-                  board.mask.factor(p, own_row(i), other_row(j)), delta[i], scores[i][j],
+    differentiate(p, share, queries.seen[i], share.first + own_row(i), first + other_row(j),
+                  board.mask.factor(p, own_row(i), other_row(j)), queries.delta[i], scores[i][j],
                   slopes[i][j]);
   });
 }
@@ -256,18 +261,17 @@ __global__ void __launch_bounds__(kThreads, 1) query_gradient(const __grid_const
   auto& board = *static_cast<Board<kDepth>*>(dynamic_shared());
   const Share share(p, kTile, false);
   load_queries(p, share, share.first, board);
-  float delta[2];
-  find_deltas(p, share, delta);
+  const OwnQueries queries(p, share);
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
     const int query = share.first + own_row(i);
-    if (query < p.queries && other_row(0) == 0) p.delta[share.place(query)] = delta[i];
+    if (query < p.queries && other_row(0) == 0) p.delta[share.place(query)] = queries.delta[i];
   }
   Sums<kDepth> dq;
   const Span keys = keys_to_visit(p, share, kTile, kTile);
   for (int first = keys.begin; first < keys.end; first += kTile) {
     Scores slopes;
-    find_slopes(p, share, first, delta, board, slopes);
+    find_slopes(p, share, first, queries, board, slopes);
     for_each_score([&](int i, int j) { slopes[i][j] *= p.scale; });
     board.slopes.store(slopes);
     __syncthreads();
@@ -292,10 +296,13 @@ __global__ void __launch_bounds__(kThreads, 1) key_gradient(const __grid_constan
       Scores scores, slopes;
       dots(board.k, board.q, p.depth, scores);
       dots(board.v, board.dout, p.depth, slopes);
+      Span seen[kTile / kTeam];
+#pragma unroll
+      for (int j = 0; j < kTile / kTeam; ++j) seen[j] = keys_of(p, share, first + other_row(j));
       for_each_score([&](int i, int j) {
         const int query = first + other_row(j);
         const float delta = query < p.queries ? p.delta[share.place(query)] : 0;
-        differentiate(p, share, query, share.first + own_row(i),
+        differentiate(p, share, seen[j], query, share.first + own_row(i),
                       board.mask.factor(p, other_row(j), own_row(i)), delta, scores[i][j],
                       slopes[i][j]);
         slopes[i][j] *= p.scale;
@@ -328,17 +335,16 @@ __global__ void __launch_bounds__(kThreads, 1) bias_gradient(const __grid_consta
   const int first_query = digit((extents[2] + kTile - 1) / kTile) * kTile;
   const Head own{rest / extents[1], rest % extents[1]};
   const int tiles = extents[2] == 1 ? (p.queries + kTile - 1) / kTile : 1;
-  const int heads = p.heads / extents[1], turns = p.batch / extents[0] * heads * tiles;
+  const int heads = p.heads.value / extents[1], turns = p.batch / extents[0] * heads * tiles;
   Scores sums = {};
   for (int turn = 0; turn < turns; ++turn) {
     const Share share(p, Head{own.batch + turn / tiles / heads, own.number + turn / tiles % heads},
                       first_query + turn % tiles * kTile);
     if (!keys_to_visit(p, share, kTile, kTile).has(first_key)) continue;
     load_queries(p, share, share.first, board);
-    float delta[2];
-    find_deltas(p, share, delta);
+    const OwnQueries queries(p, share);
     Scores slopes;
-    find_slopes(p, share, first_key, delta, board, slopes);
+    find_slopes(p, share, first_key, queries, board, slopes);
     for_each_score([&](int i, int j) { sums[i][j] += slopes[i][j]; });
     __syncthreads();
   }
@@ -355,18 +361,18 @@ __global__ void __launch_bounds__(kThreads, 1) bias_gradient(const __grid_consta
 
 template <int kDepth>
 void prepare_depth(LaunchList& list, const Attending& p, Routine routine) {
-  const auto add = [&](void (*kernel)(Attending), int64_t blocks) {
-    launch(list, kernel, blocks, kThreads, p, sizeof(Board<kDepth>));
-  };
-  const int64_t blocks = blocks_of(p, kTile, routine == Routine::key_gradient);
-  if (routine == Routine::query_gradient) return add(query_gradient<kDepth>, blocks);
-  if (routine == Routine::key_gradient) return add(key_gradient<kDepth>, blocks);
   if (routine == Routine::bias_gradient) {
     const int* e = p.bias_extents;
-    return add(bias_gradient<kDepth>,
-               divide_up(p.keys, kTile) * divide_up(e[2], kTile) * e[1] * e[0]);
+    const int64_t blocks = divide_up(p.keys, kTile) * divide_up(e[2], kTile) * e[1] * e[0];
+    return launch(list, bias_gradient<kDepth>, blocks, kThreads, p, sizeof(Board<kDepth>));
   }
-  launch(list, attend<kDepth>, blocks, kThreads, p, offsetof(Board<kDepth>, dout));
+  if (routine == Routine::own) {
+    return launch_tiles(list, attend<kDepth>, p, kTile, false, kThreads,
+                        offsetof(Board<kDepth>, dout));
+  }
+  const bool of_keys = routine == Routine::key_gradient;
+  launch_tiles(list, of_keys ? key_gradient<kDepth> : query_gradient<kDepth>, p, kTile, of_keys,
+               kThreads, sizeof(Board<kDepth>));
 }
 
 }  // namespace

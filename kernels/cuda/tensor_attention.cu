@@ -231,8 +231,8 @@ __device__ __forceinline__ void mask_queries(const Attending& p, const Share& sh
   }
 }
 
-// Here a strip's rows are keys, and a block walks the queries of each head that shares them.
-// Queries past the end arrive as zeros and add nothing.
+// Here a strip's rows are keys. With kMasked a block walks the queries of each head that shares
+// them; without, no heads may share. Queries past the end arrive as zeros and add nothing.
 template <int kDepth, bool kDropout, bool kMasked>
 __global__ void __launch_bounds__(32 * kGradientWarps)
     key_gradient(const __grid_constant__ Attending p) {
@@ -267,8 +267,8 @@ __global__ void __launch_bounds__(32 * kGradientWarps)
       queries_to_visit<kMasked>(p, share, kGradientWarps * kStripRows, kTile<kDepth>);
   do {
     walk<kDepth>(queries, fetch, visit);
-    __syncthreads();  // The next head's first tile overwrites a buffer.
-  } while (share.next_in_group());
+    if (kMasked) __syncthreads();  // The next head's first tile overwrites a buffer.
+  } while (kMasked && share.next_in_group());
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     dk.store(p, share.key_head(), p.dk, own, p.keys, half, p.scale);
@@ -280,8 +280,8 @@ template <int kDepth, bool kDropout, bool kMasked>
 void prepare_variant(LaunchList& list, const Attending& p, Routine routine) {
   const bool of_keys = routine == Routine::key_gradient;
   const auto add = [&](void (*kernel)(Attending), int warps) {
-    launch(list, kernel, blocks_of(p, warps * kStripRows, of_keys), 32 * warps, p,
-           of_keys ? sizeof(KeyBoard<kDepth>) : 2 * sizeof(Tiles<kDepth>));
+    launch_tiles(list, kernel, p, warps * kStripRows, of_keys, 32 * warps,
+                 of_keys ? sizeof(KeyBoard<kDepth>) : 2 * sizeof(Tiles<kDepth>));
   };
   if (routine == Routine::own) return add(attend<kDepth, kDropout, kMasked>, kForwardWarps);
   add(of_keys ? key_gradient<kDepth, kDropout, kMasked> : query_gradient<kDepth, kDropout, kMasked>,
@@ -289,21 +289,20 @@ void prepare_variant(LaunchList& list, const Attending& p, Routine routine) {
 }
 
 template <int kDepth>
-auto variant_of(const Attention& attention) {
-  if (attention.dropout > 0) {
-    return has_masks(attention) ? prepare_variant<kDepth, true, true>
-                                : prepare_variant<kDepth, true, false>;
-  }
-  return has_masks(attention) ? prepare_variant<kDepth, false, true>
-                              : prepare_variant<kDepth, false, false>;
+auto variant_of(bool dropout, bool masks) {
+  if (dropout)
+    return masks ? prepare_variant<kDepth, true, true> : prepare_variant<kDepth, true, false>;
+  return masks ? prepare_variant<kDepth, false, true> : prepare_variant<kDepth, false, false>;
 }
 
 }  // namespace
 
 void prepare_tensor_attention(LaunchList& list, const Step& step) {
   const Attending p = attending_of(list, step);
-  const auto& attention = std::get<Attention>(step.call.kernel);
-  (p.depth <= 64 ? variant_of<64>(attention) : variant_of<128>(attention))(list, p, step.routine);
+  const bool masks = has_masks(std::get<Attention>(step.call.kernel)) ||
+                     (p.group.value > 1 && step.routine == Routine::key_gradient);
+  (p.depth <= 64 ? variant_of<64> : variant_of<128>)(p.least_kept > 0, masks)(list, p,
+                                                                              step.routine);
 }
 
 }  // namespace weft::kernels::cuda

@@ -57,7 +57,8 @@ void check_options(const Scope& scope, const Attending& how, const Shape& scores
   }
 }
 
-// Makes the causal mask and the window a part of `starts` and `ends`. `own` is each query's own key.
+// Makes the causal mask and the window a part of `starts` and `ends`. `own` is each query's own
+// key.
 void bound_causally(AttentionProblem& p, Tensor own) {
   if (p.how.window > 0) {
     const Tensor oldest = own - static_cast<double>(p.how.window - 1);
@@ -129,8 +130,8 @@ Tensor attention(const Scope& scope, Tensor q, Tensor k, Tensor v, const Attendi
   // A cache is read in its own type, since a cast would cost all of it at every token.
   const DType result_type = scope.graph().options().compute_type;
   const DType type = scope.offset() && k.type() == DType::f32 ? DType::f32 : result_type;
-  AttentionProblem p{scope,  cast(q, type), cast(k, type), enter(scope, cast(v, type)),
-                     how,    scores,        grouped};
+  AttentionProblem p{scope, cast(q, type), cast(k, type), enter(scope, cast(v, type)),
+                     how,   scores,        grouped};
   if (how.scale == 0) p.how.scale = 1 / std::sqrt(static_cast<float>(depth.size));
   if (!scope.training()) p.how.dropout = 0;
   if (how.window >= std::max(keys.size, queries.size)) p.how.window = 0;

@@ -53,7 +53,8 @@ class NormGradientOp final : public NormOp {
       const Tensor a = along_unit(u), b = along_unit(g);
       of_dy = projected * gain;
       of_gain = sum(projected * dy, sharding.dims.names());
-      of_x = (unit * scale * (a * b - mean(u * g, width_)) - projected * b - project(g) * a) * scale;
+      of_x =
+          (unit * scale * (a * b - mean(u * g, width_)) - projected * b - project(g) * a) * scale;
     }
     if (backward.gradients.size() > 1 && backward.gradients[1]) {
       add_into(of_dy, unit * backward.gradients[1]);

@@ -1,4 +1,4 @@
-// Times the CPU kernels on the shapes of lenet, mlp and gpt-mini, whole and as two ranks have them.
+// Times the CPU kernels on the shapes of the small models, whole and as two ranks have them.
 // The number that ends a name is the number of threads.
 #include <benchmark/benchmark.h>
 
@@ -77,12 +77,28 @@ void add_lenet(Cases& cases, int64_t batch) {
   add_dense(cases, "lenet", batch, 500, 10);
 }
 
+// Of llama-mini in training, and of SmolLM2 when it generates a token with a full cache.
+void add_llama(Cases& cases) {
+  const Attention causal{.scale = 0.18F, .causal = true};
+  add_passes(
+      cases,
+      {.name = "llama-mini", .kernel = causal, .q = {16, 8, 128, 32}, .keys = 128, .group = 2});
+  add_passes(cases, {.name = "smollm2/one_query",
+                     .kernel = {.scale = 0.125F},
+                     .q = {1, 9, 1, 64},
+                     .keys = 8192,
+                     .group = 3,
+                     .placing = row_major(4)});
+  cases.pop_back();  // Its gradient.
+}
+
 void add_gpt(Cases& cases, int64_t batch) {
   const int64_t rows = batch * 128;
   for (int64_t out : {256, 768, 1024}) add_dense(cases, "gpt-mini", rows, 256, out);
   add_dense(cases, "gpt-mini", rows, 1024, 256);
   const Extents q{batch, 8, 128, 32}, x{rows, 256}, wide{rows, 1024};
-  add_passes(cases, {.name = "gpt-mini/" + label(q), .kernel = {{}, 0.18F, true}, .q = q, .keys = 128});
+  add_passes(cases,
+             {.name = "gpt-mini/" + label(q), .kernel = {{}, 0.18F, true}, .q = q, .keys = 128});
   Builder(cases, "gpt-mini/layer_norm/" + label(x), LayerNorm{1e-5F})
       .in(f32, x)
       .in(f32, {256})
@@ -173,6 +189,7 @@ Cases model_cases() {
     add_dense(cases, "mlp", 256 / ranks, 2048, 10);
     add_gpt(cases, 16 / ranks);
   }
+  add_llama(cases);
   add_optimizers(cases);
   return cases;
 }

@@ -1,8 +1,13 @@
 // Convolution and attention through cuDNN, and without it when it fails.
 #include <gmock/gmock.h>
 
+#include <cmath>
+#include <map>
+
+#include "kernels/random.h"
 #include "tests/gpu/cudnn_cases.h"
 #include "tests/gpu/run_cases.h"
+#include "tests/kernels/reference.h"
 
 namespace weft::test {
 namespace {
@@ -37,17 +42,39 @@ TEST_F(GpuCudnn, WorksInPieces) {
 }
 
 // Each piece has whole groups of heads, and its own part of the lengths and of the bias.
-TEST_F(GpuCudnn, CutsGroupsAndMasksIntoPieces) {
+TEST(CudnnOffers, CutGroupsAndMasksWithTheHeads) {
   Cases cases;
   add_attention(cases, {.kernel = {.scale = 0.3F},
-                        .q = {2, 8196, 2, 8},
+                        .q = {3, 6, 5, 8},
                         .keys = 8,
-                        .group = 3,
-                        .ends = {{2, 1}, {.cycle = {3, 7}}},
-                        .bias = {1, 8196, 2, 8}});
-  cases.erase(cases.begin());
-  EXPECT_EQ(offer_of(cases.back().call).value_or(cuda::cudnn::Cut{}).heads, 8184);
-  EXPECT_EQ(warnings_of(cases), "");
+                        .group = 2,
+                        .ends = {{3, 1}},
+                        .bias = {1, 6, 5, 8}});
+  const KernelCase& test = cases.back();
+  std::vector<Values> buffers;
+  for (const KernelCase::Memory& memory : test.buffers) {
+    for (Values& values = buffers.emplace_back(); std::ssize(values) < memory.elements;) {
+      const double draw = random_uniform(buffers.size(), values.size());
+      values.push_back(memory.type == DType::i32 ? std::ceil(8 * draw) : draw);
+    }
+  }
+  const auto results_of = [&](const std::vector<Call>& calls) {
+    std::map<std::pair<int, int64_t>, double> written;
+    for (const Call& call : calls) {
+      const std::vector<Values> results = reference(call, buffers);
+      for (size_t o = 0; o < results.size(); ++o) {
+        const std::vector<int64_t> places = places_of(call.outputs[o]);
+        for (size_t i = 0; i < places.size(); ++i)
+          written[{call.outputs[o].buffer, places[i]}] = results[o][i];
+      }
+    }
+    return written;
+  };
+  EXPECT_EQ(results_of(cuda::cudnn::pieces_of(test.call, {2, 4})), results_of({test.call}));
+
+  add_attention(cases,
+                {.kernel = {.scale = 0.3F}, .q = {1, 24, 8192, 128}, .keys = 8192, .group = 3});
+  EXPECT_EQ(offer_of(cases.back().call).value_or(cuda::cudnn::Cut{}).heads, 6);
 }
 
 TEST(CudnnOffers, TakeGroupsWindowsLengthsAndABias) {

@@ -293,7 +293,7 @@ const std::map<std::string, Cases (*)()>& tables() {
                                                           {"layer_norm", layer_norm_cases},
                                                           {"cross_entropy", cross_entropy_cases},
                                                           {"attention", attention_cases},
-{"skipped_tiles", skipping_cases}};
+                                                          {"skipped_tiles", skipping_cases}};
   return kTables;
 }
 

@@ -29,9 +29,9 @@ Results results_of(const LaunchList& list, Call call, void (*preparer)(LaunchLis
     view.offset = 0;
   };
   for (View& view : call.inputs) {
-    // The only integers are the lengths of sequences.
+    // The only integers are the lengths of sequences. With one key, dq would be rounding errors.
     const auto keys = static_cast<float>(view.type == DType::i32 ? call.inputs[1].extents[2] : 0);
-    move(view, keys > 0 ? trial.random(view.type, {span_of(view)}, 1, keys)
+    move(view, keys > 0 ? trial.random(view.type, {span_of(view)}, 2, keys + 1)
                         : trial.random(view.type, {span_of(view)}));
   }
   std::vector<View> written;

@@ -94,6 +94,7 @@ bool knows_masks(const Attention& attention, const AttentionOperands& views) {
   const int64_t queries = views.q->extents[2], keys = views.k->extents[2];
   if (attention.window > 0 && attention.first_query + queries - attention.window >= keys)
     return false;
+  if (attention.window == 1) return false;  // dq is 0, so a trial would compare rounding errors.
   if (attention.ends && (views.ends->extents[1] > 1 || attention.window > 0)) return false;
   return !attention.bias || (views.bias->extents[2] == queries && attention.first_query == 0);
 }

@@ -2,8 +2,8 @@
 
 #include "models/layers.h"
 #include "runtime/graph/graph.h"
-#include "runtime/ops/gradients.h"
 #include "runtime/ops/classifier.h"
+#include "runtime/ops/gradients.h"
 
 namespace weft::test {
 namespace {
@@ -298,8 +298,11 @@ std::vector<OpCase> op_cases() {
       attending("attention with dropout", true, 0.3F),
       {"masked attention", [](Draw& x) { return masked_attention(x, false); }},
       {"attention while generating", [](Draw& x) { return masked_attention(x, true); }},
-      of_three_dimensions("rms_norm with a frozen gain",
-                          [](Draw& x, T t) { return rms_norm(t, stop_gradient(range(x.scope(), x.b) * 0.3 + 1), 0.1F) + t; }),
+      of_three_dimensions(
+          "rms_norm with a frozen gain",
+          [](Draw& x, T t) {
+            return rms_norm(t, stop_gradient(range(x.scope(), x.b) * 0.3 + 1), 0.1F) + t;
+          }),
       of_three_dimensions("rms_norm's second derivative", rms_norm_slopes),
   };
 }
