@@ -39,8 +39,10 @@ Tensor multiply(const Scope& scope, Tensor x, const Linear& layer, Where where) 
   const Storage storage{layer.init.value_or(by_fan_in(layer.in.elements())), true, order,
                         file_shape(layer.each, {layer.in_first ? layer.in : layer.out,
                                                 layer.in_first ? layer.out : layer.in})};
-  const Tensor weight =
-      parameter(scope, "weight", layer.each + layer.in + layer.out, storage, where);
+  const Shape matrix = layer.out_major ? layer.out + layer.in : layer.in + layer.out;
+  const Tensor weight = parameter(scope, "weight", layer.each + matrix, storage, where);
+  Graph& graph = scope.graph();
+  graph.stored()[graph.tensor(weight.id()).variable].variable.out_major = layer.out_major;
   return dot(enter(scope, x), weight, layer.in.names(), where);
 }
 

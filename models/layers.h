@@ -16,6 +16,9 @@ struct Linear {
   Names in_file_order;       // How `in` flattens in files, if not as it is given.
   bool in_first = false;     // Files hold [in, out], as for GPT-2, and not [out, in].
   bool bias = true;
+  // Memory holds [out, in], and not [in, out]. FSDP moves a weight without repacking it if the
+  // dimension that it splits comes first.
+  bool out_major = false;
 };
 // Maps the dimensions `in` to `out`, which share no name. In a numbered scope, --lora gives it an
 // adapter.

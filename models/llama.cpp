@@ -28,8 +28,11 @@ struct Llama : Transformer {
       refuse("heads ({}) must be a multiple of kv_heads ({})", heads.size, kv_heads.size);
   }
 
+  // `embed` is the first dimension of every matrix, since that is the one that FSDP splits.
   Tensor dense(const Scope& scope, Tensor x, const Shape& in, const Shape& out, bool bias) const {
-    return linear(scope, x, {.in = in, .out = out, .init = init, .bias = bias});
+    return linear(
+        scope, x,
+        {.in = in, .out = out, .init = init, .bias = bias, .out_major = out.has(embed.name)});
   }
 
   Tensor attend(const Scope& scope, Tensor x, int64_t layer) const {
@@ -74,16 +77,15 @@ Prediction predict_llama(const Scope& root, Tensor tokens, const Sizes& sizes, L
   const Scope scope = root / "model";
   const Tensor words =
       embedding_table(scope / "embed_tokens", llama.vocab, llama.embed, llama.init);
-  Tensor x = gather(words, tokens, llama.vocab);
+  Tensor x = gather_in_shards(words, tokens, llama.vocab);
   for (int64_t layer = 0; layer < llama.layers; ++layer) {
     const Scope block = scope / "layers" / layer;
     x = x + llama.attend(block / "self_attn", norm(block / "input_layernorm", x), layer);
     x = x + llama.feed_forward(block / "mlp", norm(block / "post_attention_layernorm", x));
   }
   x = norm(scope / "norm", x);
-  const Tensor head =
-      llama.tied ? words : embedding_table(root / "lm_head", llama.vocab, llama.embed, llama.init);
-  return {dot(enter(root / "lm_head", x), head, {llama.embed})};
+  if (llama.tied) return {dot(enter(root / "lm_head", x), words, {llama.embed})};
+  return {llama.dense(root / "lm_head", x, {llama.embed}, {llama.vocab}, false)};
 }
 
 }  // namespace weft

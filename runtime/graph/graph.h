@@ -53,6 +53,7 @@ struct Variable {
   Shape shape;
   Storage storage;
   bool trainable = false;
+  bool out_major = false;   // See Linear.
   DType type = DType::f32;  // A parameter that nothing will update is held in the compute type.
 };
 

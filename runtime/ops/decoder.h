@@ -1,4 +1,4 @@
-// Two ops of Llama and its relatives. <weft/weft.h> leaves them out, so that programs with their
+// Ops of Llama and its relatives. <weft/weft.h> leaves them out, so that programs with their
 // own under these names still compile.
 #pragma once
 
@@ -24,6 +24,11 @@ struct Rotary {
 // Rotary position embedding of queries or keys. As in transformers, element i of the depth is
 // paired with element i + depth / 2. It follows scope.positions() and scope.offset().
 Tensor rotary(const Scope& scope, Tensor x, const Rotary& how, Where where = {});
+
+// gather(), for a large table of embeddings. Where FSDP would collect the table on every rank, and
+// there are at most two indices for each row, each rank instead looks up all indices in its own
+// columns. The results are then exchanged, which are much smaller than the table and its gradient.
+Tensor gather_in_shards(Tensor table, Tensor index, const std::string& dim, Where where = {});
 
 // silu(gate) * up, in one kernel for each direction.
 Tensor swiglu(Tensor gate, Tensor up, Where where = {});

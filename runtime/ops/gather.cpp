@@ -1,6 +1,7 @@
 // Looking up rows of a table, and its transpose. Over a split table each rank finds what it holds,
 // and the result is a partial sum.
 #include "runtime/graph/graph.h"
+#include "runtime/ops/decoder.h"
 #include "runtime/ops/ops.h"
 
 namespace weft {
@@ -63,10 +64,8 @@ class GatherOp final : public Op {
   Lookup dims_;
 };
 
-}  // namespace
-
-Tensor gather(Tensor table, Tensor index, const std::string& dim, Where where) {
-  const Check check{"gather", where};
+Tensor look_up(Tensor table, Tensor index, const std::string& dim, bool may_stay_in_shards,
+               const Check& check) {
   check.countable(check.dim(table.shape(), dim));
   if (index.type() != DType::i32)
     check.fail("the index is {}; cast it to i32", name_of(index.type()));
@@ -78,9 +77,27 @@ Tensor gather(Tensor table, Tensor index, const std::string& dim, Where where) {
   dims.shared = index.shape().without(dims.indices).names();
   dims.width = table.shape().without(dims.shared).without(dims.row).names();
   const Shape shape = arranged(all, {dims.shared, dims.indices, dims.width});
-  const Tensor found =
-      add_op(std::make_shared<GatherOp>(all, dims), {table, index}, {shape, table.type()}, check);
+  Graph& graph = table.graph();
+  const bool stays = may_stay_in_shards && !dims.indices.empty() &&
+                     index.shape().elements() <= 2 * table.dim(dim).size &&
+                     graph.can_fuse({table, index}, all, dims.width) &&
+                     !graph.can_fuse({table, index}, table.shape(), dims.width);
+  // A shift by 0 is split like the batch, and then gathered. An input by itself would be read whole
+  // by every node.
+  if (stays) index = shift(index, dims.indices[0], 0);
+  const Tensor found = add_op(std::make_shared<GatherOp>(stays ? table.shape() : all, dims),
+                              {table, index}, {shape, table.type()}, check);
   return transpose(found, all.without(dims.row).names());
+}
+
+}  // namespace
+
+Tensor gather(Tensor table, Tensor index, const std::string& dim, Where where) {
+  return look_up(table, index, dim, false, {"gather", where});
+}
+
+Tensor gather_in_shards(Tensor table, Tensor index, const std::string& dim, Where where) {
+  return look_up(table, index, dim, true, {"gather", where});
 }
 
 }  // namespace weft

@@ -73,8 +73,8 @@ std::optional<BaseWeights> find_base(const CheckpointNotes& notes,
       link.string());
 }
 
-// In memory the weight is [each..., in..., out...], and the adapter's halves are
-// [each..., in..., rank] and [each..., rank, out...].
+// In memory the weight is [each..., in..., out...] unless it is out_major, and the adapter's halves
+// are [each..., in..., rank] and [each..., rank, out...].
 Names merge_adapter(const Checkpoint& checkpoint, const Variable& variable, const Box& box,
                     std::vector<float>& values) {
   const Adapters adapters = adapters_in(checkpoint.state().notes);
@@ -91,20 +91,30 @@ Names merge_adapter(const Checkpoint& checkpoint, const Variable& variable, cons
            checkpoint.folder().string());
   if (values.empty()) return {down->name, up->name};
 
-  const Box each(box.begin(), box.begin() + each_end), out(box.begin() + ins_end, box.end());
-  Box of_down(box.begin(), box.begin() + ins_end), of_up = each;
+  const Box each(box.begin(), box.begin() + each_end);
+  const int64_t ins = ins_end - each_end, outs = std::ssize(box) - ins_end;
+  const auto in = box.begin() + each_end + (variable.out_major ? outs : 0);
+  const auto first_out = box.begin() + each_end + (variable.out_major ? 0 : ins);
+  const Box out(first_out, first_out + outs);
+  Box of_down = each, of_up = each;
+  of_down.insert(of_down.end(), in, in + ins);
   of_down.push_back({0, adapters.rank});
   of_up.push_back({0, adapters.rank});
   of_up.insert(of_up.end(), out.begin(), out.end());
   std::vector<float> a = read_box(checkpoint, down->name, of_down);
   std::vector<float> b = read_box(checkpoint, up->name, of_up);
+  for (float& value : a) value *= static_cast<float>(adapters.scale());
 
   using Matrix = Eigen::Map<Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
   const int64_t cols = volume(out), rows = volume(box) / volume(each) / cols, rank = adapters.rank;
   for (int64_t i = 0; i < volume(each); ++i) {
-    Matrix(&values[i * rows * cols], rows, cols).noalias() +=
-        static_cast<float>(adapters.scale()) * Matrix(&a[i * rows * rank], rows, rank) *
-        Matrix(&b[i * rank * cols], rank, cols);
+    const Matrix first(&a[i * rows * rank], rows, rank), second(&b[i * rank * cols], rank, cols);
+    float* weight = &values[i * rows * cols];
+    if (variable.out_major) {
+      Matrix(weight, cols, rows).noalias() += second.transpose() * first.transpose();
+    } else {
+      Matrix(weight, rows, cols).noalias() += first * second;
+    }
   }
   return {down->name, up->name};
 }

@@ -3,6 +3,7 @@
 #include "models/layers.h"
 #include "runtime/graph/graph.h"
 #include "runtime/ops/classifier.h"
+#include "runtime/ops/decoder.h"
 #include "runtime/ops/gradients.h"
 
 namespace weft::test {
@@ -287,6 +288,21 @@ std::vector<OpCase> op_cases() {
                             const T gain = x.operand({x.c});
                             return layer_norm(t, gain, x.operand({x.c}), 0.1F);
                           }),
+      {"rotary",
+       [](Draw& x) {
+         const Rotary how{.theta = 9,
+                          .factor = x.number(0, 1) == 0 ? 1.0 : 4.0,
+                          .original_context = 16,
+                          .position = "b",
+                          .depth = "c"};
+         return rotary(x.scope(), x.operand({x.a, x.b, {"c", 2 * x.c.size}}), how);
+       }},
+      of_three_dimensions("swiglu", [](Draw& x, T t) { return swiglu(t, x.operand(t.shape())); }),
+      {"gather_in_shards",
+       [](Draw& x) {
+         const Tensor table = x.operand({{"c", 20 + x.c.size}, x.d});
+         return gather_in_shards(table, x.indices({x.a, x.b}, 20), "c");
+       }},
       of_three_dimensions("rms_norm",
                           [](Draw& x, T t) { return rms_norm(t, x.operand({x.b}), 0.1F); }),
       {"batch_norm",
