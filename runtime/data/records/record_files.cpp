@@ -75,7 +75,8 @@ class RecordFolder {
   RecordFolder(const fs::path& root, const std::function<bool(const TextFile&)>& is_data)
       : root_(root), is_data_(is_data) {
     std::vector<fs::path> folders;
-    for (const auto& entry : list_folder(root)) is_folder(entry) ? folders.push_back(entry) : add(entry);
+    for (const auto& entry : list_folder(root))
+      is_folder(entry) ? folders.push_back(entry) : add(entry);
     // Folders beside the data are more often runs and models than more data.
     const bool has_records = std::ranges::any_of(paths_, [&](const fs::path& path) {
       const Candidate file = is_named_like_records(path) ? examine(path, {}) : Candidate();
@@ -84,7 +85,8 @@ class RecordFolder {
     const bool has_corpus = std::ranges::any_of(paths_, is_named_like_a_corpus);
     for (const fs::path& folder : folders) {
       const std::string name = lower_case(folder.filename().native());
-      const bool enters = names_only_a_split(name) || (!has_records && (!has_corpus || name == "data"));
+      const bool enters =
+          names_only_a_split(name) || (!has_records && (!has_corpus || name == "data"));
       if (!enters) {
         result_.passed_over.add(folder, "a folder beside the data");
         continue;
@@ -109,7 +111,8 @@ class RecordFolder {
     for (const Candidate& file : others_) {
       // Training without a damaged shard would go unnoticed.
       if (is_named_like_records(file.path) && file.format != Format::empty) refuse_as_records(file);
-      result_.passed_over.add(file.path, file.unusable.empty() ? "beside the records" : file.unusable);
+      result_.passed_over.add(file.path,
+                              file.unusable.empty() ? "beside the records" : file.unusable);
     }
     std::vector<TextFile> chosen(records_.begin(), records_.end());
     assign_roles(chosen, root_);
@@ -119,7 +122,8 @@ class RecordFolder {
 
  private:
   void add(const fs::path& path) {
-    if (describes_records(path)) return result_.passed_over.add(path, "named like no part of the data");
+    if (describes_records(path))
+      return result_.passed_over.add(path, "named like no part of the data");
     if (paths_.size() == kMaxTextFiles)
       refuse("{} has more than the limit of {} files", root_.string(), format_count(kMaxTextFiles));
     paths_.push_back(path);
@@ -143,7 +147,7 @@ class RecordFolder {
   // Of one file in several formats, JSON is read first and CSV last, which has no types.
   void drop_copies() {
     const auto rank = [](const Candidate* file) {
-      return file->format == Format::json ? 0 : file->format == Format::parquet ? 1 : 2;
+      return file->format == Format::json_records ? 0 : file->format == Format::parquet ? 1 : 2;
     };
     std::map<fs::path, std::vector<const Candidate*>> forms;
     for (const Candidate& file : records_) forms[without_format(file.path)].push_back(&file);
@@ -158,10 +162,11 @@ class RecordFolder {
     std::map<std::string, int64_t> bytes;
     for (const Candidate& file : records_) bytes[extension_of(file.path)] += file.bytes;
     const std::string usual =
-        std::ranges::max(bytes, {}, [](const auto& entry) { return entry.second; }).first;
+        std::ranges::max_element(bytes, {}, [](const auto& entry) { return entry.second; })->first;
     drop_if(
         [&](const Candidate& file) {
-          return extension_of(file.path) != usual && is_named_for(file, Role::unknown) && !is_data_(file);
+          return extension_of(file.path) != usual && is_named_for(file, Role::unknown) &&
+                 !is_data_(file);
         },
         "without the fields of the other records");
   }
@@ -176,11 +181,14 @@ class RecordFolder {
     int64_t text_bytes = 0;
     bool texts_train = false;
     const auto is_text = [](const Candidate& file) { return file.format == Format::text; };
-    const bool has_texts = std::ranges::count_if(others_, is_text) > 1;
+    const auto is_json = [](const Candidate& file) { return extension_of(file.path) == ".json"; };
+    // Texts not named .txt are more often scripts and notes, unless a .json seems to describe them.
+    const bool takes_any_text =
+        std::ranges::count_if(others_, is_text) > 1 && std::ranges::all_of(records_, is_json);
     for (const Candidate& file : others_) {
       if (!file.unusable.empty()) continue;
       if (holds_tokens(file.format)) return false;
-      if (!has_texts && extension_of(file.path) != ".txt") continue;
+      if (!takes_any_text && extension_of(file.path) != ".txt") continue;
       text_bytes += file.bytes;
       texts_train = texts_train || is_named_for(file, Role::train);
     }

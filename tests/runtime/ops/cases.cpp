@@ -2,8 +2,9 @@
 
 #include "models/layers.h"
 #include "runtime/graph/graph.h"
-#include "runtime/ops/gradients.h"
 #include "runtime/ops/classifier.h"
+#include "runtime/ops/decoder.h"
+#include "runtime/ops/gradients.h"
 
 namespace weft::test {
 namespace {
@@ -287,6 +288,21 @@ std::vector<OpCase> op_cases() {
                             const T gain = x.operand({x.c});
                             return layer_norm(t, gain, x.operand({x.c}), 0.1F);
                           }),
+      {"rotary",
+       [](Draw& x) {
+         const Rotary how{.theta = 9,
+                          .factor = x.number(0, 1) == 0 ? 1.0 : 4.0,
+                          .original_context = 16,
+                          .position = "b",
+                          .depth = "c"};
+         return rotary(x.scope(), x.operand({x.a, x.b, {"c", 2 * x.c.size}}), how);
+       }},
+      of_three_dimensions("swiglu", [](Draw& x, T t) { return swiglu(t, x.operand(t.shape())); }),
+      {"gather_in_shards",
+       [](Draw& x) {
+         const Tensor table = x.operand({{"c", 20 + x.c.size}, x.d});
+         return gather_in_shards(table, x.indices({x.a, x.b}, 20), "c");
+       }},
       of_three_dimensions("rms_norm",
                           [](Draw& x, T t) { return rms_norm(t, x.operand({x.b}), 0.1F); }),
       {"batch_norm",
@@ -298,8 +314,11 @@ std::vector<OpCase> op_cases() {
       attending("attention with dropout", true, 0.3F),
       {"masked attention", [](Draw& x) { return masked_attention(x, false); }},
       {"attention while generating", [](Draw& x) { return masked_attention(x, true); }},
-      of_three_dimensions("rms_norm with a frozen gain",
-                          [](Draw& x, T t) { return rms_norm(t, stop_gradient(range(x.scope(), x.b) * 0.3 + 1), 0.1F) + t; }),
+      of_three_dimensions(
+          "rms_norm with a frozen gain",
+          [](Draw& x, T t) {
+            return rms_norm(t, stop_gradient(range(x.scope(), x.b) * 0.3 + 1), 0.1F) + t;
+          }),
       of_three_dimensions("rms_norm's second derivative", rms_norm_slopes),
   };
 }
