@@ -5,7 +5,6 @@
 #include "layouts/error.h"
 #include "models/experts.h"
 #include "models/layers.h"
-#include "runtime/data/tokenizer.h"
 #include "runtime/ops/ops.h"
 #include "runtime/optimizers/optimizer.h"
 #include "runtime/tasks/model.h"
