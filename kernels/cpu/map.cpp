@@ -15,9 +15,13 @@ Nest nest_of(std::vector<View> views, size_t inputs) {
     const auto unit = std::find(view.strides.begin(), view.strides.end(), 1);
     if (view.is_counter() || view.strides[last] <= 1 || unit == view.strides.end()) continue;
     move_dimension(views, static_cast<int>(unit - view.strides.begin()), last - 1);
-    break;
+    return {std::move(views), last - 1, last};
   }
-  return {std::move(views), last - 1, last};
+  // Small blocks cost more to set up than to compute, as those of a few short heads would.
+  const Extents& extents = views[0].extents;
+  const bool small = last > 1 && extents[last - 1] * extents[last] <= kBlock / 4 &&
+                     extents[last - 2] > extents[last - 1];
+  return {std::move(views), small ? last - 2 : last - 1, last};
 }
 
 }  // namespace
