@@ -118,9 +118,9 @@ Tensor plain_attention(AttentionProblem p) {
 Tensor attention(const Scope& scope, Tensor q, Tensor k, Tensor v, const Attending& how,
                  Where where) {
   const Check check{"attention", where};
-  const Dim queries = check.dim(q.shape(), how.queries);
-  const Dim keys = check.dim(k.shape(), how.keys);
-  const Dim depth = check.dim(q.shape(), how.depth);
+  const Dim& queries = check.dim(q.shape(), how.queries);
+  const Dim& keys = check.dim(k.shape(), how.keys);
+  const Dim& depth = check.dim(q.shape(), how.depth);
   check.same(k.shape(), v.shape());
   const std::string grouped = grouped_dim(q.shape(), k.shape(), how, check);
   const Shape scores = q.shape().without({queries, depth}) + Shape{queries, keys};

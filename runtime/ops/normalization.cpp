@@ -85,7 +85,7 @@ class ForwardNormOp final : public NormOp {
 
 // Of x, the gain and, if it is centered, the bias. No tensor, where the width is split.
 Tensor fused_norm(const Tensors& operands, kernels::LayerNorm kernel, const Check& check) {
-  const Tensor x = operands[0];
+  const Tensor& x = operands[0];
   const Shape& width = operands[1].shape();
   const Shape rows = x.shape().without(width.names());
   const bool fits = rows.rank() > 0 && width.rank() > 0 && x.type() != DType::i32 &&

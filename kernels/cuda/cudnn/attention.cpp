@@ -93,7 +93,7 @@ class Builder {
 
   // A product repeats the key heads by itself.
   Tensor scores() {
-    const Tensor scaled = times(g_.product(q_, k_transposed_, {queries_, keys_}), scale_);
+    Tensor scaled = times(g_.product(q_, k_transposed_, {queries_, keys_}), scale_);
     if (!attention_.bias) return scaled;
     return g_.pointwise(CUDNN_POINTWISE_ADD, {scaled, heads(*views_.bias)});
   }

@@ -87,8 +87,9 @@ Cut convolution_cut(const Call& call, const Convolution& convolution) {
   return {how_many(x.extents[0], image_bytes(call), int64_t{128} << 20)};
 }
 
-// cuDNN has no ranges of keys, only one length for each sequence, and it promises no zeros for a
-// query that sees nothing. It sums the bias's gradient in no fixed order.
+// cuDNN takes one length for each sequence, but no range of keys for each query, and has no pass
+// for the bias's gradient alone. weft does not count on its giving zeros for a query that sees
+// nothing.
 bool knows_masks(const Attention& attention, const AttentionOperands& views) {
   if (attention.pass == Attention::Pass::bias_gradient || attention.starts) return false;
   const int64_t queries = views.q->extents[2], keys = views.k->extents[2];
@@ -153,8 +154,8 @@ void add_lengths(Steps& steps, const AttentionOperands& views, const CudnnScratc
   steps.add({Map{expr}, {each}, {room.queries, room.keys}});
 }
 
-// cuDNN leaves undefined what belongs to padding. This zeroes a result's rows from the sequence's
-// end on if they are keys, and else all of them where the sequence is empty.
+// weft does not count on what cuDNN writes for padding. This zeroes a result's rows from the
+// sequence's end on if they are keys, and else all of them where the sequence is empty.
 void zero_padding(Steps& steps, const View& result, const View& ends, bool of_keys) {
   View end{ends.buffer, ends.type, ends.offset, result.extents, Extents(result.rank())};
   View row{kCounter, DType::i32, 0, result.extents, Extents(result.rank())};

@@ -166,7 +166,7 @@ class Interpreter {
       add_product({&a[i], false, k, 1}, {&b[in_group(i, c, b)], false, n, 1}, {&c[i], false, n, 1},
                   rows, cols, length(CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, k),
                   execution_.tf32);
-      // cuDNN promises nothing for what lies past the lengths.
+      // The back end must not count on what lies past the lengths.
       for (int64_t at = 0; (rows < m || cols < n) && at < m * n; ++at) {
         if (at / n >= rows || at % n >= cols) (&c[i])[at] = NAN;
       }
