@@ -53,7 +53,8 @@ class NormGradientOp final : public NormOp {
       const Tensor a = along_unit(u), b = along_unit(g);
       of_dy = projected * gain;
       of_gain = sum(projected * dy, sharding.dims.names());
-      of_x = (unit * scale * (a * b - mean(u * g, width_)) - projected * b - project(g) * a) * scale;
+      of_x =
+          (unit * scale * (a * b - mean(u * g, width_)) - projected * b - project(g) * a) * scale;
     }
     if (backward.gradients.size() > 1 && backward.gradients[1]) {
       add_into(of_dy, unit * backward.gradients[1]);
@@ -84,7 +85,7 @@ class ForwardNormOp final : public NormOp {
 
 // Of x, the gain and, if it is centered, the bias. No tensor, where the width is split.
 Tensor fused_norm(const Tensors& operands, kernels::LayerNorm kernel, const Check& check) {
-  const Tensor x = operands[0];
+  const Tensor& x = operands[0];
   const Shape& width = operands[1].shape();
   const Shape rows = x.shape().without(width.names());
   const bool fits = rows.rank() > 0 && width.rank() > 0 && x.type() != DType::i32 &&

@@ -82,7 +82,7 @@ int main(int argc, char** argv) try {
            text);
   for (const std::string family : {"llama2", "llama3", "mistral", "qwen"})
     seed("tokenizer",
-         read_file(source_path("tests/reference/tokenizers/" + family + "/tokenizer.json")) + text);
+         read_file(source_path("tests/reference/bpe/" + family + "/tokenizer.json")) + text);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
