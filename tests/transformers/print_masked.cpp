@@ -13,9 +13,8 @@ int main(int argc, char** argv) {
        .tokenizer = argv[2],
        .sizes = weft::Sizes({{"vocab", std::stod(argv[3])}, {"context", std::stod(argv[4])}})});
   for (int64_t i = 0; i < data->info().test_examples; ++i) {
-    const auto [images, tokens, labels, weights] =
-        weft::test::example_of(*data, weft::Split::test, i);
-    fmt::print("[[{}], [{}], [{}]]\n", fmt::join(tokens, ","), fmt::join(labels, ","),
-               fmt::join(weights, ","));
+    const auto example = weft::test::example_of(*data, weft::Split::test, i);
+    fmt::print("[[{}], [{}], [{}]]\n", fmt::join(example.tokens, ","),
+               fmt::join(example.labels, ","), fmt::join(example.weights, ","));
   }
 }

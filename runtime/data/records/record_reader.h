@@ -10,7 +10,7 @@
 
 namespace weft {
 
-inline constexpr int64_t kMaxRecordBytes = 64 << 20;
+inline constexpr int64_t kMaxTextRecordBytes = 64 << 20;
 
 struct FileRecord {
   nlohmann::json fields;

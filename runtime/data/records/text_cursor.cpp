@@ -8,10 +8,10 @@
 namespace weft {
 
 bool TextCursor::fill_to(size_t ahead) {
-  if (ahead > kMaxRecordBytes) {
+  if (ahead > kMaxTextRecordBytes) {
     refuse_at(line_, fmt::format("the record is longer than the limit of {} MiB, or a quote or "
                                  "bracket in it is never closed",
-                                 kMaxRecordBytes >> 20));
+                                 kMaxTextRecordBytes >> 20));
   }
   buffer_.erase(0, std::exchange(start_, 0));
   while (ahead >= buffer_.size() && !ended_) ended_ = !read_(buffer_);

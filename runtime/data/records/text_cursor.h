@@ -18,7 +18,7 @@ class TextCursor {
   TextCursor(TextFile file, std::function<bool(std::string&)> read, int64_t first_line = 1)
       : file_(std::move(file)), read_(std::move(read)), line_(first_line) {}
 
-  // The byte that lies so far ahead, or kEnd. Refuses to look further than kMaxRecordBytes.
+  // The byte that lies so far ahead, or kEnd. Refuses to look further than kMaxTextRecordBytes.
   int at(size_t ahead) {
     const bool there = start_ + ahead < buffer_.size() || fill_to(ahead);
     return there ? static_cast<uint8_t>(buffer_[start_ + ahead]) : kEnd;

@@ -6,8 +6,8 @@ namespace weft {
 namespace {
 
 // A template is a list of special tokens, with the text once among them.
-Framing framing_of_template(const nlohmann::json& step, const std::string& name) {
-  Framing framing;
+TokenFraming framing_of_template(const nlohmann::json& step, const std::string& name) {
+  TokenFraming framing;
   int texts = 0;
   for (const nlohmann::json& item : step.at("single")) {
     if (item.contains("Sequence")) {
@@ -24,8 +24,8 @@ Framing framing_of_template(const nlohmann::json& step, const std::string& name)
 
 }  // namespace
 
-Framing read_framing(const nlohmann::json& section, const std::string& name) {
-  std::optional<Framing> framing;
+TokenFraming read_framing(const nlohmann::json& section, const std::string& name) {
+  std::optional<TokenFraming> framing;
   for (const nlohmann::json& step : steps_of(section, "processors")) {
     const std::string type = step_type(step);
     if (type == "ByteLevel") continue;  // It only moves offsets.
@@ -33,13 +33,13 @@ Framing read_framing(const nlohmann::json& section, const std::string& name) {
     if (type == "TemplateProcessing") {
       framing = framing_of_template(step, name);
     } else if (type == "BertProcessing" || type == "RobertaProcessing") {
-      framing = Framing{{checked_token_id(step.at("cls").at(1), name)},
-                        {checked_token_id(step.at("sep").at(1), name)}};
+      framing = TokenFraming{{checked_token_id(step.at("cls").at(1), name)},
+                             {checked_token_id(step.at("sep").at(1), name)}};
     } else {
       refuse_tokenizer(name, "post_processor", type);
     }
   }
-  return framing.value_or(Framing{});
+  return framing.value_or(TokenFraming{});
 }
 
 }  // namespace weft

@@ -8,11 +8,11 @@
 
 namespace weft {
 
-struct Framing {
+struct TokenFraming {
   std::vector<int32_t> before;
   std::vector<int32_t> after;
 };
 
-Framing read_framing(const nlohmann::json& section, const std::string& name);
+TokenFraming read_framing(const nlohmann::json& section, const std::string& name);
 
 }  // namespace weft

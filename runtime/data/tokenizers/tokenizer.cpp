@@ -56,7 +56,7 @@ struct Tokenizer::Parts {
   std::unique_ptr<Subwords> subwords;
   AddedTokens added_before;  // Found in the text as it is.
   AddedTokens added_after;   // Found in the normalized text.
-  Framing framing;
+  TokenFraming framing;
 };
 
 Tokenizer Tokenizer::load(const std::filesystem::path& path) {

@@ -129,8 +129,9 @@ TEST_F(RecordFormats, ABadRecordIsNamedWithItsLine) {
   const std::string packed = through("zstd", completions(20'000));
   EXPECT_THAT(refusal("a.jsonl.zst", packed.substr(0, packed.size() - 9)),
               HasSubstr("a.jsonl.zst is cut short"));
-  EXPECT_THAT(refusal("a.jsonl", "{\"text\": \"" + std::string(kMaxRecordBytes + (1 << 17), 'a')),
-              HasSubstr("line 1: the record is longer than the limit of 64 MiB"));
+  EXPECT_THAT(
+      refusal("a.jsonl", "{\"text\": \"" + std::string(kMaxTextRecordBytes + (1 << 17), 'a')),
+      HasSubstr("line 1: the record is longer than the limit of 64 MiB"));
 }
 
 // tests/reference/make_records.py wrote the two files with pyarrow.
