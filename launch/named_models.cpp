@@ -1,5 +1,7 @@
 #include "launch/named_models.h"
 
+#include <set>
+
 #include "runtime/checkpoint/checkpoint.h"
 #include "runtime/checkpoint/run_folder.h"
 #include "runtime/files/hub.h"
@@ -30,29 +32,37 @@ void fetch_if_named(Cluster& cluster, std::string* value, HubFiles which,
   if (value != nullptr && *value == revision.name) *value = folder;
 }
 
-// A resumed run keeps the commit that it began with, and needs no network.
-void keep_resumed_commit(Options& options) {
+// A resumed run keeps the commit that it began with, and needs no network. What looks like a name
+// may also be a folder that has since been deleted. Gives the options that are not to be fetched.
+std::set<std::string> keep_resumed_models(Options& options) {
+  std::set<std::string> kept;
   const std::filesystem::path out = options.get("out");
-  if (options.get("resume") != "true" || out.empty() || list_checkpoints(out).empty()) return;
+  if (options.get("resume") != "true" || out.empty() || list_checkpoints(out).empty()) return kept;
   for (const char* option : {"init", "tokenizer"}) {
     const std::string name = options.get(option);
     if (!names_hub_model(name) || !run_folder_of(out)) continue;
     const std::string saved = read_options(out / kSettingsName).get(option);
-    if (without_cache_folder(saved).starts_with(CachedModel("", name).snapshot("").string()))
+    if (without_cache_folder(saved).starts_with(CachedModel("", name).snapshot("").string())) {
       options.values[option] = saved;
+    } else if (saved.ends_with("/" + name)) {
+      kept.insert(option);
+    }
   }
+  return kept;
 }
 
 }  // namespace
 
 void fetch_named_models(Cluster& cluster, Invocation& invocation) {
+  std::set<std::string> kept;
+  cluster.together([&] { kept = keep_resumed_models(invocation.options); });
   const auto option = [&](const char* name) {
-    return invocation.options.has(name) ? &invocation.options.values[name] : nullptr;
+    const bool fetches = invocation.options.has(name) && !kept.contains(name);
+    return fetches ? &invocation.options.values[name] : nullptr;
   };
   const auto argument = [&](const char* name) {
     return invocation.has(name) ? &invocation.arguments[name].back() : nullptr;
   };
-  cluster.together([&] { keep_resumed_commit(invocation.options); });
   const HubFiles model =
       invocation.command->reads_weights ? HubFiles::weights : HubFiles::description;
   // An architecture that weft lacks is refused before its gigabytes are downloaded.

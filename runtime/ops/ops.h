@@ -177,6 +177,7 @@ struct Attending {
 };
 // softmax(scale * q k + bias) v, shaped like q. For grouped queries, k and v have fewer of q's last
 // dimension before those two, the heads: with g times as many, query head h uses key head h / g.
+// A query that sees no key gives zeros.
 Tensor attention(const Scope& scope, Tensor q, Tensor k, Tensor v, const Attending& how,
                  Where where = {});
 

@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "layouts/messages.h"
+#include "runtime/data/records/record_data.h"
 #include "runtime/data/tokenizers/tokenizer.h"
+#include "runtime/job/provenance.h"
 #include "runtime/job/special_tokens.h"
 
 namespace weft {
@@ -16,12 +18,15 @@ Codec::Codec(const Job& job)
       ends_(end_tokens(job)) {
   if (!tokenizer_ && job.sizes().count("vocab") != kByteVocabulary)
     refuse("{} has no tokenizer.json; name one with --tokenizer", job.settings().init);
+  const bool learned_records = find_provenance(job.settings()).saved.contains(kSavedPacking);
+  frames_ = learned_records || job.sizes().values().contains("rope_theta");
+  if (learned_records && !tokenizer_ && ends_.empty()) ends_.push_back(0);  // As in its records.
 }
 
 std::vector<int32_t> Codec::encode(const std::string& prompt) {
   std::vector<int32_t> tokens;
   if (tokenizer_) {
-    tokens = tokenizer_->encode_framed(prompt);
+    tokens = frames_ ? tokenizer_->encode_framed(prompt) : tokenizer_->encode(prompt);
   } else {
     for (const unsigned char byte : prompt) tokens.push_back(byte);
   }

@@ -32,6 +32,8 @@ class Codec {
   const Job& job_;
   std::optional<Tokenizer> tokenizer_;
   std::vector<int32_t> ends_;
+  // Whether the model has learned from framed texts, as the Llama family and runs on records have.
+  bool frames_ = false;
   // A token's text depends on those before it: at the very start it may lose a space.
   std::vector<int32_t> last_shown_;
   std::vector<int32_t> waiting_;

@@ -284,5 +284,18 @@ TEST_F(Hub, RanksShareADownloadAndAResumedRunKeepsItsCommit) {
   EXPECT_THAT(hub.take_requests(), IsEmpty());
 }
 
+TEST_F(Hub, AResumedRunDoesNotLookUpItsDeletedStart) {
+  publish_gpt();
+  const std::string train = "$weft train --device cpu --data text.txt --batch 2 ";
+  const std::string tune = train + "--init runs/pre --out runs/tuned --resume --steps ";
+  ASSERT_EQ(in_scratch(train + "--init acme/tiny --steps 1 --out runs/pre").status, 0);
+  ASSERT_EQ(in_scratch(tune + "1").status, 0);
+  std::filesystem::remove_all(scratch / "runs/pre");
+  hub.take_requests();
+  const Outcome outcome = in_scratch(tune + "2");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(hub.take_requests(), IsEmpty());
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -45,7 +45,7 @@ std::vector<DataPart> find_parts(const DataRequest& request, const FieldNames& n
   for (DataPart& part : parts) {
     const std::filesystem::path path = locate_data(part.request.path);
     if (!(resumes_a_stream(request) && std::filesystem::is_directory(path)))
-      part.records = find_records(path, names, request.needs_train);
+      part.records = find_records(path, names, request);
   }
   return parts;
 }

@@ -14,6 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr int64_t kMostBytesOfNotes = 16'384;  // More text than that is a corpus.
+
 bool has_record_reader(Format format) { return holds_records(format) && format != Format::records; }
 
 bool is_named_like_records(const fs::path& path) {
@@ -72,8 +74,9 @@ TextFiles records_of_named_file(Candidate file) {
 
 class RecordFolder {
  public:
-  RecordFolder(const fs::path& root, const std::function<bool(const TextFile&)>& is_data)
-      : root_(root), is_data_(is_data) {
+  RecordFolder(const fs::path& root, const TextSearch& search,
+               const std::function<bool(const TextFile&)>& is_data)
+      : root_(root), search_(search), is_data_(is_data) {
     std::vector<fs::path> folders;
     for (const auto& entry : list_folder(root))
       is_folder(entry) ? folders.push_back(entry) : add(entry);
@@ -89,6 +92,7 @@ class RecordFolder {
           names_only_a_split(name) || (!has_records && (!has_corpus || name == "data"));
       if (!enters) {
         result_.passed_over.add(folder, "a folder beside the data");
+        if (!has_corpus) look_for_corpus(folder);
         continue;
       }
       walk_files(folder, result_.passed_over, [&](const fs::path& file) {
@@ -101,7 +105,7 @@ class RecordFolder {
   std::optional<TextFiles> choose() {
     if (is_plainly_a_corpus()) return std::nullopt;
     for (const fs::path& path : paths_) {
-      Candidate file = examine(path, {});
+      Candidate file = examine(path, search_);
       (has_record_reader(file.format) ? records_ : others_).push_back(std::move(file));
     }
     if (records_.empty()) return std::nullopt;
@@ -129,11 +133,22 @@ class RecordFolder {
     paths_.push_back(path);
   }
 
+  // The records at the top may be only the index of a corpus below them.
+  void look_for_corpus(const fs::path& folder) {
+    constexpr size_t kEnoughToTell = 1000;
+    PassedOver unreported;
+    walk_files(folder, unreported, [&](const fs::path& file) {
+      if (is_named_like_a_corpus(file) && !is_paperwork(file))
+        below_.push_back(examine(file, search_));
+      return below_.size() < kEnoughToTell;
+    });
+  }
+
   // This spares a folder of many texts or token files from being looked at twice.
   bool is_plainly_a_corpus() const {
     const auto first = std::ranges::find_if(paths_, is_named_like_a_corpus);
     return std::ranges::none_of(paths_, is_named_like_records) && first != paths_.end() &&
-           examine(*first, {}).unusable.empty();
+           examine(*first, search_).unusable.empty();
   }
 
   template <class Predicate>
@@ -175,8 +190,8 @@ class RecordFolder {
     return role_of(file.path.lexically_relative(root_).native()) == role;
   }
 
-  // Tokens come before the records that they were made from. Texts do too, unless the records are
-  // four times their size, or alone are named for training.
+  // Tokens come before the records that they were made from. Texts do too, unless they are mere
+  // notes beside records that are four times their size, or alone are named for training.
   bool records_come_first() const {
     int64_t text_bytes = 0;
     bool texts_train = false;
@@ -185,14 +200,17 @@ class RecordFolder {
     // Texts not named .txt are more often scripts and notes, unless a .json seems to describe them.
     const bool takes_any_text =
         std::ranges::count_if(others_, is_text) > 1 && std::ranges::all_of(records_, is_json);
-    for (const Candidate& file : others_) {
-      if (!file.unusable.empty()) continue;
-      if (holds_tokens(file.format)) return false;
-      if (!takes_any_text && extension_of(file.path) != ".txt") continue;
-      text_bytes += file.bytes;
-      texts_train = texts_train || is_named_for(file, Role::train);
+    for (const std::vector<Candidate>* files : {&others_, &below_}) {
+      for (const Candidate& file : *files) {
+        if (!file.unusable.empty()) continue;
+        if (holds_tokens(file.format)) return false;
+        if (!takes_any_text && extension_of(file.path) != ".txt") continue;
+        text_bytes += file.bytes;
+        texts_train = texts_train || is_named_for(file, Role::train);
+      }
     }
     if (text_bytes == 0) return true;
+    if (text_bytes > kMostBytesOfNotes) return false;
     int64_t record_bytes = 0;
     for (const Candidate& file : records_) record_bytes += file.bytes;
     const bool records_train = std::ranges::any_of(
@@ -202,19 +220,21 @@ class RecordFolder {
   }
 
   fs::path root_;
+  TextSearch search_;
   const std::function<bool(const TextFile&)>& is_data_;
   std::vector<fs::path> paths_;
   std::vector<Candidate> records_;
   std::vector<Candidate> others_;
+  std::vector<Candidate> below_;  // Texts and tokens in the folders that are passed over.
   TextFiles result_;
 };
 
 }  // namespace
 
-std::optional<TextFiles> find_record_files(const fs::path& path,
+std::optional<TextFiles> find_record_files(const fs::path& path, const TextSearch& search,
                                            const std::function<bool(const TextFile&)>& is_data) {
-  if (fs::is_directory(path)) return RecordFolder(path, is_data).choose();
-  const Candidate file = examine(path, {});
+  if (fs::is_directory(path)) return RecordFolder(path, search, is_data).choose();
+  const Candidate file = examine(path, search);
   return has_record_reader(file.format) ? std::optional(records_of_named_file(file)) : std::nullopt;
 }
 

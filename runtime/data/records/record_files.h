@@ -12,6 +12,7 @@ namespace weft {
 // tables that only describe its data, and `is_data` tells those apart by what is in them. Naming a
 // training file brings the test files that lie beside it.
 std::optional<TextFiles> find_record_files(const std::filesystem::path& path,
+                                           const TextSearch& search,
                                            const std::function<bool(const TextFile&)>& is_data);
 
 }  // namespace weft

@@ -12,7 +12,7 @@ RecordFields RecordSource::fields(const FieldNames& given) const try {
 }
 
 std::optional<RecordSource> find_records(const std::filesystem::path& path, const FieldNames& given,
-                                         bool needs_train) {
+                                         const DataRequest& request) {
   const WantedFields wanted{RecordFields::possible_names(given)};
   const auto is_data = [&](const TextFile& file) {
     try {
@@ -23,9 +23,10 @@ std::optional<RecordSource> find_records(const std::filesystem::path& path, cons
       return file.format == Format::parquet;
     }
   };
-  std::optional<TextFiles> found = find_record_files(path, is_data);
+  std::optional<TextFiles> found =
+      find_record_files(path, {.has_token_type = !request.token_type.empty()}, is_data);
   if (!found) return std::nullopt;
-  SplitFiles files = split_files(std::move(*found), path, needs_train);
+  SplitFiles files = split_files(std::move(*found), path, request.needs_train);
   for (const TextFile& file : files.train.empty() ? files.test : files.train) {
     if (std::optional<FileRecord> first = read_records(file, wanted)->next()) {
       std::string place = place_in(file, first->line);

@@ -1,6 +1,7 @@
 // The files of one set of records, and what they hold, before any of it is tokenized.
 #pragma once
 
+#include "runtime/data/dataset.h"
 #include "runtime/data/records/record_fields.h"
 
 namespace weft {
@@ -17,6 +18,6 @@ struct RecordSource {
 
 // Nothing where `path` stands for texts or tokens.
 std::optional<RecordSource> find_records(const std::filesystem::path& path, const FieldNames& given,
-                                         bool needs_train);
+                                         const DataRequest& request);
 
 }  // namespace weft

@@ -48,6 +48,17 @@ TEST_F(RecordCommands, APackedMixtureDependsOnNeitherMeshNorResume) {
               whole.summary.at("test_loss"), 2e-5);
 }
 
+TEST_F(RecordCommands, AByteModelStopsWhereItsRecordsEnd) {
+  std::string lines;
+  for (int i = 0; i < 20; ++i)
+    lines += R"({"prompt": "q:", "completion": "yes"})"
+             "\n";
+  const Trained trained =
+      train(tiny + "--steps 100 --lr 0.01 --data " + quote(file("same.jsonl", lines)));
+  EXPECT_EQ(output_of(weft() + "generate --device cpu --prompt q: --from " + trained.folder),
+            "q:yes\n");
+}
+
 TEST_F(RecordCommands, AStepWithoutTargetsChangesNothing) {
   const std::string idle = Json({{"prompt", std::string(40, 'p')}, {"completion", "c"}}).dump();
   file("set/train.jsonl", idle + completions(1));

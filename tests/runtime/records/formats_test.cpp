@@ -196,14 +196,30 @@ TEST_F(RecordFormats, FoldersHaveSplitsAndShards) {
   EXPECT_THAT(error_of([&] { read("set"); }),
               HasSubstr("train-00002.jsonl should hold records, but is a Git LFS"));
 
-  file("texts/book.txt", std::string(2000, 'a'));
-  file("texts/index.csv", "text,page\nchapter,1\n");
-  EXPECT_EQ(open_next_tokens(asking("texts"))->info().format, "text as bytes");
-
   file("repository/a.jsonl", one("a"));
   for (const char* name : {"repository/make.py", "repository/CHANGES.md"})
     file(name, std::string(99, 'a'));
   EXPECT_THAT(read("repository"), ElementsAre("a|."));
+}
+
+TEST_F(RecordFormats, ACorpusComesBeforeTheRecordsBesideIt) {
+  const std::string index = "text,page\nchapter,1\n";
+  file("indexed/book.txt", std::string(2000, 'a'));
+  file("indexed/index.csv", index);
+  file("below/books/a.txt", std::string(2000, 'a'));
+  file("below/index.csv", index);
+  file("converted/corpus.txt", std::string(20'000, 'a'));
+  file("converted/train.jsonl", completions(3000));
+  for (const char* folder : {"indexed", "below", "converted"})
+    EXPECT_EQ(open_next_tokens(asking(folder))->info().format, "text as bytes") << folder;
+
+  std::string tokens;
+  for (int i = 0; i < 2000; ++i) tokens += {static_cast<char>(i * 7), '\0'};
+  file("raw/shard.dat", tokens);
+  file("raw/meta.json", R"({"vocab": 256})");
+  DataRequest request = asking("raw");
+  request.token_type = "uint16";
+  EXPECT_THAT(open_next_tokens(request)->info().format, HasSubstr("tokens"));
 }
 
 }  // namespace
