@@ -80,6 +80,10 @@ Job Job::for_training(const Catalog& catalog, Options given) {
       saved.values.erase(name);
     }
     if (given.has("model") && given.get("model") != saved.get("model")) saved.sizes.clear();
+    if (saved.has("tokenizer") && !present(saved.get("tokenizer"))) {
+      if (const std::optional<fs::path> copy = find_tokenizer(out))
+        saved.values["tokenizer"] = *copy;
+    }
     given.fill_from(saved);
   } else if (given.has("init")) {
     const Options inherited = described_by(catalog, given.get("init"), given, {});

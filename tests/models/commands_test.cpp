@@ -89,8 +89,8 @@ TEST_F(Commands, ExportedModelsEvaluateAndGenerateLikeTheirRuns) {
 
   expect_refusal(weft() + "generate --prompt w --set ff=41 --from " + exported,
                  {"'transformer.h.0.mlp.c_fc.weight'", "[24, 40]", "[24, 41]"});
-  write_file(scratch / "exported/config.json", R"({"model_type": "llama"})");
-  expect_refusal(weft() + "generate --prompt w --from " + exported, {"llama"});
+  write_file(scratch / "exported/config.json", R"({"model_type": "mamba"})");
+  expect_refusal(weft() + "generate --prompt w --from " + exported, {"mamba"});
 }
 
 // The whole batch's feed-forward layer alone would take 67 MB.
