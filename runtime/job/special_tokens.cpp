@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include "layouts/error.h"
-#include "runtime/data/tokenizers/end_tokens.h"
 #include "runtime/data/tokenizers/tokenizer.h"
 #include "runtime/data/tokenizers/tokenizer_files.h"
 #include "runtime/files/files.h"
@@ -14,6 +13,10 @@ namespace weft {
 namespace {
 
 namespace fs = std::filesystem;
+
+// A run's copy of the config.json that it started from.
+constexpr const char* kSourceConfig = "source_config.json";
+constexpr const char* kGenerationConfig = "generation_config.json";
 
 // The first of `names` that lies with the job's weights, or else with its tokenizer.
 std::optional<fs::path> find_beside(const Job& job, const Names& names) {
@@ -49,7 +52,7 @@ std::optional<Tokenizer> readable_tokenizer(const Job& job) try {
 std::vector<int32_t> ids_in(const nlohmann::json& field, const Job& job) {
   std::vector<int32_t> ids;
   for (const nlohmann::json& id : field) {
-    if (id.is_number_unsigned() && id.get<double>() < job.sizes().real("vocab"))
+    if (id.is_number_integer() && id >= 0 && id.get<double>() < job.sizes().real("vocab"))
       ids.push_back(id.get<int32_t>());
   }
   return ids;

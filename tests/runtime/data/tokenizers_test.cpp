@@ -5,7 +5,6 @@
 #include <random>
 
 #include "runtime/data/tokenizers/cuts.h"
-#include "runtime/data/tokenizers/end_tokens.h"
 #include "runtime/files/json.h"
 #include "tests/support/support.h"
 
@@ -112,17 +111,6 @@ TEST_F(Families, SettingsFrameATextOnlyWithoutATokenizerJson) {
   EXPECT_EQ(Tokenizer::load(copy_of("smollm")).encode_framed("a").size(), 1);
   write_file(folder / "bert/vocab.txt", "[UNK]\n[CLS]\n[SEP]\na\n");
   EXPECT_THAT(Tokenizer::load(folder / "bert").encode_framed("a"), ElementsAre(1, 3, 2));
-}
-
-TEST_F(Families, EndTokensComeFromTheConfigsAndThenFromTheTokenizer) {
-  EXPECT_THAT(end_tokens(reference / "llama3"), ElementsAre());
-  EXPECT_THAT(end_tokens(copy_of("mistral")), ElementsAre(1));
-  write_file(folder / "tokenizer_config.json", R"({"eos_token": {"content": "<unk>"}})");
-  write_file(folder / "config.json", R"({"eos_token_id": 50256})");
-  EXPECT_THAT(end_tokens(folder / "tokenizer.json"), ElementsAre(2));
-  write_file(folder / "config.json", R"({"eos_token_id": 7})");
-  write_file(folder / "generation_config.json", R"({"eos_token_id": [5, 7]})");
-  EXPECT_THAT(end_tokens(folder.path()), ElementsAre(7, 5));
 }
 
 }  // namespace

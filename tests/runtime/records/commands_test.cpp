@@ -53,10 +53,28 @@ TEST_F(RecordCommands, AByteModelStopsWhereItsRecordsEnd) {
   for (int i = 0; i < 20; ++i)
     lines += R"({"prompt": "q:", "completion": "yes"})"
              "\n";
-  const Trained trained =
-      train(tiny + "--steps 100 --lr 0.01 --data " + quote(file("same.jsonl", lines)));
+  const Trained trained = train(tiny + "--steps 100 --data " + quote(file("same.jsonl", lines)));
   EXPECT_EQ(output_of(weft() + "generate --device cpu --prompt q: --from " + trained.folder),
             "q:yes\n");
+}
+
+TEST_F(RecordCommands, AModelWithoutAConfigEndsWithItsTokenizersEos) {
+  std::string lines;
+  for (int i = 0; i < 20; ++i)
+    lines += R"({"prompt": "a", "completion": "bc"})"
+             "\n";
+  const std::string data = quote(file("same.jsonl", lines));
+  file("bare/vocab.json", R"({"a": 0, "b": 1, "<|endoftext|>": 2, "c": 3})");
+  file("named/vocab.json", R"({"a": 0, "b": 1, "c": 2, "</s>": 3})");
+  file("named/tokenizer_config.json", R"({"eos_token": {"content": "</s>"}})");
+  for (const std::string folder : {"bare", "named"}) {
+    file(folder + "/merges.txt", "#version: 0.2\n");
+    const Trained trained =
+        train(fmt::format("{} --steps 60 --set vocab=8 --data {} --tokenizer {}", tiny, data,
+                          quote(scratch / folder)));
+    EXPECT_EQ(output_of(weft() + "generate --device cpu --prompt a --from " + trained.folder),
+              "abc\n");
+  }
 }
 
 TEST_F(RecordCommands, AStepWithoutTargetsChangesNothing) {
