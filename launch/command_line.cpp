@@ -142,6 +142,14 @@ Invocation collect(const CLI::App& app, const Command& command, const Catalog& c
         read_options(files.back(), [&](const std::string& option, const std::string& value) {
           if (Optimizer unused; option == "optimizer") catalog.choose_optimizer(value, unused);
         });
+    if (const std::string init = invocation.options.get("init");
+        speaks && !init.empty() && file.has("init") && !file.sizes.empty() &&
+        !file.get("init").ends_with(init)) {
+      fmt::print(stderr,
+                 "note: {} names the weights {}. Its sizes and tokenizer still apply, in place of "
+                 "those of {}\n",
+                 files.back(), file.get("init"), init);
+    }
     // Unlike a model's default, the file's rate holds for any optimizer.
     if (file.has("lr")) invocation.options.values.emplace("lr", file.get("lr"));
     invocation.options.fill_from(file);

@@ -1,4 +1,5 @@
 // Llama (Touvron and others, 2023), and its relatives Mistral, Qwen2 and Qwen3.
+#include "layouts/box.h"
 #include "models/builtin.h"
 #include "models/layers.h"
 #include "models/transformer.h"

@@ -85,6 +85,12 @@ Names write_adapter(const Job& job, const Exporting& how, WeightSource& source,
   using Json = nlohmann::json;
   const Adapters adapters = source.adapters();
   const std::optional<BaseWeights> base = source.base();
+  if (!base) {
+    fmt::print(
+        stderr,
+        "note: the run did not start from a Hugging Face folder, so the adapter names no base "
+        "model. Export the run that it started from, and load the adapter onto that.\n");
+  }
   const bool whole_alpha = adapters.alpha == std::floor(adapters.alpha);
   const Json config = {
       {"peft_type", "LORA"},
@@ -144,7 +150,7 @@ Names export_weights(Cluster& cluster, const Job& job, const Exporting& how) {
       return source.read(variable, whole_box(variable.shape));
     };
     names = how.adapter ? write_adapter(job, how, source, read) : write_merged(job, how, read);
-    for (std::string& name : copy_tokenizer(job, how.folder)) names.push_back(std::move(name));
+    for (std::string& name : export_tokenizer(job, how.folder)) names.push_back(std::move(name));
   });
   return names;
 }

@@ -46,6 +46,9 @@ Options described_by(const Catalog& catalog, const fs::path& path, const Options
     }
   } else if (present(path / "config.json")) {
     options = read_config(path / "config.json", catalog.models, wanted);
+  } else if (present(path / "adapter_config.json")) {
+    refuse("{} holds a PEFT adapter, which weft only writes. Give its run, or a merged export",
+           path.string());
   }
   // As in transformers, a head that differs from the embedding is used whatever the folder says.
   const Model* model = options.has("model") ? &catalog.model(options.get("model")) : wanted;

@@ -13,11 +13,13 @@ namespace weft {
 // it started from, and failing that the tokenizer's.
 nlohmann::json special_token_fields(const Job& job);
 
-// The tokens that end a generated text. generation_config.json may add to config.json's.
+// The tokens that end a generated text. generation_config.json may add to config.json's, and a
+// run on chats adds the end of a turn.
 std::vector<int32_t> end_tokens(const Job& job);
 
-// Copies the tokenizer's files and generation_config.json, and gives their names.
-Names copy_tokenizer(const Job& job, const std::filesystem::path& folder);
+// Gives an export the tokenizer's files, generation_config.json and the chat template that it was
+// trained with, and returns their names. Those of another model are set aside as NAME.old.
+Names export_tokenizer(const Job& job, const std::filesystem::path& folder);
 
 // Leaves in a run's folder all that the functions above need.
 void keep_special_tokens(const Job& job, const std::filesystem::path& run);

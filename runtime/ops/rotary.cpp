@@ -78,7 +78,7 @@ Tensor frequencies(const Scope& scope, const Dim& pairs, const Rotary& how) {
 
 Tensor rotary(const Scope& scope, Tensor x, const Rotary& how, Where where) {
   const Check check{"rotary", where};
-  const Dim depth = check.dim(x.shape(), how.depth);
+  const Dim& depth = check.dim(x.shape(), how.depth);
   if (depth.size % 2 != 0) check.fail("'{}' is {}, and must be even", depth.name, depth.size);
   if (!(how.theta > 0 && how.factor > 0 && how.high_turns > how.low_turns))
     check.fail("theta and the factor must be positive, and the high turns above the low ones");

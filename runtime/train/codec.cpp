@@ -18,9 +18,8 @@ Codec::Codec(const Job& job)
       ends_(end_tokens(job)) {
   if (!tokenizer_ && job.sizes().count("vocab") != kByteVocabulary)
     refuse("{} has no tokenizer.json; name one with --tokenizer", job.settings().init);
-  const bool learned_records = find_provenance(job.settings()).saved.contains(kSavedPacking);
-  frames_ = learned_records || job.sizes().values().contains("rope_theta");
-  if (learned_records && !tokenizer_ && ends_.empty()) ends_.push_back(0);  // As in its records.
+  frames_ = job.sizes().values().contains("rope_theta") ||
+            find_provenance(job.settings()).saved.contains(kSavedPacking);
 }
 
 std::vector<int32_t> Codec::encode(const std::string& prompt) {

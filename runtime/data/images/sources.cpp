@@ -6,6 +6,7 @@
 #include "layouts/messages.h"
 #include "runtime/data/images/survey.h"
 #include "runtime/files/files.h"
+#include "runtime/files/format.h"
 
 namespace weft {
 namespace {

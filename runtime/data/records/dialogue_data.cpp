@@ -139,7 +139,7 @@ class DialogueData final : public Dataset {
         format_count(records), format_count(request.sizes.count("context") + 1)));
     if (const int64_t idle = train_->idle() + test_->idle(); idle > 0) {
       info_.notes.push_back(fmt::format(
-          "{} of {} records have no target within that length, and so count for nothing.",
+          "{} of {} records have no target, or none within that length, and so count for nothing.",
           format_count(idle), format_count(records)));
     }
     if (needed.rows() == 0) return;

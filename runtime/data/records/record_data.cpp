@@ -14,6 +14,9 @@ void choose_hold_out(TokenizedSplits& splits, const DataRequest& request) {
   const auto former = request.former.saved.find(key);
   const bool known = former != request.former.saved.end();
   if (!request.needs_train && !(known && request.holds_out)) {
+    if (request.holds_out)
+      splits.info.notes.emplace_back(
+          "All records are tested: the weights come with no hold-out of them.");
     splits.test = std::move(splits.train);
     return;
   }
@@ -52,6 +55,8 @@ std::unique_ptr<Dataset> open_records(const RecordSource& source, const RecordFi
   info.fingerprint = hash_bytes(fmt::format("{} {}", splits.train ? splits.train->fingerprint() : 0,
                                             splits.test ? splits.test->fingerprint() : 0));
   info.saved[kSavedPacking] = packing;
+  if (fields.kind() == RecordKind::chat)
+    info.saved[kSavedTurnEnd] = std::to_string(encoder.end_token());
   for (const auto& [use, name] : request.fields) info.saved[std::string(kSavedField) + use] = name;
   if (!splits.test) choose_hold_out(splits, request);
   return fields.kind() == RecordKind::document ? make_document_data(std::move(splits), request)

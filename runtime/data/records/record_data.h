@@ -7,8 +7,9 @@
 namespace weft {
 
 // Keys of DataInfo::saved, which a run on records leaves in its checkpoints.
-inline constexpr const char* kSavedPacking = "records";    // "packed" or "unpacked"
-inline constexpr std::string_view kSavedField = "field ";  // And then a use from --fields.
+inline constexpr const char* kSavedPacking = "records";      // "packed" or "unpacked"
+inline constexpr const char* kSavedTurnEnd = "end of turn";  // The id, if they were chats.
+inline constexpr std::string_view kSavedField = "field ";    // And then a use from --fields.
 
 struct TokenizedSplits {
   std::shared_ptr<const StoredRecords> train;  // Null where only a test split is needed and there.

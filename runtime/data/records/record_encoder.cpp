@@ -34,11 +34,16 @@ RecordEncoder::RecordEncoder(RecordKind kind, const DataRequest& request)
     : kind_(kind),
       vocabulary_(request.sizes.count("vocab")),
       tokenizer_(tokenizer_for(request.tokenizer, vocabulary_)) {
+  // Weights that have learned bytes in spite of their tokenizer go on with bytes.
+  if (!tokenizer_ && !request.tokenizer.empty() && request.needs_train &&
+      request.former.fingerprint == 0) {
+    refuse("{} does not fit a vocabulary of 256, which is for bytes. Give --set vocab={}",
+           request.tokenizer, Tokenizer::load(request.tokenizer).size());
+  }
   if (!tokenizer_ && kind == RecordKind::chat) {
     refuse(
         "{} holds chats, which need a tokenizer with a chat format, and a vocabulary that holds "
-        "it. "
-        "Give --tokenizer or --init the folder of a chat model",
+        "it. Give --tokenizer or --init the folder of a chat model",
         request.path);
   }
   if (!tokenizer_ && vocabulary_ != kByteVocabulary) {

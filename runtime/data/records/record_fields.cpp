@@ -24,6 +24,16 @@ std::string type_with_article(const json& value) {
          std::string(value.type_name());
 }
 
+// A table's cell holds a list as JSON.
+json list_in_cell(const std::string& cell, const std::string& field) {
+  if (cell.starts_with("[{'")) {
+    refuse("the field '{}' is in Python's notation, not in JSON. Save the records as JSON Lines",
+           field);
+  }
+  // parse_json() takes only objects.
+  return parse_json("{\"\":" + cell + "}", fmt::format("the field '{}'", field)).at("");
+}
+
 }  // namespace
 
 std::optional<std::string> find_field(const json& record, const std::string& name) {
@@ -51,7 +61,11 @@ RecordFields::RecordFields(const json& first, const FieldNames& given) {
     if (is_part_of_message(use) || find_field(first, name)) renamed_[use] = name;
   }
   kind_ = choose_kind(first);
-  for (const std::string& use : uses_in(kind_)) {
+  uses_ = uses_in(kind_);
+  if (const json* prompt = find(first, "prompt");
+      kind_ == RecordKind::completion && prompt != nullptr && prompt->is_array())
+    kind_ = RecordKind::chat;
+  for (const std::string& use : uses_) {
     const bool may_be_response = use == "completion" && !renamed_.contains(use);
     for (const std::string& name :
          {name_for(use), std::string(may_be_response ? "response" : "")}) {
@@ -104,7 +118,7 @@ std::string RecordFields::name_for(const std::string& use) const {
 
 std::string RecordFields::description() const {
   Names pairs;
-  for (const std::string& use : uses_in(kind_)) pairs.push_back(use + "=" + name_for(use));
+  for (const std::string& use : uses_) pairs.push_back(use + "=" + name_for(use));
   return fmt::format("{} {} {} {}", join(pairs), join(names_), name_for("role"),
                      name_for("content"));
 }
@@ -133,10 +147,26 @@ std::string RecordFields::text_of(const json& record, const std::string& use) co
   return value.get<std::string>();
 }
 
-std::vector<Message> RecordFields::messages_of(const json& list) const {
+// A text, or OpenAI's list of parts.
+std::string RecordFields::content_of(const json& message) const {
+  const json& parts = require(message, "content");
+  if (!parts.is_array()) return text_of(message, "content");
+  std::string content;
+  for (const json& part : parts) {
+    if (!part.contains("text") || !part.at("text").is_string())
+      refuse("a part of its content is not text");
+    content += part.at("text").get<std::string>();
+  }
+  return content;
+}
+
+std::vector<Message> RecordFields::messages_of(const json& record, const std::string& use) const {
+  const json& field = require(record, use);
+  const json cell = field.is_string() ? list_in_cell(field, name_for(use)) : json();
+  const json& list = field.is_string() ? cell : field;
   if (!list.is_array() || list.empty()) {
     refuse("the field '{}' is {}, and must be a list of messages with a role and content",
-           name_for("messages"), list.is_array() ? "empty" : type_with_article(list));
+           name_for(use), list.is_array() ? "empty" : type_with_article(list));
   }
   std::vector<Message> messages;
   for (const json& entry : list) {
@@ -145,7 +175,11 @@ std::vector<Message> RecordFields::messages_of(const json& list) const {
         refuse("it is {}, and must have a role and content", type_with_article(entry));
       if (const json* calls = find(entry, "tool_calls"); calls != nullptr && !calls->empty())
         refuse("it has tool_calls, which weft cannot write in a chat format");
-      Message message{text_of(entry, "role"), text_of(entry, "content")};
+      Message message{text_of(entry, "role"), content_of(entry)};
+      if (const json* weight = find(entry, "weight")) {
+        if (*weight != 0 && *weight != 1) refuse("its weight must be 0 or 1");
+        message.learned = *weight == 1;
+      }
       // ShareGPT's words.
       if (message.role == "human") message.role = "user";
       if (message.role == "gpt") message.role = "assistant";
@@ -161,12 +195,11 @@ Passage RecordFields::passage_of(const json& record) const {
   if (kind_ == RecordKind::document) return {.text = text_of(record, "text")};
   if (kind_ == RecordKind::completion)
     return {.prompt = text_of(record, "prompt"), .text = text_of(record, "completion")};
-  const json& list = require(record, "messages");
-  if (!list.is_string()) return {.messages = messages_of(list)};
-  // A table's cell holds the list as JSON. parse_json() takes only objects.
-  const json cell = parse_json("{\"\":" + list.get<std::string>() + "}",
-                               fmt::format("the field '{}'", name_for("messages")));
-  return {.messages = messages_of(cell.at(""))};
+  if (uses_.size() == 1) return {.messages = messages_of(record, "messages")};
+  std::vector<Message> messages = messages_of(record, "prompt");
+  for (Message& message : messages) message.learned = false;
+  for (Message& message : messages_of(record, "completion")) messages.push_back(std::move(message));
+  return {.messages = std::move(messages)};
 }
 
 }  // namespace weft

@@ -43,11 +43,13 @@ class RecordFields {
   const nlohmann::json* find(const nlohmann::json& record, const std::string& use) const;
   const nlohmann::json& require(const nlohmann::json& record, const std::string& use) const;
   std::string text_of(const nlohmann::json& record, const std::string& use) const;
-  std::vector<Message> messages_of(const nlohmann::json& list) const;
+  std::string content_of(const nlohmann::json& message) const;
+  std::vector<Message> messages_of(const nlohmann::json& record, const std::string& use) const;
   std::string name_for(const std::string& use) const;
 
   FieldNames renamed_;
   RecordKind kind_;
+  Names uses_;  // Such as "prompt" and "completion", which may also be the two halves of a chat.
   Names names_;
 };
 

@@ -62,6 +62,7 @@ constexpr std::pair<std::string_view, std::string_view> kOtherChatFormats[] = {
 struct TemplateFile {
   std::string text;
   std::filesystem::path path;
+  bool stands_in = false;
 };
 
 std::optional<TemplateFile> find_chat_template(const std::filesystem::path& folder) {
@@ -128,6 +129,7 @@ struct ChatFormat::Parts {
       : tokenizer(vocabulary),
         layout(turns),
         source(file.path.string()),
+        stand_in(file.stands_in ? file.text : ""),
         program(file.text, source + ": the chat template"),
         header(layout.assistant_header()),
         header_ids(tokenizer.encode(header)),
@@ -163,10 +165,10 @@ struct ChatFormat::Parts {
   }
 
   // Walks along the turns' markers in the ids and in the text together. Gives the number of the
-  // assistant's turns that it found.
-  int64_t mark_targets(std::string_view text, std::string_view with_quotes_hidden,
-                       ChatTokens& chat) const {
-    int64_t turns = 0;
+  // assistant's turns that it found. `learned` has an entry for each that it should find.
+  size_t mark_targets(std::string_view text, std::string_view with_quotes_hidden,
+                      const std::vector<bool>& learned, ChatTokens& chat) const {
+    size_t turns = 0;
     size_t at = 0;
     int64_t first_target = -1;  // Outside the assistant's turns.
     for (auto id = chat.ids.begin(); id != chat.ids.end(); ++id) {
@@ -183,7 +185,8 @@ struct ChatFormat::Parts {
         first_target = -1;
       } else if (here.starts_with(layout.end) && first_target >= 0) {
         std::fill(chat.targets.begin() + first_target,
-                  chat.targets.begin() + (id - chat.ids.begin()) + 1, true);
+                  chat.targets.begin() + (id - chat.ids.begin()) + 1,
+                  turns < learned.size() && learned[turns]);
         first_target = -1;
         ++turns;
       }
@@ -194,6 +197,7 @@ struct ChatFormat::Parts {
   Tokenizer tokenizer;
   TurnLayout layout;
   std::string source;
+  std::string stand_in;
   jinja::Template program;
   std::string header;
   std::vector<int32_t> header_ids;
@@ -210,7 +214,7 @@ ChatFormat ChatFormat::load(const std::filesystem::path& folder_or_tokenizer_fil
   std::optional<TemplateFile> file = find_chat_template(path.parent_path());
   const TurnLayout& layout =
       file ? layout_of_template(*file) : layout_of_vocabulary(tokenizer, path.parent_path());
-  if (!file) file = TemplateFile{layout.plain_template(), path};
+  if (!file) file = TemplateFile{layout.plain_template(), path, true};
   ChatFormat format(std::make_shared<const Parts>(tokenizer, layout, *file));
   // A template that cannot be followed is refused now, and not at some record.
   format.encode({{"user", "a"}, {"assistant", "b"}, {"user", "c"}}, true);
@@ -225,8 +229,11 @@ ChatTokens ChatFormat::encode(const std::vector<Message>& messages,
   std::ranges::replace(text, kQuotedMark, '<');
   ChatTokens chat{parts_->tokenizer.encode(text), {}};
   chat.targets.resize(chat.ids.size());
-  if (parts_->mark_targets(text, with_quotes_hidden, chat) !=
-      std::ranges::count(messages, "assistant", &Message::role)) {
+  std::vector<bool> learned;
+  for (const Message& message : messages) {
+    if (message.role == "assistant") learned.push_back(message.learned);
+  }
+  if (parts_->mark_targets(text, with_quotes_hidden, learned, chat) != learned.size()) {
     refuse(
         "{}: the chat template is a variation of {} that does not put each answer between '{}' and "
         "'{}'",
@@ -236,6 +243,8 @@ ChatTokens ChatFormat::encode(const std::vector<Message>& messages,
 }
 
 int32_t ChatFormat::end_of_turn() const { return parts_->end_id; }
+
+std::string ChatFormat::stand_in_template() const { return parts_->stand_in; }
 
 std::string ChatFormat::name() const { return std::string(parts_->layout.name); }
 

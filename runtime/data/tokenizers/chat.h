@@ -14,6 +14,7 @@ namespace weft {
 struct Message {
   std::string role;  // "system", "user" or "assistant".
   std::string content;
+  bool learned = true;  // False keeps a turn of the assistant from being targets.
 };
 
 struct ChatTokens {
@@ -35,6 +36,8 @@ class ChatFormat {
   ChatTokens encode(const std::vector<Message>& messages, bool add_generation_prompt) const;
 
   int32_t end_of_turn() const;
+  // The plain form in Jinja, if it stands in for a template. Otherwise empty.
+  std::string stand_in_template() const;
   // "ChatML" or "Llama 3".
   std::string name() const;
   // Changes with the template, for the keys of caches. It does not cover the tokenizer.

@@ -54,8 +54,45 @@ TEST_F(RecordCommands, AByteModelStopsWhereItsRecordsEnd) {
     lines += R"({"prompt": "q:", "completion": "yes"})"
              "\n";
   const Trained trained = train(tiny + "--steps 100 --data " + quote(file("same.jsonl", lines)));
-  EXPECT_EQ(output_of(weft() + "generate --device cpu --prompt q: --from " + trained.folder),
-            "q:yes\n");
+  const std::string exported = quote(scratch / "exported");
+  output_of(weft() + "export --from " + trained.folder + " --to " + exported);
+  for (const std::string& from : {trained.folder, exported})
+    EXPECT_EQ(output_of(weft() + "generate --device cpu --prompt q: --from " + from), "q:yes\n");
+}
+
+TEST_F(RecordCommands, ABaseModelThatLearnedChatsIsExportedAsAChatModel) {
+  Json vocabulary = {{"Ċ", '\n'}, {"<|endoftext|>", 0}};
+  for (char c = 'a'; c <= 'z'; ++c) vocabulary[std::string(1, c)] = c;
+  const Json tokenizer = {
+      {"added_tokens",
+       {{{"id", 1}, {"content", "<|im_start|>"}, {"special", true}},
+        {{"id", 2}, {"content", "<|im_end|>"}, {"special", true}}}},
+      {"pre_tokenizer", {{"type", "ByteLevel"}, {"add_prefix_space", false}}},
+      {"model", {{"type", "BPE"}, {"vocab", vocabulary}, {"merges", Json::array()}}}};
+  const std::string chat =
+      R"({"messages":[{"role":"user","content":"q"},{"role":"assistant","content":"no"}]})";
+  const Trained trained =
+      train(tiny + "--steps 60 --set vocab=128 --data " + quote(file("chats.jsonl", chat + chat)) +
+            " --tokenizer " + quote(file("base/tokenizer.json", tokenizer.dump())));
+  file("exported/tokenizer_config.json", R"({"chat_template": "[INST] of an earlier export"})");
+  const std::string exported = quote(scratch / "exported");
+  output_of(weft() + "export --from " + trained.folder + " --to " + exported);
+  EXPECT_EQ(Json::parse(read_file(scratch / "exported/generation_config.json")).at("eos_token_id"),
+            Json::array({0, 2}));
+  EXPECT_THAT(read_file(scratch / "exported/chat_template.jinja"), HasSubstr("<|im_start|>"));
+  EXPECT_FALSE(exists(scratch / "exported/tokenizer_config.json"));
+  EXPECT_TRUE(exists(scratch / "exported/tokenizer_config.json.old"));
+  EXPECT_EQ(output_of(weft() + "generate --device cpu --chat --prompt q --from " + exported),
+            "q\nno\n");
+}
+
+TEST_F(RecordCommands, ATokenizerThatDoesNotFitIsRefusedWithTheSizeToSet) {
+  Json vocabulary;
+  for (int id = 0; id < 300; ++id) vocabulary["t" + std::to_string(id)] = id;
+  file("large/vocab.json", vocabulary.dump());
+  file("large/merges.txt", "#version: 0.2\n");
+  expect_refusal(tiny + "--data " + records + " --tokenizer " + quote(scratch / "large"),
+                 {"--set vocab=300"});
 }
 
 TEST_F(RecordCommands, AModelWithoutAConfigEndsWithItsTokenizersEos) {

@@ -112,12 +112,29 @@ TEST_F(RecordExamples, OnlyTheAssistantsTurnsAreTargets) {
           "messages\n"
           R"("[{""role"":""user"",""content"":""q""},{""role"":""assistant"",""content"":""no""}]")"),
       row);
+  EXPECT_EQ(
+      row_of("halves.jsonl", R"({"prompt":[{"role":"user","content":"q"}],"completion":[)"
+                             R"({"role":"assistant","content":[{"text":"n"},{"text":"o"}]}]})"),
+      row);
+  request.sizes = Sizes({{"vocab", 70'001}, {"context", 25}});
+  labels.assign(24, -1);
+  labels.push_back('b');
+  for (const char* record : {R"({"messages":[{"role":"assistant","content":"a","weight":0},)"
+                             R"({"role":"assistant","content":"b","weight":1}]})",
+                             R"({"prompt":[{"role":"assistant","content":"a"}],)"
+                             R"("completion":[{"role":"assistant","content":"b"}]})"}) {
+    EXPECT_EQ(row_of("second.jsonl", record).labels, labels);
+  }
+  request.sizes = Sizes({{"vocab", 70'001}, {"context", 23}});
   for (const auto& [bad, words] :
        {std::pair(R"([{"role":"bot","content":"a"}])", "line 2: message 1 has the role 'bot'"),
         {R"([{"role":"user","content":"a"},{"role":"assistant"}])",
          "line 2: message 2: the message has no field 'content'"},
         {R"([{"role":"assistant","content":"","tool_calls":[1]}])",
          "line 2: message 1: it has tool_calls"},
+        {R"([{"role":"user","content":[{"type":"image"}]}])", "a part of its content is not text"},
+        {R"([{"role":"assistant","content":"a","weight":0.5}])", "its weight must be 0 or 1"},
+        {R"("[{'role': 'user'}]")", "line 2: the field 'messages' is in Python's notation"},
         {"[]", "line 2: the field 'messages' is empty"}}) {
     // The last line is bad too, and its fault is found sooner.
     const std::string lines = fmt::format("{}\n{{\"messages\":{}}}\n{{", chat, bad);
