@@ -91,6 +91,7 @@ TEST_F(Lora, AnAdapterHasTheNamesAndShapesOfPeft) {
   EXPECT_THAT(files.find(layer + "lora_B.weight")->shape, testing::ElementsAre(16, 2));
 
   expect_refusal(command + quote(kept), {"a folder each"});
+  expect_refusal(weft() + "generate --prompt a --from " + quote(kept), {"holds a PEFT adapter"});
   expect_refusal(command + quote(base), {"frozen weights"});
   expect_refusal(weft() + "export --adapter --from " + quote(base) + " --to " + quote(kept),
                  {"trained with --lora"});
