@@ -13,34 +13,35 @@
 namespace weft {
 
 void write_summary(const std::filesystem::path& run, const Summary& summary) {
-  using Json = nlohmann::ordered_json;
+  using Ordered = nlohmann::ordered_json;
   const Performance& performance = summary.performance;
   const auto if_tested = [&](double value) {
-    return summary.test.examples > 0 ? Json(value) : Json();
+    return summary.test.examples > 0 ? Ordered(value) : Ordered();
   };
-  Json json = {
-      {"version", 1},
-      {"model", summary.model},
-      {"parameters", summary.parameters},
-      {"steps", summary.steps},
-      {"seconds", summary.seconds},
-      {"test_loss", if_tested(summary.test.loss)},
-      {"test_accuracy", Json()},
-      {"test_examples", summary.test.examples},
-      {"device", summary.device},
-      {"mesh", summary.mesh},
-      {"layout", summary.layout},
-      {"step_ms_median", 1e3 * performance.step_seconds_median},
-      {"seconds_to_target", summary.seconds_to_target ? Json(*summary.seconds_to_target) : Json()},
-      {summary.items + "_per_second", performance.items_per_second},
-      {"flops_per_second", performance.flops_per_second},
-      {"share_of_peak", performance.share_of_peak > 0 ? Json(performance.share_of_peak) : Json()},
-      {"bottleneck", performance.bottleneck},
-      {"memory_bytes", summary.allocated_bytes + summary.footprint.connections},
-      {"parameter_bytes", summary.footprint.parameters},
-      {"optimizer_bytes", summary.footprint.optimizer},
-      {"peak_rss_bytes", summary.peak_rss_bytes},
-      {"startup_seconds", summary.startup_seconds}};
+  Ordered json = {{"version", 1},
+                  {"model", summary.model},
+                  {"parameters", summary.parameters},
+                  {"steps", summary.steps},
+                  {"seconds", summary.seconds},
+                  {"test_loss", if_tested(summary.test.loss)},
+                  {"test_accuracy", Ordered()},
+                  {"test_examples", summary.test.examples},
+                  {"device", summary.device},
+                  {"mesh", summary.mesh},
+                  {"layout", summary.layout},
+                  {"step_ms_median", 1e3 * performance.step_seconds_median},
+                  {"seconds_to_target",
+                   summary.seconds_to_target ? Ordered(*summary.seconds_to_target) : Ordered()},
+                  {summary.items + "_per_second", performance.items_per_second},
+                  {"flops_per_second", performance.flops_per_second},
+                  {"share_of_peak",
+                   performance.share_of_peak > 0 ? Ordered(performance.share_of_peak) : Ordered()},
+                  {"bottleneck", performance.bottleneck},
+                  {"memory_bytes", summary.allocated_bytes + summary.footprint.connections},
+                  {"parameter_bytes", summary.footprint.parameters},
+                  {"optimizer_bytes", summary.footprint.optimizer},
+                  {"peak_rss_bytes", summary.peak_rss_bytes},
+                  {"startup_seconds", summary.startup_seconds}};
   for (const auto& [name, value] : summary.test.metrics) json["test_" + name] = if_tested(value);
   for (const NodeSummary& node : summary.nodes) {
     json["nodes"].push_back(
@@ -52,7 +53,7 @@ void write_summary(const std::filesystem::path& run, const Summary& summary) {
                                   {"input_ms", 1e3 * time.input}});
   }
   AtomicFile file(run / kSummaryName);
-  file.append(json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  file.append(json.dump(2, ' ', false, Ordered::error_handler_t::replace) + "\n");
   file.commit();
 }
 
