@@ -73,9 +73,7 @@ int run_doctor(Cluster& cluster, const Invocation& invocation) {
     const Hardware hardware = measure_hardware(cluster, *opened.device);
     cluster.together([&] {
       if (!speaks) return;
-      AtomicFile file(invocation.get("--measure"));
-      file.append(to_text(hardware));
-      file.commit();
+      write_whole_file(invocation.get("--measure"), to_text(hardware));
     });
   }
   return 0;

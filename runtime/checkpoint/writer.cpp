@@ -211,9 +211,7 @@ void CheckpointWriter::check_replicas() {
 
 void CheckpointWriter::commit() const {
   const fs::path partial = partial_folder();
-  AtomicFile file(partial / kManifestName);
-  file.append(encode_manifest(manifest_));
-  file.commit();
+  write_whole_file(partial / kManifestName, encode_manifest(manifest_));
   try {
     const Checkpoint readable(partial);
   } catch (const DamagedCheckpoint& error) {

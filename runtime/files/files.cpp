@@ -147,6 +147,12 @@ void AtomicFile::commit() {
   if (descriptor_ >= 0 && fsync(descriptor_) != 0 && errno != EINVAL) fail_to_write();
 }
 
+void write_whole_file(const fs::path& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.append(bytes);
+  file.commit();
+}
+
 std::string read_whole_file(const fs::path& path, int64_t limit) {
   const InputFile file(path);
   if (file.size() > limit) {

@@ -94,6 +94,9 @@ class AtomicFile {
   int64_t size_ = 0;
 };
 
+// As an AtomicFile.
+void write_whole_file(const std::filesystem::path& path, std::string_view bytes);
+
 // The whole file, which is refused if it is longer than `limit`.
 std::string read_whole_file(const std::filesystem::path& path, int64_t limit);
 

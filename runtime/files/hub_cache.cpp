@@ -43,9 +43,7 @@ std::string CachedModel::main_commit() const { return main_commit_of(folder_); }
 void CachedModel::set_main_commit(const std::string& commit) const {
   if (main_commit() == commit) return;
   make_cache_folder(folder_ / "refs");
-  AtomicFile file(folder_ / "refs/main");
-  file.append(commit);
-  file.commit();
+  write_whole_file(folder_ / "refs/main", commit);
 }
 
 bool CachedModel::is_marked_absent(const std::string& commit, const std::string& file) const {

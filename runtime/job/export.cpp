@@ -104,9 +104,8 @@ Names write_adapter(const Job& job, const Exporting& how, WeightSource& source,
       {"fan_in_fan_out", in_first},
       {"inference_mode", true},
       {"target_modules", target_modules(adapted, frozen)}};
-  AtomicFile file(how.folder / kAdapterConfig);
-  file.append(config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
-  file.commit();
+  write_whole_file(how.folder / kAdapterConfig,
+                   config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
   return {kAdapterWeights, kAdapterConfig};
 }
 

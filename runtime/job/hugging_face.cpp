@@ -115,9 +115,7 @@ void write_config(const std::filesystem::path& config, const HuggingFaceForm& fo
     }
   }
   if (form.fields.contains("rope_theta")) unflatten_rotary_config(json);
-  AtomicFile file(config);
-  file.append(json.dump(2) + "\n");
-  file.commit();
+  write_whole_file(config, json.dump(2) + "\n");
 }
 
 bool has_untied_weights(const std::filesystem::path& path, const HuggingFaceForm& form) try {

@@ -88,15 +88,9 @@ std::optional<int32_t> learned_turn_end(const Job& job) {
   return static_cast<int32_t>(std::strtol(id->second.c_str(), nullptr, 10));
 }
 
-void write_whole(const fs::path& path, std::string_view bytes) {
-  AtomicFile file(path);
-  file.append(bytes);
-  file.commit();
-}
-
 bool copy_if_there(const fs::path& from, const fs::path& to) {
   if (std::error_code absent; !fs::exists(from, absent)) return false;
-  write_whole(to, read_whole_file(from, kMaxJsonBytes));
+  write_whole_file(to, read_whole_file(from, kMaxJsonBytes));
   return true;
 }
 
@@ -175,11 +169,10 @@ std::vector<int32_t> end_tokens(const Job& job) {
 Names export_tokenizer(const Job& job, const fs::path& folder) {
   Names names = copy_tokenizer(job, folder);
   const auto add = [&](const char* name, const std::string& text) {
-    write_whole(folder / name, text);
+    write_whole_file(folder / name, text);
     if (std::ranges::count(names, name) == 0) names.emplace_back(name);
   };
-  if (const std::optional<Tokenizer> tokenizer = readable_tokenizer(job);
-      tokenizer && learned_turn_end(job)) {
+  if (const auto tokenizer = learned_turn_end(job) ? readable_tokenizer(job) : std::nullopt) {
     const std::optional<fs::path> source = find_beside(job, {kGenerationConfig});
     nlohmann::json generation = source ? read_json(*source) : special_token_fields(job);
     generation["eos_token_id"] = end_tokens(job);

@@ -111,9 +111,7 @@ void Profile::write_trace(const std::filesystem::path& path) const {
   const Names all = cluster_.all_gather(join(events, ",\n"));
   cluster_.together([&] {
     if (rank != 0) return;
-    AtomicFile file(path);
-    file.append("{\"traceEvents\": [\n" + join(all, ",\n") + "\n]}\n");
-    file.commit();
+    write_whole_file(path, "{\"traceEvents\": [\n" + join(all, ",\n") + "\n]}\n");
   });
 }
 

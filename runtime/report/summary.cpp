@@ -52,9 +52,8 @@ void write_summary(const std::filesystem::path& run, const Summary& summary) {
                                   {"communication_ms", 1e3 * time.communication},
                                   {"input_ms", 1e3 * time.input}});
   }
-  AtomicFile file(run / kSummaryName);
-  file.append(json.dump(2, ' ', false, Ordered::error_handler_t::replace) + "\n");
-  file.commit();
+  write_whole_file(run / kSummaryName,
+                   json.dump(2, ' ', false, Ordered::error_handler_t::replace) + "\n");
 }
 
 bool has_summary(const std::filesystem::path& run, int64_t steps) {

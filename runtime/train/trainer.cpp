@@ -78,9 +78,7 @@ class Trainer {
     }
     cluster.together([&] {
       if (cluster.rank() != 0) return;
-      AtomicFile file(folder_ / kSettingsName);
-      file.append(job.saved_settings());
-      file.commit();
+      write_whole_file(folder_ / kSettingsName, job.saved_settings());
       keep_special_tokens(job, folder_);
       metrics_.emplace(folder_, step_);
       events_.emplace(folder_ / "tensorboard", step_ + 1);

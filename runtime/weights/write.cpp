@@ -62,9 +62,7 @@ Names write_model(const std::filesystem::path& folder, const std::vector<Variabl
     for (const Variable& variable : shard) index["weight_map"][variable.name] = names.back();
   }
   if (shards.size() > 1) {
-    AtomicFile file(folder / kIndexFile);
-    file.append(index.dump(2) + "\n");
-    file.commit();
+    write_whole_file(folder / kIndexFile, index.dump(2) + "\n");
     names.emplace_back(kIndexFile);
   }
   for (const auto& entry : list_folder(folder)) {

@@ -55,8 +55,8 @@ std::unique_ptr<Dataset> open_records(const RecordSource& source, const RecordFi
   info.fingerprint = hash_bytes(fmt::format("{} {}", splits.train ? splits.train->fingerprint() : 0,
                                             splits.test ? splits.test->fingerprint() : 0));
   info.saved[kSavedPacking] = packing;
-  if (fields.kind() == RecordKind::chat)
-    info.saved[kSavedTurnEnd] = std::to_string(encoder.end_token());
+  if (const std::optional<ChatFormat>& chat = encoder.chat())
+    info.saved[kSavedTurnEnd] = std::to_string(chat->end_of_turn());
   for (const auto& [use, name] : request.fields) info.saved[std::string(kSavedField) + use] = name;
   if (!splits.test) choose_hold_out(splits, request);
   return fields.kind() == RecordKind::document ? make_document_data(std::move(splits), request)

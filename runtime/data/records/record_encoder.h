@@ -28,8 +28,7 @@ class RecordEncoder {
   std::vector<MarkedToken> encode(const Passage& passage) const;
 
   int64_t vocabulary() const { return vocabulary_; }
-  // Of chats, the token that ends a turn.
-  int32_t end_token() const { return chat_ ? chat_->end_of_turn() : end_; }
+  const std::optional<ChatFormat>& chat() const { return chat_; }  // Only for chats.
   // It differs wherever encode() would.
   uint64_t fingerprint() const { return fingerprint_; }
   // "with the end token 2", for the notes of the run.

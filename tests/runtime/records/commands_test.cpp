@@ -61,14 +61,8 @@ TEST_F(RecordCommands, AByteModelStopsWhereItsRecordsEnd) {
 }
 
 TEST_F(RecordCommands, ABaseModelThatLearnedChatsIsExportedAsAChatModel) {
-  Json vocabulary = {{"Ċ", '\n'}, {"<|endoftext|>", 0}};
-  for (char c = 'a'; c <= 'z'; ++c) vocabulary[std::string(1, c)] = c;
-  const Json tokenizer = {
-      {"added_tokens",
-       {{{"id", 1}, {"content", "<|im_start|>"}, {"special", true}},
-        {{"id", 2}, {"content", "<|im_end|>"}, {"special", true}}}},
-      {"pre_tokenizer", {{"type", "ByteLevel"}, {"add_prefix_space", false}}},
-      {"model", {{"type", "BPE"}, {"vocab", vocabulary}, {"merges", Json::array()}}}};
+  Json tokenizer = chatml_tokenizer(2);
+  tokenizer["model"]["vocab"]["<|endoftext|>"] = 0;
   const std::string chat =
       R"({"messages":[{"role":"user","content":"q"},{"role":"assistant","content":"no"}]})";
   const Trained trained =

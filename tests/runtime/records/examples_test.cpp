@@ -83,15 +83,7 @@ TEST_F(RecordExamples, OnlyCompletionsAndTheirEndsAreTargets) {
 }
 
 TEST_F(RecordExamples, OnlyTheAssistantsTurnsAreTargets) {
-  Json vocabulary = {{"Ċ", '\n'}};
-  for (char c = 'a'; c <= 'z'; ++c) vocabulary[std::string(1, c)] = c;
-  const Json tokenizer = {
-      {"added_tokens",
-       {{{"id", 1}, {"content", "<|im_start|>"}, {"special", true}},
-        {{"id", 70'000}, {"content", "<|im_end|>"}, {"special", true}}}},
-      {"pre_tokenizer", {{"type", "ByteLevel"}, {"add_prefix_space", false}}},
-      {"model", {{"type", "BPE"}, {"vocab", vocabulary}, {"merges", Json::array()}}}};
-  DataRequest request{.tokenizer = file("model/tokenizer.json", tokenizer.dump()),
+  DataRequest request{.tokenizer = file("model/tokenizer.json", chatml_tokenizer(70'000).dump()),
                       .sizes = Sizes({{"vocab", 70'001}, {"context", 23}}),
                       .needs_train = false};
   const auto row_of = [&](const char* name, const std::string& content) {

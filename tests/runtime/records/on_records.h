@@ -60,6 +60,17 @@ class OnRecords : public Runs {
     return error_of([&] { read(name); });
   }
 
+  // Small letters and the line end have their bytes as ids, and a turn starts with the id 1.
+  static Json chatml_tokenizer(int end_of_turn) {
+    Json vocabulary = {{"Ċ", '\n'}};
+    for (char c = 'a'; c <= 'z'; ++c) vocabulary[std::string(1, c)] = c;
+    return {{"added_tokens",
+             {{{"id", 1}, {"content", "<|im_start|>"}, {"special", true}},
+              {{"id", end_of_turn}, {"content", "<|im_end|>"}, {"special", true}}}},
+            {"pre_tokenizer", {{"type", "ByteLevel"}, {"add_prefix_space", false}}},
+            {"model", {{"type", "BPE"}, {"vocab", vocabulary}, {"merges", Json::array()}}}};
+  }
+
   // JSON Lines of records that all differ, and have many lengths.
   static std::string completions(int count, std::string_view tag = "q") {
     std::string lines;
