@@ -49,6 +49,8 @@ struct Command {
   bool on_mesh = false;
   // Whether a model that is named on the Hub is fetched with its weights.
   bool reads_weights = true;
+  // Whether its work is worth more than its output, so that a closed pipe must not end it.
+  bool outlives_output = false;
   std::function<int(Cluster&, const Invocation&)> run;
 };
 

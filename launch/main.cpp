@@ -6,46 +6,27 @@
 
 #include "launch/command.h"
 #include "launch/named_models.h"
+#include "launch/own_ranks.h"
 #include "launch/task.h"
 #include "layouts/messages.h"
+#include "layouts/status.h"
 #include "models/builtin.h"
+#include "runtime/cluster/lasting_output.h"
 #include "runtime/cluster/launcher.h"
-#include "runtime/cluster/relaunch.h"
-#include "runtime/cluster/stop_requests.h"
-#include "runtime/device/discovery.h"
+#include "runtime/cluster/news.h"
 #include "runtime/settings/settings.h"
 
 namespace weft {
 namespace {
 
-// How many ranks to start when no launcher has: one for each place of the mesh, or else for each
-// GPU.
-int ranks_to_start(const Settings& settings) {
-  if (settings.mesh) return settings.mesh->size();
-  const int gpus = settings.device == DeviceChoice::cpu ? 0 : count_gpus();
-  // Whoever says `mpirun -np 1` means one rank. Under `srun --pty` the one task is the shell.
-  const Launcher launcher = find_launcher();
-  const bool counted =
-      launcher.kind == Launcher::Kind::open_mpi || launcher.kind == Launcher::Kind::hydra;
-  if (!counted || gpus <= 1) return gpus;
-  fmt::print(stderr,
-             "weft: note: {} started one rank, which takes one of the {} GPUs. To use them all, "
-             "add --mesh all:{} or run weft without it.\n",
-             launcher.name, gpus, gpus);
-  return 1;
-}
-
-void start_ranks_if_needed(const Settings& settings, int argc, char** argv) {
-  constexpr int kMostLocalRanks = 256;
-  if (Cluster::launched()) return;
-  const int ranks = ranks_to_start(settings);
-  if (ranks > kMostLocalRanks) {
-    refuse(
-        "the mesh has {} devices, and weft starts at most {} ranks on one host. Use mpirun or "
-        "srun, or look at it with weft plan",
-        ranks, kMostLocalRanks);
+std::vector<Command> all_commands() {
+  std::vector<Command> commands = {
+      train_command(), eval_command(),  predict_command(), generate_command(), export_command(),
+      plan_command(),  bench_command(), doctor_command(),  fetch_command(),    tokenize_command()};
+  for (Command& command : commands) {
+    if (command.on_mesh) std::ranges::move(host_arguments(), std::back_inserter(command.arguments));
   }
-  if (ranks > 1) relaunch(ranks, {argv, argv + argc});
+  return commands;
 }
 
 // The command line is read before the ranks join, so that --timeout covers the joining. A mistake
@@ -76,7 +57,9 @@ class Request {
     if (invocation == nullptr) return std::get<int>(parsed_);
     if (!own_model_.empty() && !invocation->has("--from"))
       invocation->options.values.emplace("model", own_model_);
-    if (invocation->command->on_mesh) start_ranks_if_needed(settings_, argc_, argv_);
+    if (invocation->command->outlives_output) outlive_output();
+    if (invocation->command->on_mesh)
+      start_ranks_if_needed(*invocation, settings_, {argv_, argv_ + argc_});
     fetch_named_models(cluster, *invocation);
     return invocation->command->run(cluster, *invocation);
   }
@@ -86,9 +69,7 @@ class Request {
   char** argv_;
   Catalog catalog_;
   std::string own_model_;
-  const std::vector<Command> commands_ = {
-      train_command(), eval_command(),  predict_command(), generate_command(), export_command(),
-      plan_command(),  bench_command(), doctor_command(),  fetch_command(),    tokenize_command()};
+  const std::vector<Command> commands_ = all_commands();
   std::variant<Invocation, int> parsed_;
   Settings settings_ = make_settings({});
   std::exception_ptr mistake_;
@@ -111,13 +92,18 @@ int run_command(int argc, char** argv, std::vector<Model> models, std::vector<Ta
     Cluster cluster(request.timeout());
     try {
       const int status = request.run_on(cluster);
+      if (cluster.rank() == 0) {
+        std::fflush(stdout);
+        tell_ending(status, "");
+      }
       return status == kStoppedStatus ? cluster.end_with(status) : status;
     } catch (const std::exception& error) {
       return cluster.report(error);
     }
   } catch (const std::exception& error) {
     std::fprintf(stderr, "weft: error: %s\n", error.what());
-    return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1;
+    tell_ending(status_of(error), error.what());
+    return status_of(error);
   }
 }
 

@@ -1,14 +1,20 @@
 #include "kernels/cuda/status.h"
 
 #include "layouts/messages.h"
+#include "layouts/status.h"
 
 namespace weft::kernels::cuda {
 
 void check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Or the next library to look would take this error for its own.
-  fail("CUDA failed while {}: {} (error {})", doing, cudaGetErrorString(status),
-       static_cast<int>(status));
+  // These come of the hardware. A GPU that has fallen off the bus gives one of the last two.
+  const bool is_lost = status == cudaErrorECCUncorrectable ||
+                       status == cudaErrorNvlinkUncorrectable || status == cudaErrorLaunchFailure ||
+                       status == cudaErrorUnknown;
+  throw StatusError(is_lost ? lost_status() : 1,
+                    fmt::format("CUDA failed while {}: {} (error {})", doing,
+                                cudaGetErrorString(status), static_cast<int>(status)));
 }
 
 }  // namespace weft::kernels::cuda

@@ -24,6 +24,7 @@ int run_eval(Cluster& cluster, const Invocation& invocation) {
     Json json = {{"loss", result.loss}};
     for (const auto& [name, value] : result.metrics) json[name] = value;
     json["examples"] = result.examples;
+    if (job.settings().skip_bad_examples) json["skipped_examples"] = result.skipped.size();
     print_json(json);
     return 0;
   }
@@ -31,6 +32,7 @@ int run_eval(Cluster& cluster, const Invocation& invocation) {
   for (const auto& [name, value] : result.metrics)
     fmt::print("{} {:.{}f}\n", name, value, name == "accuracy" ? 4 : 6);
   fmt::print("examples {}\n", result.examples);
+  if (job.settings().skip_bad_examples) fmt::print("skipped_examples {}\n", result.skipped.size());
   return 0;
 }
 
@@ -44,7 +46,7 @@ Command eval_command() {
                "eval --from gpt2/ --data book.txt --mesh all:4 --layout heads:all,ff:all --json"},
           .takes = OptionKind::machine,
           .also_takes = {"model", "task", "data", "fields", "pack", "document-masks", "token-type",
-                         "test-limit", "check-numerics"},
+                         "test-limit", "check-numerics", "skip-bad-examples"},
           .arguments = {{"--from", "RUN",
                          "A run's folder, or a Hugging Face model's folder or name", true},
                         {"--json", "", "Print one JSON object"}},

@@ -6,6 +6,7 @@
 
 #include "launch/commands/startup.h"
 #include "runtime/checkpoint/run_lock.h"
+#include "runtime/cluster/news.h"
 #include "runtime/job/data.h"
 #include "runtime/train/trainer.h"
 
@@ -36,7 +37,10 @@ int run_train(Cluster& cluster, const Invocation& invocation) {
   }
 
   Programs programs = compile_for_training(cluster, *device, job, stdout);
-  const RunLock lock(cluster, job.settings().out, job.settings().resume);
+  // A job that resumes may follow one that is still dying. Slurm gives those 30 s.
+  const double patience = job.settings().resume ? std::min(job.settings().timeout, 30.0) : 0;
+  const RunLock lock(cluster, job.settings().out, job.settings().resume, patience);
+  if (cluster.rank() == 0) tell_watcher(News::began, job.settings().out);
   Engine engine(cluster, *device, std::move(programs), job.settings().profile);
   return train(cluster, job, data, engine);
 }
@@ -50,9 +54,13 @@ Command train_command() {
                        "train --model lenet --data mnist --mesh data:2,model:2 --layout "
                        "batch:data,hidden:model",
                        "train --model gpt-mini --data book.txt --out runs/book --checkpoint-every "
-                       "100 --resume"},
+                       "100 --resume",
+                       "train --model gpt2 --data text.bin --hosts a:8,b:8 --restarts 20"},
           .takes = OptionKind::training,
+          .arguments = {{"--restarts", "N",
+                         "After a lost rank or host, go on from the checkpoint, up to N times"}},
           .on_mesh = true,
+          .outlives_output = true,
           .run = run_train};
 }
 

@@ -23,7 +23,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: launcher
-              image: registry.example.com/weft:0.3.0
+              image: registry.example.com/weft:0.4.0
               # Status 75 means that a worker is leaving and the run is saved. The operator would
               # count that as a failure, so this waits for the next worker and goes on.
               command:
@@ -73,7 +73,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: worker
-              image: registry.example.com/weft:0.3.0
+              image: registry.example.com/weft:0.4.0
               command: [/usr/sbin/sshd, -D, -e, -f, /etc/ssh/weft_sshd_config]
               readinessProbe:
                 tcpSocket: {port: 2222}

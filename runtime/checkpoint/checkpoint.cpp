@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <utility>
 
 #include "layouts/messages.h"
+#include "runtime/checkpoint/shared_folder.h"
+#include "runtime/files/file_errors.h"
 #include "runtime/files/files.h"
 
 namespace weft {
@@ -15,92 +16,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A file that cannot be opened, or that ends early, is damage too.
-template <class Read>
-auto as_damage(Read read) {
+// Wrong content is damage, and so is a file that is missing. Any other error of the system says
+// nothing about the checkpoint.
+void as_damage(const std::function<void()>& read) {
   try {
-    return read();
+    patiently(read);
   } catch (const InputError& error) {
+    const int code = system_cause_of(error);
+    if (code != 0 && code != ENOENT && code != ENOTDIR) fail("{}", error.what());
     throw DamagedCheckpoint(error.what());
-  }
-}
-
-// Reads one piece from front to back, a checked block at a time.
-class PieceReader {
- public:
-  PieceReader(const fs::path& path, int64_t start, int64_t bytes, const SavedPiece& piece)
-      : file_(path), start_(start), bytes_(bytes), piece_(piece) {}
-
-  void read(int64_t offset, std::byte* out, int64_t bytes) {
-    while (bytes > 0) {
-      fetch(offset / kChecksumBlock);
-      const int64_t within = offset % kChecksumBlock;
-      const int64_t taken = std::min(bytes, kChecksumBlock - within);
-      std::memcpy(out, block_.data() + within, taken);
-      offset += taken;
-      out += taken;
-      bytes -= taken;
-    }
-  }
-
- private:
-  void fetch(int64_t number) {
-    if (number == number_) return;
-    const int64_t at = number * kChecksumBlock;
-    block_.resize(std::min(kChecksumBlock, bytes_ - at));
-    file_.read(start_ + at, block_.data(), std::ssize(block_));
-    if (hash_bytes(block_) != piece_.checksums[number]) {
-      refuse("{} does not match its checksum after byte {}.", file_.name(),
-             format_count(start_ + at));
-    }
-    number_ = number;
-  }
-
-  InputFile file_;
-  int64_t start_, bytes_;
-  const SavedPiece& piece_;
-  std::string block_;
-  int64_t number_ = -1;
-};
-
-// Calls visit(offset in `from`, offset in `to`, count) for each stretch of `common` that is dense
-// in both, in ascending order.
-template <class Visit>
-void each_stretch(const Box& common, const Box& from, const Box& to, Visit visit) {
-  size_t outer = common.size();
-  int64_t count = 1;
-  while (outer > 0) {
-    count *= common[--outer].size();
-    if (common[outer] != from[outer] || common[outer] != to[outer]) break;
-  }
-  for (int64_t stretch = 0; stretch < volume(common) / count; ++stretch) {
-    int64_t rest = stretch, source = 0, target = 0, source_stride = 1, target_stride = 1;
-    for (size_t d = common.size(); d-- > 0;) {
-      int64_t index = common[d].begin;
-      if (d < outer) {
-        index += rest % common[d].size();
-        rest /= common[d].size();
-      }
-      source += (index - from[d].begin) * source_stride;
-      target += (index - to[d].begin) * target_stride;
-      source_stride *= from[d].size();
-      target_stride *= to[d].size();
-    }
-    visit(source, target, count);
-  }
-}
-
-void check_shard(const fs::path& path, const Shard& shard, int64_t bytes) {
-  const InputFile file(path);
-  if (file.size() != bytes) {
-    refuse("{} {}: it has {} bytes, not {}.", file.name(),
-           file.size() < bytes ? "is cut short" : "has grown", format_count(file.size()),
-           format_count(bytes));
-  }
-  std::string header(shard.header_bytes, '\0');
-  file.read(0, header.data(), shard.header_bytes);
-  if (hash_bytes(header) != shard.header_checksum) {
-    refuse("The header of {} does not match its checksum.", file.name());
   }
 }
 
@@ -111,13 +35,17 @@ std::string describe(DType type, const std::vector<int64_t>& shape) {
 }  // namespace
 
 Checkpoint::Checkpoint(fs::path folder) : folder_(std::move(folder)) {
-  manifest_ = decode_manifest(
-      as_damage([&] { return read_whole_file(folder_ / kManifestName, kMaxManifestBytes); }));
-  for (const Shard& shard : manifest_.shards) {
-    as_damage(
-        [&] { check_shard(folder_ / shard_name(shard.number), shard, manifest_.bytes_of(shard)); });
-  }
-  for (size_t t = 0; t < tensors().size(); ++t) index_[tensors()[t].name] = t;
+  std::string bytes;
+  as_damage([&] {
+    forget_missing_names(folder_ / kManifestName);
+    bytes = read_whole_file(folder_ / kManifestName, kMaxManifestBytes);
+  });
+  manifest_ = decode_manifest(bytes);
+  for (uint32_t t = 0; t < tensors().size(); ++t) index_[tensors()[t].name] = t;
+}
+
+void Checkpoint::check_sizes() const {
+  for (const Shard& shard : manifest_.shards) as_damage([&] { check_shard_size(folder_, shard); });
 }
 
 const SavedTensor* Checkpoint::find(const std::string& name) const {
@@ -126,23 +54,15 @@ const SavedTensor* Checkpoint::find(const std::string& name) const {
 }
 
 void Checkpoint::read_bytes(const SavedTensor& tensor, const Box& box, std::byte* out) const {
-  const int64_t width = size_of(tensor.type);
   int64_t covered = 0;
-  for (const Shard& shard : manifest_.shards) {
-    int64_t end = shard.header_bytes;
-    for (const SavedPiece& piece : shard.pieces) {
-      const int64_t start = std::exchange(end, end + manifest_.bytes_of(piece));
-      if (&tensors()[piece.tensor] != &tensor) continue;
-      const Box common = intersect(piece.box, box);
-      if (volume(common) == 0) continue;
-      covered += volume(common);
-      as_damage([&] {
-        PieceReader reader(folder_ / shard_name(shard.number), start, end - start, piece);
-        each_stretch(common, piece.box, box, [&](int64_t source, int64_t target, int64_t count) {
-          reader.read(source * width, out + target * width, count * width);
-        });
-      });
-    }
+  for (const RankBox& piece : tensor.pieces_in(box)) {
+    const Shard* shard = manifest_.find_shard(piece.rank);
+    if (shard == nullptr) break;
+    covered += volume(intersect(piece.box, box));
+    as_damage([&] {
+      const ShardIndex& index = shards_.try_emplace(piece.rank, folder_, *shard).first->second;
+      index.read(index_.at(tensor.name), piece.box, size_of(tensor.type), box, out);
+    });
   }
   if (covered != volume(box)) {
     throw DamagedCheckpoint(
@@ -201,13 +121,18 @@ void Checkpoint::load(const std::vector<StoredTensor>& tensors, Device& device) 
 }
 
 std::vector<fs::path> list_checkpoints(const fs::path& run) {
-  std::error_code ignored;
-  if (!fs::is_directory(run / kCheckpointsName, ignored)) return {};
   std::map<int64_t, fs::path> by_step;
-  for (const fs::directory_entry& entry : list_folder(run / kCheckpointsName)) {
-    if (const auto step = step_of_checkpoint(entry.path().filename()))
-      by_step[*step] = entry.path();
-  }
+  // To take a folder that falters for an empty one would start the run afresh.
+  patiently([&] {
+    try {
+      for (const fs::directory_entry& entry : list_folder(run / kCheckpointsName)) {
+        if (const auto step = step_of_checkpoint(entry.path().filename()))
+          by_step[*step] = entry.path();
+      }
+    } catch (const FileError<InputError>& error) {
+      if (error.code != ENOENT && error.code != ENOTDIR && error.code != ENAMETOOLONG) throw;
+    }
+  });
   std::vector<fs::path> folders;
   folders.reserve(by_step.size());
   for (const auto& entry : by_step) folders.push_back(entry.second);

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/checkpoint/manifest.h"
+#include "runtime/checkpoint/shard.h"
 #include "runtime/cluster/cluster.h"
 #include "runtime/compile/stored_tensor.h"
 #include "runtime/device/device.h"
@@ -20,13 +20,16 @@ namespace weft {
 
 class Checkpoint {
  public:
-  // `folder` is RUN/checkpoints/step-N. Checks the manifest, and each shard's size and header.
+  // `folder` is RUN/checkpoints/step-N. Checks the manifest. A shard is opened when it is read.
   explicit Checkpoint(std::filesystem::path folder);
 
   const std::filesystem::path& folder() const { return folder_; }
   const RunState& state() const { return manifest_.state; }
   const std::vector<SavedTensor>& tensors() const { return manifest_.tensors; }
   const SavedTensor* find(const std::string& name) const;  // Or null.
+
+  // Throws DamagedCheckpoint unless every shard is there, with its size.
+  void check_sizes() const;
 
   // `box` of a tensor, dense, whatever its type.
   void read(const std::string& name, const Box& box, std::span<float> out) const;
@@ -40,7 +43,8 @@ class Checkpoint {
 
   std::filesystem::path folder_;
   Manifest manifest_;
-  std::map<std::string, size_t> index_;
+  std::map<std::string, uint32_t> index_;
+  mutable std::map<int, ShardIndex> shards_;  // Those that have been read from.
 };
 
 // The committed checkpoints of a run's folder, oldest first.

@@ -1,5 +1,6 @@
 #include "runtime/checkpoint/manifest.h"
 
+#include <algorithm>
 #include <charconv>
 #include <set>
 
@@ -13,6 +14,7 @@ namespace {
 constexpr int kMaxDimensions = 16;
 constexpr int64_t kMaxElements = int64_t{1} << 44;
 constexpr int64_t kMaxHeaderBytes = 100'000'000;
+constexpr int64_t kMaxShards = 1 << 20;
 constexpr std::string_view kStepPrefix = "step-";
 
 void require(bool holds, std::string_view problem) {
@@ -32,27 +34,11 @@ void fill(checkpoint::Shard& message, const Shard& shard) {
   message.set_number(shard.number);
   message.set_header_bytes(shard.header_bytes);
   message.set_header_checksum(shard.header_checksum);
-  for (const SavedPiece& piece : shard.pieces) {
-    checkpoint::Piece& entry = *message.add_pieces();
-    entry.set_tensor(piece.tensor);
-    for (Range range : piece.box) {
-      entry.add_begin(range.begin);
-      entry.add_end(range.end);
-    }
-    entry.mutable_checksums()->Add(piece.checksums.begin(), piece.checksums.end());
-  }
+  message.set_bytes(shard.bytes);
 }
 
 Shard shard_from(const checkpoint::Shard& message) {
-  Shard shard{message.number(), message.header_bytes(), message.header_checksum()};
-  for (const checkpoint::Piece& entry : message.pieces()) {
-    require(entry.begin_size() == entry.end_size(), "has a piece without an end");
-    SavedPiece piece{entry.tensor(), {}, {entry.checksums().begin(), entry.checksums().end()}};
-    for (int d = 0; d < entry.begin_size(); ++d)
-      piece.box.push_back({entry.begin(d), entry.end(d)});
-    shard.pieces.push_back(std::move(piece));
-  }
-  return shard;
+  return {message.number(), message.header_bytes(), message.header_checksum(), message.bytes()};
 }
 
 SavedTensor tensor_from(const checkpoint::Tensor& message) {
@@ -67,34 +53,50 @@ SavedTensor tensor_from(const checkpoint::Tensor& message) {
     require(size >= 0 && size <= room, "has a tensor of an impossible size");
     room /= std::max<int64_t>(size, 1);
   }
+  int64_t pieces = 1, last_shard = message.first_shard();
+  for (const checkpoint::Cut& cut : message.cuts()) {
+    require(cut.dimension() < tensor.shape.size() && cut.parts() > 1 && cut.stride() < kMaxShards &&
+                (pieces *= cut.parts()) <= kMaxShards,
+            "has a tensor with an impossible cut");
+    last_shard += int64_t{cut.parts() - 1} * cut.stride();
+    tensor.cuts.push_back({static_cast<int>(cut.dimension()),
+                           {static_cast<int>(cut.parts()), static_cast<int>(cut.stride())}});
+  }
+  require(last_shard < kMaxShards, "has a tensor beyond the last shard");
+  tensor.first_shard = static_cast<int>(message.first_shard());
   return tensor;
 }
 
-void check_pieces(const Manifest& manifest) {
-  std::vector<int64_t> covered(manifest.tensors.size());
-  std::set<uint32_t> numbers;
-  for (const Shard& shard : manifest.shards) {
-    require(numbers.insert(shard.number).second, "lists a shard twice");
-    require(shard.header_bytes > 0 && shard.header_bytes <= kMaxHeaderBytes,
-            "has a shard with an impossible header");
-    for (const SavedPiece& piece : shard.pieces) {
-      require(piece.tensor < manifest.tensors.size(), "has a piece of no tensor");
-      const Box whole = manifest.tensors[piece.tensor].whole();
-      require(piece.box.size() == whole.size(), "has a piece of another shape than its tensor");
-      for (size_t d = 0; d < whole.size(); ++d) {
-        require(!piece.box[d].empty() && whole[d].contains(piece.box[d]),
-                "has a piece outside its tensor");
-      }
-      // This also bounds the sum of all sizes, by the manifest's own.
-      require(std::ssize(piece.checksums) == ceil_div(manifest.bytes_of(piece), kChecksumBlock),
-              "has a piece without its checksums");
-      covered[piece.tensor] += volume(piece.box);
+// Version 1 lists every piece with its shard.
+void take_listed_pieces(const checkpoint::Shard& message, Shard& shard,
+                        std::vector<SavedTensor>& tensors) {
+  shard.bytes = shard.header_bytes;
+  for (const checkpoint::Piece& entry : message.pieces()) {
+    require(entry.tensor() < tensors.size(), "has a piece of no tensor");
+    SavedTensor& tensor = tensors[entry.tensor()];
+    const Box whole = tensor.whole();
+    require(entry.begin_size() == std::ssize(whole) && entry.end_size() == std::ssize(whole),
+            "has a piece of another shape than its tensor");
+    Box box;
+    for (int d = 0; d < entry.begin_size(); ++d) {
+      box.push_back({entry.begin(d), entry.end(d)});
+      require(!box[d].empty() && whole[d].contains(box[d]), "has a piece outside its tensor");
     }
+    const int64_t bytes = volume(box) * size_of(tensor.type);
+    // This also bounds the sum of all sizes, by the manifest's own.
+    require(entry.checksums_size() == ceil_div(bytes, kChecksumBlock),
+            "has a piece without its checksums");
+    shard.bytes += bytes;
+    shard.index.insert(shard.index.end(), {entry.tensor(), static_cast<uint64_t>(bytes)});
+    shard.index.insert(shard.index.end(), entry.checksums().begin(), entry.checksums().end());
+    tensor.listed.push_back({static_cast<int>(shard.number), std::move(box)});
   }
-  for (size_t t = 0; t < covered.size(); ++t) {
-    require(covered[t] == volume(manifest.tensors[t].whole()),
-            "has pieces that do not add up to their tensor");
-  }
+}
+
+void check_listed_pieces(const SavedTensor& tensor) {
+  int64_t covered = 0;
+  for (const RankBox& piece : tensor.listed) covered += volume(piece.box);
+  require(covered == volume(tensor.whole()), "has pieces that do not add up to their tensor");
 }
 
 }  // namespace
@@ -105,14 +107,19 @@ Box SavedTensor::whole() const {
   return box;
 }
 
-int64_t Manifest::bytes_of(const SavedPiece& piece) const {
-  return volume(piece.box) * size_of(tensors[piece.tensor].type);
+std::vector<RankBox> SavedTensor::pieces_in(const Box& box) const {
+  if (listed.empty()) return weft::pieces_in(whole(), cuts, first_shard, box);
+  std::vector<RankBox> pieces;
+  for (const RankBox& piece : listed) {
+    if (volume(intersect(piece.box, box)) > 0) pieces.push_back(piece);
+  }
+  return pieces;
 }
 
-int64_t Manifest::bytes_of(const Shard& shard) const {
-  int64_t bytes = shard.header_bytes;
-  for (const SavedPiece& piece : shard.pieces) bytes += bytes_of(piece);
-  return bytes;
+const Shard* Manifest::find_shard(int number) const {
+  const auto wanted = static_cast<uint32_t>(number);
+  const auto found = std::ranges::lower_bound(shards, wanted, {}, &Shard::number);
+  return found != shards.end() && found->number == wanted ? &*found : nullptr;
 }
 
 std::string encode_manifest(const Manifest& manifest) {
@@ -130,6 +137,13 @@ std::string encode_manifest(const Manifest& manifest) {
     entry.set_name(tensor.name);
     entry.set_type(safetensors_name(tensor.type));
     entry.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
+    entry.set_first_shard(tensor.first_shard);
+    for (const DimensionCut& cut : tensor.cuts) {
+      checkpoint::Cut& added = *entry.add_cuts();
+      added.set_dimension(cut.dimension);
+      added.set_parts(cut.axis.parts);
+      added.set_stride(cut.axis.stride);
+    }
   }
   for (const Shard& shard : manifest.shards) fill(*message.add_shards(), shard);
 
@@ -144,10 +158,10 @@ Manifest decode_manifest(std::string_view bytes) {
   const auto envelope = parse<checkpoint::Envelope>(bytes);
   require(envelope.checksum() == hash_bytes(envelope.manifest(), envelope.version()),
           "does not match its checksum");
-  if (envelope.version() != kCheckpointVersion) {
-    refuse(
-        "The checkpoint has format version {}, and this weft reads version {}. Use a newer weft.",
-        envelope.version(), kCheckpointVersion);
+  require(envelope.version() > 0, "has no version");
+  if (envelope.version() > kCheckpointVersion) {
+    refuse("The checkpoint has format version {}, and this weft reads up to {}. Use a newer weft.",
+           envelope.version(), kCheckpointVersion);
   }
   const auto message = parse<checkpoint::Manifest>(envelope.manifest());
   require(message.step() >= 0, "has a negative step");
@@ -161,10 +175,19 @@ Manifest decode_manifest(std::string_view bytes) {
     require(names.insert(entry.name()).second, "lists a tensor twice");
     manifest.tensors.push_back(tensor_from(entry));
   }
+  const bool lists_pieces = envelope.version() == 1;
   for (const checkpoint::Shard& entry : message.shards()) {
-    manifest.shards.push_back(shard_from(entry));
+    Shard shard = shard_from(entry);
+    require(shard.number < kMaxShards &&
+                (manifest.shards.empty() || manifest.shards.back().number < shard.number),
+            "lists its shards out of order");
+    require(shard.header_bytes > 0 && shard.header_bytes <= kMaxHeaderBytes,
+            "has a shard with an impossible header");
+    if (lists_pieces) take_listed_pieces(entry, shard, manifest.tensors);
+    require(shard.bytes >= shard.header_bytes, "has a shard that is shorter than its header");
+    manifest.shards.push_back(std::move(shard));
   }
-  check_pieces(manifest);
+  if (lists_pieces) std::ranges::for_each(manifest.tensors, check_listed_pieces);
   return manifest;
 }
 

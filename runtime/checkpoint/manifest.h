@@ -9,12 +9,12 @@
 #include <vector>
 
 #include "kernels/dtype.h"
-#include "layouts/box.h"
 #include "layouts/error.h"
+#include "layouts/spread.h"
 
 namespace weft {
 
-constexpr uint32_t kCheckpointVersion = 1;
+constexpr uint32_t kCheckpointVersion = 2;
 constexpr int64_t kChecksumBlock = 1 << 20;
 constexpr int64_t kMaxManifestBytes = 64'000'000;
 constexpr std::string_view kCheckpointsName = "checkpoints";
@@ -38,30 +38,32 @@ struct SavedTensor {
   std::string name;
   DType type = DType::f32;
   std::vector<int64_t> shape;
+  // Its pieces, each of which is in the shard of its rank. Version 1 lists them instead.
+  std::vector<DimensionCut> cuts = {};
+  int first_shard = 0;
+  std::vector<RankBox> listed = {};
 
   Box whole() const;
-};
-
-struct SavedPiece {
-  uint32_t tensor = 0;
-  Box box;
-  std::vector<uint64_t> checksums;  // One for each kChecksumBlock.
+  // Those that overlap `box`.
+  std::vector<RankBox> pieces_in(const Box& box) const;
 };
 
 struct Shard {
   uint32_t number = 0;
   int64_t header_bytes = 0;
   uint64_t header_checksum = 0;
-  std::vector<SavedPiece> pieces;
+  int64_t bytes = 0;
+  // For each piece in the file's order: its tensor's place in the manifest, its bytes, and its
+  // checksums. Only version 1 has it here, and not in the shard's header.
+  std::vector<uint64_t> index = {};
 };
 
 struct Manifest {
   RunState state;
   std::vector<SavedTensor> tensors;
-  std::vector<Shard> shards;
+  std::vector<Shard> shards;  // By number.
 
-  int64_t bytes_of(const SavedPiece& piece) const;
-  int64_t bytes_of(const Shard& shard) const;
+  const Shard* find_shard(int number) const;  // Or null.
 };
 
 std::string encode_manifest(const Manifest& manifest);

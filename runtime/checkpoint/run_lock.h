@@ -12,8 +12,9 @@ class RunLock {
  public:
   // Makes the folder if need be. Refuses if another job holds it, if it has a run and `resume` is
   // false, or if some host does not see it. The lock goes with the process, however that ends.
-  // Collective.
-  RunLock(Cluster& cluster, const std::filesystem::path& run, bool resume);
+  // With `patience`, the other job is taken to be dying: it is waited for that many seconds, and
+  // then the failure has kRetryStatus. Collective.
+  RunLock(Cluster& cluster, const std::filesystem::path& run, bool resume, double patience = 0);
 
  private:
   Descriptor file_;

@@ -4,16 +4,18 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <utility>
 
 #include "layouts/messages.h"
 #include "runtime/checkpoint/checkpoint.h"
 #include "runtime/checkpoint/run_folder.h"
+#include "runtime/checkpoint/share_out.h"
 #include "runtime/checkpoint/shared_folder.h"
 #include "runtime/cluster/descriptor.h"
-#include "runtime/files/safetensors.h"
+#include "runtime/cluster/news.h"
+#include "runtime/files/file_errors.h"
+#include "runtime/files/files.h"
 
 namespace weft {
 namespace {
@@ -21,13 +23,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kPartial = ".partial";
-
-template <class T>
-std::vector<T> unpack(const std::string& bytes) {
-  std::vector<T> values(bytes.size() / sizeof(T));
-  std::copy(bytes.begin(), bytes.end(), reinterpret_cast<char*>(values.data()));
-  return values;
-}
 
 // Whether no exponent is all ones. Blocks of 64 let the compiler use vectors.
 template <class Bits>
@@ -52,7 +47,9 @@ void sync(const fs::path& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   // Some file systems cannot sync a folder, and say EINVAL.
   if (!file || (fsync(file.get()) != 0 && errno != EINVAL)) {
-    fail("Cannot sync {}: {}.", path.string(), describe_errno());
+    const int code = errno;
+    throw FileError<Error>(code,
+                           fmt::format("Cannot sync {}: {}.", path.string(), describe_errno(code)));
   }
 }
 
@@ -61,6 +58,7 @@ fs::path with_suffix(fs::path path, std::string_view suffix) { return path += su
 void clear_leftovers(const fs::path& run, std::optional<int64_t> resumed_step) {
   fs::create_directories(run / kCheckpointsName);
   sync(run);
+  remove_partial_files(run);
   for (const fs::directory_entry& entry : list_folder(run / kCheckpointsName)) {
     const fs::path& path = entry.path();
     if (path.extension() == kPartial && step_of_checkpoint(path.stem())) fs::remove_all(path);
@@ -83,44 +81,18 @@ CheckpointWriter::CheckpointWriter(Cluster& cluster, Device& device, const fs::p
       offsets_{0},
       last_step_(resumed_step),
       digests_(tensors_.size()) {
-  for (const StoredTensor& tensor : tensors_) {
-    manifest_.tensors.push_back({tensor.name, tensor.type, tensor.shape});
+  manifest_.tensors = share_out(tensors_);
+  for (const StoredTensor& tensor : tensors_)
     offsets_.push_back(offsets_.back() + ceil_div(tensor.bytes(), 64) * 64);
-  }
-  share_out();
   cluster_.together([&] {
     copy_ = SharedMemory(-1, offsets_.back());
     madvise(copy_.data(), copy_.size(), MADV_HUGEPAGE);  // Only advice: fewer page faults.
-    if (cluster_.rank() == 0) clear_leftovers(run_, resumed_step);
+    if (cluster_.rank() == 0) patiently([&] { clear_leftovers(run_, resumed_step); });
   });
 }
 
 CheckpointWriter::~CheckpointWriter() {
   if (task_.valid()) task_.wait();
-}
-
-// Each box goes to the one of its holders that has the least to write so far.
-void CheckpointWriter::share_out() {
-  std::vector<int64_t> mine;  // For each tensor: its box's size, and a name for the box.
-  for (const StoredTensor& tensor : tensors_) {
-    mine.push_back(tensor.bytes());
-    mine.push_back(tensor.absent ? 0 : static_cast<int64_t>(hash_bytes(bytes_of(tensor.box))));
-  }
-  std::vector<std::vector<int64_t>> all;
-  for (const std::string& bytes : cluster_.all_gather(bytes_of(mine))) {
-    all.push_back(unpack<int64_t>(bytes));
-    if (all.back().size() != mine.size()) fail("The ranks have different tensors to save.");
-  }
-  std::vector<int64_t> load(all.size());
-  for (size_t t = 0; t < tensors_.size(); ++t) {
-    std::map<int64_t, int> writer_of;
-    for (int r = 0; r < cluster_.size(); ++r) {
-      int& writer = writer_of.emplace(all[r][2 * t + 1], r).first->second;
-      if (load[r] < load[writer]) writer = r;
-    }
-    for (const auto& entry : writer_of) load[entry.second] += all[entry.second][2 * t];
-    writers_.push_back(writer_of.at(mine[2 * t + 1]));
-  }
 }
 
 std::span<std::byte> CheckpointWriter::copy_of(size_t tensor) const {
@@ -147,79 +119,88 @@ void CheckpointWriter::save(const RunState& state) {
   manifest_.state = state;
   last_step_ = state.step;
   activity_ = Activity::writing;
-  task_ = std::async(std::launch::async, [this] { write_shard(); });
+  task_ = std::async(std::launch::async, [this] { write(); });
 }
 
-void CheckpointWriter::write_shard() {
-  shard_ = {.number = static_cast<uint32_t>(cluster_.rank())};
-  std::vector<TensorEntry> entries;
-  int64_t data_bytes = 0;
+void CheckpointWriter::write() {
+  std::vector<PieceToWrite> pieces;
   for (uint32_t t = 0; t < tensors_.size(); ++t) {
     const StoredTensor& tensor = tensors_[t];
     const std::span<const std::byte> bytes = copy_of(t);
-    SavedPiece piece{t, tensor.box};
+    std::vector<uint64_t> checksums;
     for (size_t at = 0; at < bytes.size(); at += kChecksumBlock) {
       const auto block = bytes.subspan(at, std::min<size_t>(kChecksumBlock, bytes.size() - at));
       if (!finite(block, tensor.type)) {
         fail("{} is not finite after step {}, so no checkpoint was saved. Try a lower --lr.",
              tensor.name, manifest_.state.step);
       }
-      piece.checksums.push_back(hash_bytes(bytes_of(block)));
+      checksums.push_back(hash_bytes(bytes_of(block)));
     }
-    digests_[t] = hash_bytes(bytes_of(piece.checksums));
-    if (bytes.empty() || writers_[t] != cluster_.rank()) continue;
-    entries.push_back({tensor.name, safetensors_name(tensor.type)});
-    for (Range range : tensor.box) entries.back().shape.push_back(range.size());
-    shard_.pieces.push_back(std::move(piece));
-    data_bytes += std::ssize(bytes);
+    digests_[t] = hash_bytes(bytes_of(checksums));
+    if (!bytes.empty() && writes(tensor, manifest_.tensors[t], cluster_.rank()))
+      pieces.push_back({t, tensor.box, bytes, std::move(checksums)});
   }
-
-  forget_missing_names(partial_folder());
-  std::error_code error;
-  fs::create_directory(partial_folder(), error);
-  if (error) fail("Cannot make {}: {}.", partial_folder().string(), error.message());
-  if (entries.empty()) return;
-  const fs::path path = partial_folder() / shard_name(shard_.number);
-  SafetensorsWriter writer(path, entries);
-  for (const SavedPiece& piece : shard_.pieces) writer.append(copy_of(piece.tensor));
-  writer.commit();
-
-  const InputFile file(path);
-  shard_.header_bytes = file.size() - data_bytes;
-  std::string header(shard_.header_bytes, '\0');
-  file.read(0, header.data(), shard_.header_bytes);
-  shard_.header_checksum = hash_bytes(header);
+  shard_ = {};
+  patiently([&] {
+    forget_missing_names(partial_folder());
+    if (std::error_code error; !fs::create_directory(partial_folder(), error) && error) {
+      throw FileError<Error>(
+          error.value(),
+          fmt::format("Cannot make {}: {}.", partial_folder().string(), error.message()));
+    }
+    if (!pieces.empty()) shard_ = write_shard(partial_folder(), cluster_.rank(), manifest_, pieces);
+  });
 }
 
+// Tensors that are replicated along the same axes share one digest, so that what the ranks send
+// does not grow with the tensors. Only a mismatch is looked into.
 void CheckpointWriter::check_replicas() {
-  const std::vector<std::string> all = cluster_.all_gather(bytes_of(digests_));
-  cluster_.together([&] {
-    for (size_t t = 0; t < tensors_.size(); ++t) {
-      if (std::memcmp(&all[writers_[t]][t * sizeof(uint64_t)], &digests_[t], sizeof(uint64_t)) !=
-          0) {
-        fail(
-            "Replicas have drifted apart: after step {}, {} differs from its copy on {}, so no "
-            "checkpoint was saved. Suspect faulty hardware or unlike machines, and run weft "
-            "doctor.",
-            manifest_.state.step, tensors_[t].name, cluster_.name_of(writers_[t]));
-      }
+  std::map<std::vector<RankAxis>, uint64_t> by_axes;
+  for (size_t t = 0; t < tensors_.size(); ++t) {
+    uint64_t& digest = by_axes[tensors_[t].spread.replicas];
+    if (tensors_[t].bytes() > 0) digest = hash_bytes(tensors_[t].name, digest ^ digests_[t]);
+  }
+  std::vector<uint64_t> mine;
+  mine.reserve(by_axes.size());
+  for (const auto& entry : by_axes) mine.push_back(entry.second);
+  const std::vector<std::string> all = cluster_.all_gather(bytes_of(mine));
+  const auto differ = [](std::string_view a, std::string_view b, size_t number) {
+    return a.substr(number * sizeof(uint64_t), sizeof(uint64_t)) !=
+           b.substr(number * sizeof(uint64_t), sizeof(uint64_t));
+  };
+  for (int rank = 0; rank < cluster_.size(); ++rank) {
+    size_t number = 0;
+    for (const auto& entry : by_axes) {
+      const int first = rank - replica_offset(entry.first, rank);
+      if (!differ(all[rank], all[first], number++)) continue;
+      const std::string ours = cluster_.broadcast(std::string(bytes_of(digests_)), rank);
+      const std::string theirs = cluster_.broadcast(std::string(bytes_of(digests_)), first);
+      size_t t = 0;
+      while (tensors_[t].spread.replicas != entry.first || !differ(ours, theirs, t)) ++t;
+      fail(
+          "{}: Replicas have drifted apart: after step {}, {} differs from its copy on {}, so no "
+          "checkpoint was saved. Suspect faulty hardware or unlike machines, and run weft doctor.",
+          cluster_.name_of(rank), manifest_.state.step, tensors_[t].name, cluster_.name_of(first));
     }
-  });
+  }
 }
 
 void CheckpointWriter::commit() const {
   const fs::path partial = partial_folder();
-  write_whole_file(partial / kManifestName, encode_manifest(manifest_));
+  patiently([&] { write_whole_file(partial / kManifestName, encode_manifest(manifest_)); });
   try {
-    const Checkpoint readable(partial);
+    Checkpoint(partial).check_sizes();
   } catch (const DamagedCheckpoint& error) {
     fail("The new checkpoint cannot be read back: {} All hosts need --out on a shared file system.",
          error.what());
   }
   // After a power cut, the steps before the checkpoint must still have their lines.
-  if (fs::exists(run_ / kMetricsName)) sync(run_ / kMetricsName);
-  fs::rename(partial, fs::path(partial).replace_extension());
-  sync(partial.parent_path());
+  patiently([&] {
+    if (fs::exists(run_ / kMetricsName)) sync(run_ / kMetricsName);
+  });
+  patiently([&] { fs::rename(partial, fs::path(partial).replace_extension()); });
+  patiently([&] { sync(partial.parent_path()); });
+  tell_watcher(News::saved, std::to_string(manifest_.state.step));
 
   // An old one is renamed first, so that half of it is never taken for a checkpoint.
   const std::vector<fs::path> all = list_checkpoints(run_);
@@ -251,7 +232,7 @@ void CheckpointWriter::advance(bool wait) {
     manifest_.shards.clear();
     for (const std::string& entry : cluster_.all_gather(encode_shard(shard_))) {
       Shard shard = decode_shard(entry);
-      if (!shard.pieces.empty()) manifest_.shards.push_back(std::move(shard));
+      if (shard.bytes > 0) manifest_.shards.push_back(std::move(shard));
     }
     if (cluster_.rank() == 0) task_ = std::async(std::launch::async, [this] { commit(); });
     activity_ = Activity::committing;

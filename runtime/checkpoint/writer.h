@@ -37,15 +37,15 @@ class CheckpointWriter {
   void save(const RunState& state);
   // Moves a save along without waiting. Call it once a step; it is free while none is under way.
   void poll() { advance(/*wait=*/false); }
+  bool is_idle() const { return activity_ == Activity::idle; }
   // Returns when the last save is committed.
   void finish() { advance(/*wait=*/true); }
 
  private:
   enum class Activity : uint8_t { idle, writing, committing };
 
-  void share_out();
   void advance(bool wait);
-  void write_shard();
+  void write();
   void check_replicas();
   void commit() const;
   std::filesystem::path partial_folder() const;
@@ -55,7 +55,6 @@ class CheckpointWriter {
   Device& device_;
   std::filesystem::path run_;
   std::vector<StoredTensor> tensors_;
-  std::vector<int> writers_;      // For each tensor, the rank that writes this rank's box.
   std::vector<int64_t> offsets_;  // In `copy_`; the last is its size.
   SharedMemory copy_;
 

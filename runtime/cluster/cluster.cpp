@@ -1,7 +1,5 @@
 #include "runtime/cluster/cluster.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -9,9 +7,12 @@
 #include <sstream>
 
 #include "layouts/messages.h"
+#include "layouts/status.h"
 #include "runtime/cluster/deadline.h"
+#include "runtime/cluster/last_words.h"
 #include "runtime/cluster/launcher.h"
 #include "runtime/cluster/network.h"
+#include "runtime/cluster/news.h"
 #include "runtime/cluster/resources.h"
 #include "runtime/cluster/watchdog.h"
 
@@ -27,15 +28,6 @@ void choose_nccl_defaults() {
   setenv("NCCL_NVLS_ENABLE", "0", /*overwrite=*/0);
   // Replayed graphs with registered buffers are reported to hang between nodes.
   setenv("NCCL_GRAPH_REGISTER", "0", /*overwrite=*/0);
-}
-
-std::string host_name() {
-  char name[256] = "";
-  return gethostname(name, sizeof name - 1) == 0 ? name : "localhost";
-}
-
-int status_of(const std::exception& error) {
-  return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1;
 }
 
 std::string message_of(const std::exception& error) {
@@ -60,7 +52,7 @@ class Waiting {
 
 bool Cluster::launched() { return find_launcher().started_several(); }
 
-Cluster::Cluster(double timeout) {
+Cluster::Cluster(double timeout) : pulse_(std::make_unique<Pulse>(timeout)) {
   set_timeout(timeout);
   std::optional<Deadline> deadline;
   if (const Launcher launcher = find_launcher(); launcher.started_several()) {
@@ -153,11 +145,11 @@ std::vector<std::string> Cluster::all_gather(std::string_view mine) {
 }
 
 void Cluster::together(const std::function<void()>& work) {
-  std::string mine;  // The exit status as a digit, then the message.
+  std::string mine;  // The exit status as one byte, then the message.
   try {
     work();
   } catch (const std::exception& error) {
-    mine = std::to_string(status_of(error)) + message_of(error);
+    mine = static_cast<char>(status_of(error)) + message_of(error);
   }
   if (!any(!mine.empty())) return;
   const std::vector<std::string> all = all_gather(mine);
@@ -167,8 +159,7 @@ void Cluster::together(const std::function<void()>& work) {
   if (std::count(all.begin(), all.end(), *first) < size()) {
     message = fmt::format("{}: {}", name_of(static_cast<int>(first - all.begin())), message);
   }
-  if (first->front() == '2') throw InputError(message);
-  throw Error(message);
+  throw_with_status(first->front(), message);
 }
 
 void Cluster::require_same(std::string_view what, std::string_view mine) {
@@ -188,13 +179,14 @@ void Cluster::require_same(std::string_view what, std::string_view mine) {
 
 int Cluster::report(const std::exception& error) {
   if (watchdog_) watchdog_->fail(status_of(error), message_of(error));
-  print_error(message_of(error));
+  announce_ending(status_of(error), message_of(error));
   return status_of(error);
 }
 
 void Cluster::set_timeout(double seconds) {
   if (!(seconds > 0)) refuse("the timeout must be above 0 seconds, not {}", seconds);
   timeout_ = seconds;
+  pulse_->set_timeout(seconds);
   if (watchdog_) watchdog_->set_timeout(seconds);
 }
 

@@ -16,6 +16,7 @@
 namespace weft {
 
 class Network;
+class Pulse;
 class Watchdog;
 
 struct Node {
@@ -65,14 +66,14 @@ class Cluster : public Peers {
   SharedMemory share(int64_t bytes);
 
   // Runs `work`, which must not be collective, on every rank. If it throws on any, all throw the
-  // lowest rank's failure, as InputError or Error, with host and rank unless all failed alike.
+  // lowest rank's failure, with its exit status, and with host and rank unless all failed alike.
   void together(const std::function<void()>& work);
 
   // Refuses the job unless every rank passes the same text, showing the first line that differs.
   // `what` is a noun: "settings", "data". Collective.
   void require_same(std::string_view what, std::string_view mine);
 
-  // Prints the error once for the job, and gives the exit status: 2 for InputError, otherwise 1.
+  // Prints the error once for the job, and gives its exit status.
   // With several ranks it does not return: it ends them all with that status, wherever they wait.
   int report(const std::exception& error);
 
@@ -96,6 +97,7 @@ class Cluster : public Peers {
   std::vector<Node> nodes_;
   int default_threads_ = 1;
   double timeout_ = kDefaultTimeoutSeconds;
+  std::unique_ptr<Pulse> pulse_;
   std::unique_ptr<Network> network_;
   std::unique_ptr<Watchdog> watchdog_;
 };

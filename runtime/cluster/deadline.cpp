@@ -4,7 +4,8 @@
 #include <cstdlib>
 
 #include "layouts/messages.h"
-#include "runtime/cluster/watchdog.h"
+#include "layouts/status.h"
+#include "runtime/cluster/last_words.h"
 
 namespace weft {
 namespace {
@@ -21,8 +22,10 @@ Deadline::Deadline(double seconds, int64_t rank, const std::string& problem)
         const int width = static_cast<int>(std::bit_width(rank));
         const int turn = std::popcount(rank) <= 1 && width < kTurns ? width : kTurns;
         if (met_within(seconds + turn * kTurnSeconds)) return;
-        if (turn < kTurns) print_error(fmt::format("{} within {:g} s", problem, seconds));
-        std::_Exit(1);
+        if (turn < kTurns)
+          announce_ending(lost_status(), fmt::format("{} within {:g} s", problem, seconds));
+        dismiss_daemon(lost_status());
+        std::_Exit(lost_status());
       }) {}
 
 Deadline::~Deadline() {

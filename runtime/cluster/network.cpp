@@ -9,6 +9,7 @@
 #include <list>
 
 #include "layouts/messages.h"
+#include "layouts/status.h"
 #include "runtime/cluster/linked_mpi.h"
 #include "runtime/cluster/resources.h"
 #include "runtime/cluster/wait.h"
@@ -24,7 +25,7 @@ void check(int status, const char* call) {
   char text[MPI_MAX_ERROR_STRING] = "";
   int length = 0;
   MPI_Error_string(status, text, &length);
-  fail("{} failed: {}", call, text);
+  throw StatusError(lost_status(), fmt::format("{} failed: {}", call, text));
 }
 
 bool on_one_host() {

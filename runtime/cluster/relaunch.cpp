@@ -1,143 +1,160 @@
 #include "runtime/cluster/relaunch.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-
+#include <algorithm>
 #include <chrono>
-#include <csignal>
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
-#include <random>
-#include <sstream>
 
 #include "layouts/messages.h"
-#include "runtime/cluster/descriptor.h"
+#include "layouts/status.h"
+#include "runtime/cluster/last_words.h"
 #include "runtime/cluster/launcher.h"
-#include "runtime/cluster/linked_mpi.h"
 #include "runtime/cluster/relay.h"
 #include "runtime/cluster/resources.h"
-#include "runtime/cluster/stop_requests.h"
 
 namespace weft {
 namespace {
 
-namespace fs = std::filesystem;
-using Clock = std::chrono::steady_clock;
-
 constexpr const char* kTerminalVariable = "WEFT_TERMINAL";
-constexpr int kSignalled = 128;
-
-std::string quote(const std::string& text) {
-  std::string word = "'";
-  for (char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return word + "'";
-}
-
-// What the shell of each rank runs. mpirun reads ":" and "--mca" anywhere on its line, so the
-// arguments travel as one word. The rank keeps mpirun's pipe open as descriptor 3, since MPICH's
-// launcher takes a rank without one for ended.
-std::string rank_command(const std::vector<std::string>& argv, const Relay& out, const Relay& err) {
-  std::string line = "exec " + quote(fs::read_symlink("/proc/self/exe"));
-  for (size_t i = 1; i < argv.size(); ++i) line += " " + quote(argv[i]);
-  return fmt::format("{} 3>&1 >{} 2>{}", line, out.path(), err.path());
-}
-
-// For ranks on this host alone, with no need of ssh, also inside a scheduler's job. They are not
-// bound to cores, since they divide the granted CPUs among their threads themselves.
-std::string mpirun_options(const LinkedMpi& mpi) {
-  if (!mpi.is_open_mpi()) return "-launcher fork -rmk user -hosts localhost";
-  const std::string common = "--allow-run-as-root --oversubscribe --bind-to none --stdin none ";
-  if (mpi.open_mpi_major < 5)
-    return common + "--mca plm isolated --mca ras ^slurm,gridengine,tm,lsf";
-  return common +
-         "--prtemca plm ssh --prtemca plm_ssh_agent false --prtemca prte_default_hostfile none "
-         "--prtemca ras ^slurm,gridengine,pbs,lsf";
-}
-
-std::vector<std::string> mpirun_command(const LinkedMpi& mpi, int ranks, const std::string& line) {
-  std::vector<std::string> command = {mpi.mpirun};
-  std::istringstream options(mpirun_options(mpi));
-  for (std::string word; options >> word;) command.push_back(word);
-  if (mpi.is_open_mpi() && mpi.open_mpi_major < 5) {
-    // Jobs that share a session folder race to make and remove it.
-    const std::string name = fmt::format("weft-{}-{:08x}", getpid(), std::random_device()());
-    command.insert(command.end(),
-                   {"--mca", "orte_top_session_dir", fs::temp_directory_path() / name});
-  }
-  command.insert(command.end(), {"-np", std::to_string(ranks), "/bin/sh", "-c", line});
-  return command;
-}
-
-// mpirun's own messages go to `log`.
-pid_t spawn(std::vector<std::string> command, const sigset_t& mask, const Descriptor& log) {
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
-  std::fflush(nullptr);
-  const pid_t parent = getpid();
-  const pid_t child = fork();
-  if (child < 0) fail("Cannot start mpirun: {}.", describe_errno());
-  if (child > 0) return child;
-
-  // On Ctrl-C mpirun would kill the ranks within two seconds, so it is kept from the terminal.
-  setsid();
-  prctl(PR_SET_PDEATHSIG, SIGTERM);
-  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-  dup2(log.get(), STDOUT_FILENO);
-  dup2(log.get(), STDERR_FILENO);
-  sigprocmask(SIG_SETMASK, &mask, nullptr);
-  if (getppid() == parent) execv(words[0], words.data());
-  std::_Exit(127);
-}
-
-// Returns mpirun's status once it has ended. `first_signal` is the one that asked for that, or 0.
-int supervise(pid_t mpirun, const LinkedMpi& mpi, const sigset_t& signals, int& first_signal) {
-  Clock::time_point asked;
-  bool killed = false;
-  for (;;) {
-    int status = 0;
-    if (waitpid(mpirun, &status, WNOHANG) != 0) {
-      if (killed) return kSignalled + SIGINT;
-      return WIFEXITED(status) ? WEXITSTATUS(status) : kSignalled + WTERMSIG(status);
-    }
-    const timespec pause{0, 500'000'000};
-    const int signal = sigtimedwait(&signals, nullptr, &pause);
-    if (signal == SIGCHLD) continue;
-    if (signal == SIGTSTP) {
-      kill(mpirun, SIGTSTP);
-      raise(SIGSTOP);
-      kill(mpirun, SIGCONT);
-    } else if (signal > 0 && first_signal == 0) {
-      first_signal = signal;
-      asked = Clock::now();
-    } else if (signal == SIGINT && Clock::now() - asked > std::chrono::seconds(1)) {
-      // Hydra would only hand a SIGTERM on. Its ranks are killed when it dies.
-      kill(mpirun, mpi.is_open_mpi() ? SIGTERM : SIGKILL);
-      killed = true;
-    }
-    // Again and again, since mpirun drops a signal that comes before the ranks have started.
-    if (first_signal != 0) kill(mpirun, SIGUSR1);
-  }
-}
 
 // The signal that mpirun's status says has killed a rank, or 0.
-int signal_in(int status, const LinkedMpi& mpi) {
+int signal_in(int status, bool is_hydra) {
   // Hydra gives the signal's number, and adds 128 for a core dump. Past the ordinary signals,
   // a status is one of mpirun's own errors.
-  const int signal = mpi.is_open_mpi() ? status - kSignalled : status % kSignalled;
-  return signal > (mpi.is_open_mpi() ? 0 : 2) && signal <= SIGSYS ? signal : 0;
+  const int signal = is_hydra ? status % kSignalled : status - kSignalled;
+  return signal > (is_hydra ? 2 : 0) && signal <= SIGSYS ? signal : 0;
 }
 
-std::string content_of(const Descriptor& log) {
-  std::string text(4096, '\0');
-  text.resize(std::max<ssize_t>(pread(log.get(), text.data(), text.size(), 0), 0));
-  return text;
-}
+class Attempt {
+ public:
+  Attempt(Children& children, const Launch& launch)
+      : children_(children),
+        launch_(launch),
+        watched_(launch.timeout.has_value()),
+        direct_(launch.ranks == 1 && launch.hosts.empty()),
+        mpi_(direct_ ? LinkedMpi() : mpi_with_mpirun()),
+        news_(scratch_.name()),
+        hearing_(launch.ranks, launch.timeout.value_or(0)),
+        out_(STDOUT_FILENO),
+        err_(STDERR_FILENO, [this](std::string_view bytes) { return news_.filter(bytes); }) {}
+
+  Ending run() {
+    start();
+    const std::optional<int> status = wait();
+    if (watched_) children_.end_all();
+    out_.finish();
+    const bool explained = err_.finish();
+    for (const News& news : news_.take()) hearing_.hear(news);
+    Ending ending = hearing_.ending();
+    ending.id = scratch_.name();
+    if (interrupted_) {
+      ending.status = kSignalled + SIGINT;
+    } else if (!hearing_.has_verdict()) {
+      judge(status, explained, ending);
+    }
+    return ending;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void start() {
+    std::string line = rank_command(launch_.argv);
+    if (watched_) setenv(kAttemptVariable, scratch_.name().c_str(), /*overwrite=*/1);
+    if (direct_ || !launch_.hosts.empty()) {
+      std::vector<std::string> command = {"/bin/sh", "-c", line};
+      if (!direct_) {
+        setenv(kOnHostsVariable, "1", /*overwrite=*/1);
+        command = mpirun_command(mpi_, launch_.ranks, launch_.hosts, scratch_, line);
+        if (mpi_.open_mpi_major == 4) command.insert(command.begin() + 1, "--quiet");
+      }
+      child_ = children_.spawn(command, out_.inlet(), err_.inlet());
+    } else {
+      // The ranks' output goes around mpirun, which adds a paragraph to every status but 0 and,
+      // since Open MPI 5, cannot be told to keep quiet. A rank keeps mpirun's pipe open as
+      // descriptor 3, since MPICH's launcher takes a rank without one for ended.
+      line += fmt::format(" 3>&1 >{} 2>{}", out_.path(), err_.path());
+      child_ = children_.spawn(mpirun_command(mpi_, launch_.ranks, {}, scratch_, line), log_.get(),
+                               log_.get());
+    }
+    unsetenv(kAttemptVariable);
+  }
+
+  // Gives the child's status, or nothing if it is not worth waiting for.
+  std::optional<int> wait() {
+    using namespace std::chrono_literals;
+    for (Clock::time_point last = Clock::now(), asked, repeated;;) {
+      if (const std::optional<int> status = Children::status_of(child_)) return status;
+      const bool was_asked = children_.stop_signal() != 0;
+      const int signal = children_.wait(watched_ ? 0.02 : 0.5);
+      const Clock::time_point now = Clock::now();
+      if (!was_asked) asked = now;
+      if (signal == SIGTSTP) {
+        kill(child_, direct_ ? SIGSTOP : SIGTSTP);
+        raise(SIGSTOP);
+        kill(child_, SIGCONT);
+      } else if (signal == SIGINT && now - asked > 1s) {
+        interrupted_ = true;
+        if (watched_) return std::nullopt;
+        // Hydra would only hand a SIGTERM on. Its ranks are killed when it dies.
+        kill(child_, mpi_.is_open_mpi() ? SIGTERM : SIGKILL);
+      }
+      // Again and again, since mpirun drops a signal that comes before the ranks have started.
+      if (children_.stop_signal() != 0 && now - repeated > 400ms) {
+        kill(child_, SIGUSR1);
+        repeated = now;
+      }
+      if (!watched_) continue;
+
+      // No news can arrive while this process is suspended, or its own reader keeps it waiting.
+      const std::chrono::duration<double> passed = now - std::exchange(last, now);
+      if (!out_.is_stuck() && !err_.is_stuck()) hearing_.pass(std::min(passed.count(), 0.2));
+      for (const News& news : news_.take()) hearing_.hear(news);
+      if (hearing_.is_over() || (silence_ = hearing_.find_silence())) return std::nullopt;
+    }
+  }
+
+  // For a job of which no rank has said how it ends.
+  void judge(std::optional<int> child_status, bool explained, Ending& ending) const {
+    const int status = child_status.value_or(kRetryStatus);
+    const bool is_the_ranks = status <= kWrongInputStatus || status == kRetryStatus;
+    ending.status = status;
+    if (!watched_ && (status == 0 || status == kStoppedStatus || (is_the_ranks && explained)))
+      return;
+    if (children_.stop_signal() != 0) {
+      ending.status = kSignalled + children_.stop_signal();
+      return;
+    }
+    const int signal = signal_in(status, !direct_ && !mpi_.is_open_mpi());
+    const bool is_lost = silence_ || signal != 0 || hearing_.heard_any();
+    ending.status = !is_lost ? 1 : watched_ ? kRetryStatus : lost_status();
+    if (silence_) {
+      print_error(ending.cause = *silence_);
+    } else if (signal != 0) {
+      ending.cause = fmt::format("the job was ended by signal {} ({})", signal, strsignal(signal));
+      fmt::print(stderr, "weft: {}\n", ending.cause);
+    } else {
+      ending.cause = fmt::format("{} ended with status {}",
+                                 direct_ ? "the rank" : mpi_.mpirun.string(), status);
+      const std::string said = log_.content();
+      print_error(said.empty() ? ending.cause : ending.cause + ":\n" + said);
+    }
+  }
+
+  Children& children_;
+  const Launch& launch_;
+  bool watched_;
+  bool direct_;  // One rank of this host needs no mpirun.
+  LinkedMpi mpi_;
+  Scratch scratch_;
+  NewsReader news_;
+  Hearing hearing_;
+  Relay out_, err_;
+  ChildLog log_;  // mpirun's own messages.
+  pid_t child_ = 0;
+  bool interrupted_ = false;
+  std::optional<std::string> silence_;
+};
 
 }  // namespace
 
@@ -148,45 +165,19 @@ bool output_is_terminal() {
   return number_from_environment(kTerminalVariable, seems ? 1 : 0) != 0;
 }
 
-void relaunch(int ranks, const std::vector<std::string>& argv) {
-  const LinkedMpi mpi = linked_mpi();
-  if (mpi.mpirun.empty()) {
-    refuse(
-        "Several ranks need the mpirun of {}, and none is installed beside that library. "
-        "Install it (Debian: {}), or start the ranks with srun.",
-        mpi.version, mpi.is_open_mpi() ? "openmpi-bin" : "mpich");
-  }
+void prepare_environment_for_ranks() {
   setenv(kTerminalVariable, output_is_terminal() ? "1" : "0", /*overwrite=*/1);
   forget_launcher();
+}
 
-  // A library's thread may have any of these unblocked, and hands them on to this one.
-  sigset_t signals, before;
-  sigemptyset(&signals);
-  for (int signal : {SIGINT, SIGTERM, SIGUSR1, SIGTSTP, SIGCHLD}) sigaddset(&signals, signal);
-  pthread_sigmask(SIG_BLOCK, &signals, &before);
-  // The ranks' output goes around mpirun, which adds a paragraph to every status but 0 and, since
-  // Open MPI 5, cannot be told to keep quiet.
-  Relay out(STDOUT_FILENO), err(STDERR_FILENO);
-  const Descriptor log(memfd_create("mpirun", MFD_CLOEXEC));
-  if (!log) fail("Cannot start mpirun: {}.", describe_errno());
-  const pid_t mpirun = spawn(mpirun_command(mpi, ranks, rank_command(argv, out, err)), before, log);
-  for (int signal : {SIGINT, SIGTERM, SIGUSR1, SIGTSTP}) {
-    std::signal(signal, [](int caught) { tgkill(getpid(), getpid(), caught); });
-  }
+Ending run_ranks(Children& children, const Launch& launch) {
+  return Attempt(children, launch).run();
+}
 
-  int first_signal = 0;
-  const int status = supervise(mpirun, mpi, signals, first_signal);
-  out.finish();
-  const bool explained = err.finish();
-  if (status == 0 || status == kStoppedStatus || (status <= 2 && explained)) std::_Exit(status);
-  if (first_signal != 0) std::_Exit(kSignalled + first_signal);
-  if (const int signal = signal_in(status, mpi)) {
-    fmt::print(stderr, "weft: the job was ended by signal {} ({})\n", signal, strsignal(signal));
-  } else {
-    fmt::print(stderr, "weft: error: {} ended with status {}:\n{}", mpi.mpirun.string(), status,
-               content_of(log));
-  }
-  std::_Exit(1);
+void relaunch(int ranks, const std::vector<std::string>& argv) {
+  prepare_environment_for_ranks();
+  Children children;
+  std::_Exit(run_ranks(children, {ranks, argv}).status);
 }
 
 }  // namespace weft

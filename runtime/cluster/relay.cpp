@@ -8,24 +8,18 @@
 #include "layouts/messages.h"
 
 namespace weft {
-namespace {
 
-// Drops what cannot be written, so that the writers are never stuck behind a full disk.
-void write_all(int destination, const char* bytes, ssize_t count) {
-  while (count > 0) {
+void write_or_drop(int destination, std::string_view bytes) {
+  while (!bytes.empty()) {
     pollfd ready{destination, POLLOUT};
     poll(&ready, 1, -1);
-    const ssize_t written = write(destination, bytes, count);
+    const ssize_t written = write(destination, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR && errno != EAGAIN) return;
-    if (written < 0) continue;
-    bytes += written;
-    count -= written;
+    if (written > 0) bytes.remove_prefix(written);
   }
 }
 
-}  // namespace
-
-Relay::Relay(int destination) {
+Relay::Relay(int destination, Filter filter) : filter_(std::move(filter)) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) fail("Cannot make a pipe: {}.", describe_errno());
   outlet_ = Descriptor(ends[0]);
@@ -57,8 +51,12 @@ void Relay::copy_to(int destination) {
     }
     const ssize_t count = read(outlet_.get(), bytes, sizeof bytes);
     if (count <= 0) return;
-    used_ = true;
-    write_all(destination, bytes, count);
+    std::string text(bytes, count);
+    if (filter_) text = filter_(text);
+    if (text.empty()) continue;
+    used_ = writing_ = true;
+    write_or_drop(destination, text);
+    writing_ = false;
   }
 }
 

@@ -109,4 +109,9 @@ int64_t number_from_environment(const char* name, int64_t fallback) {
   return end == text ? fallback : number;
 }
 
+std::string host_name() {
+  char name[256] = "";
+  return gethostname(name, sizeof name - 1) == 0 && name[0] != 0 ? name : "localhost";
+}
+
 }  // namespace weft

@@ -26,4 +26,6 @@ double seconds_queued();
 // The number in an environment variable, or `fallback`.
 int64_t number_from_environment(const char* name, int64_t fallback);
 
+std::string host_name();
+
 }  // namespace weft

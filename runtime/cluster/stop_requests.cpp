@@ -10,8 +10,6 @@
 namespace weft {
 namespace {
 
-constexpr std::array<int, 3> kSignals = {SIGTERM, SIGUSR1, SIGINT};
-
 // A signal handler can reach nothing but a global.
 std::atomic<int> last_signal{0};
 std::atomic<int64_t> first_interrupt_ms{0};
@@ -31,15 +29,22 @@ void remember(int signal) {
 
 }  // namespace
 
+std::vector<int> stop_signals() {
+  struct sigaction hang_up {};
+  sigaction(SIGHUP, nullptr, &hang_up);
+  if (hang_up.sa_handler == SIG_IGN) return {SIGTERM, SIGUSR1, SIGINT};
+  return {SIGTERM, SIGUSR1, SIGINT, SIGHUP};
+}
+
 StopRequests::StopRequests(Cluster& cluster) : cluster_(cluster) {
   last_signal.store(0);
   first_interrupt_ms.store(0);
-  for (size_t i = 0; i < kSignals.size(); ++i) {
+  for (const int signal : stop_signals()) {
     struct sigaction action {};
     action.sa_handler = remember;
     action.sa_flags = SA_RESTART;
-    if (sigaction(kSignals[i], &action, &previous_[i]) != 0) {
-      fail("cannot catch signal {}: {}", kSignals[i], describe_errno());
+    if (sigaction(signal, &action, &previous_[signal]) != 0) {
+      fail("cannot catch signal {}: {}", signal, describe_errno());
     }
   }
 }
@@ -47,7 +52,7 @@ StopRequests::StopRequests(Cluster& cluster) : cluster_(cluster) {
 StopRequests::~StopRequests() {
   // A launcher repeats its signal, which must not kill a rank that has saved and is leaving.
   if (caught() != 0) return;
-  for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &previous_[i], nullptr);
+  for (const auto& [signal, action] : previous_) sigaction(signal, &action, nullptr);
 }
 
 bool StopRequests::agreed() { return cluster_.any(caught() != 0); }

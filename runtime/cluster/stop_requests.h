@@ -1,15 +1,17 @@
-// Turns SIGTERM, SIGUSR1 and SIGINT into a request to save and stop, which all ranks agree on.
+// Turns SIGTERM, SIGUSR1, SIGINT and SIGHUP into a request to save and stop, which all ranks agree
+// on.
 #pragma once
 
-#include <array>
 #include <csignal>
+#include <map>
 
+#include "layouts/status.h"
 #include "runtime/cluster/cluster.h"
 
 namespace weft {
 
-// The exit status of a run that stopped early with a checkpoint saved: EX_TEMPFAIL.
-constexpr int kStoppedStatus = 75;
+// Without SIGHUP if that is ignored, as under nohup.
+std::vector<int> stop_signals();
 
 // Catches the signals while it lives. A second SIGINT ends the process at once.
 class StopRequests {
@@ -27,7 +29,7 @@ class StopRequests {
 
  private:
   Cluster& cluster_;
-  std::array<struct sigaction, 3> previous_{};
+  std::map<int, struct sigaction> previous_;
 };
 
 }  // namespace weft

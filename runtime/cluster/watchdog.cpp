@@ -11,6 +11,7 @@
 #include "layouts/messages.h"
 #include "runtime/cluster/cluster.h"
 #include "runtime/cluster/descriptor.h"
+#include "runtime/cluster/last_words.h"
 #include "runtime/cluster/linked_mpi.h"
 #include "runtime/cluster/network.h"
 #include "runtime/cluster/stop_requests.h"
@@ -50,12 +51,8 @@ void exit_quietly(int status, Network& network) {
   }
   network.stop_listening();
   std::this_thread::sleep_for(Seconds(kSpread));
+  dismiss_daemon(status);
   network.abort(status);
-}
-
-void print_error(std::string_view message) {
-  std::fflush(stdout);
-  std::fputs(fmt::format("weft: error: {}\n", message).c_str(), stderr);
 }
 
 Watchdog::Watchdog(Cluster& cluster)
@@ -80,8 +77,9 @@ Watchdog::Watchdog(Cluster& cluster)
     try {
       run();
     } catch (const std::exception& error) {
-      print_error(fmt::format("{}: {}", records_[cluster_.rank()].name, error.what()));
-      std::_Exit(1);
+      announce_ending(lost_status(),
+                      fmt::format("{}: {}", records_[cluster_.rank()].name, error.what()));
+      std::_Exit(lost_status());
     }
     pthread_mutex_unlock(lifeline(cluster_.local_rank()));
   });
@@ -196,7 +194,7 @@ void Watchdog::check_neighbour() {
   if (state == 0 || state == EOWNERDEAD) pthread_mutex_unlock(lifeline(local));
   if (state != EOWNERDEAD) return;
   records_[rank].last.condition = Condition::dead;
-  if (names_neighbour_) end_job(1, describe_death(rank));
+  if (names_neighbour_) end_job(lost_status(), describe_death(rank));
   if (rank != 0 && cluster_.rank() != 0) cluster_.network().post(0, records_[rank].last.encode());
 }
 
@@ -227,7 +225,7 @@ void Watchdog::judge_as_first(double timeout) {
   for (const Record& record : records_) {
     // A tick later the others have come to the collective that lacks the dead rank.
     if (record.last.condition == Condition::dead && failure_seconds_ > 0) {
-      end_job(1, describe_death(record.last.rank));
+      end_job(lost_status(), describe_death(record.last.rank));
     }
     if (record.last.condition == Condition::failed) ++failures;
   }
@@ -240,19 +238,20 @@ void Watchdog::judge_as_first(double timeout) {
   if (!silent_ranks(limit).empty()) {
     // The ranks of a host that is cut off fall silent up to a beat apart.
     const std::vector<int> lost = silent_ranks(limit - 2 * kBeat);
-    end_job(1, fmt::format("no answer from {} for {:.1f} s: frozen, dead or cut off. {}",
-                           list_ranks(records_, lost), limit, describe_wait(records_, lost, 0)));
+    end_job(lost_status(),
+            fmt::format("no answer from {} for {:.1f} s: frozen, dead or cut off. {}",
+                        list_ranks(records_, lost), limit, describe_wait(records_, lost, 0)));
   }
   name_before_kill(silent_ranks(kSilentAtSignal));
   const double patience = std::max(kStallTimeouts * timeout, kShortestStall);
-  if (const auto stall = find_stall(records_, patience)) end_job(1, *stall);
+  if (const auto stall = find_stall(records_, patience)) end_job(lost_status(), *stall);
 }
 
 void Watchdog::judge_as_other(double timeout) {
   const int rank = cluster_.rank();
   const Record& first = records_[0];
   if (first.last.condition == Condition::dead && failure_seconds_ > 0)
-    end_job(1, describe_death(0));
+    end_job(lost_status(), describe_death(0));
   if (rank == 1 && first.silent_seconds >= kSilentAtSignal) name_before_kill({0});
 
   const bool leads_next_host = cluster_.node() == 1 && cluster_.local_rank() == 0;
@@ -260,19 +259,20 @@ void Watchdog::judge_as_other(double timeout) {
   if (first.silent_seconds < turn * timeout) return;
   // The first rank of a host that is cut off says so in its own log. The others only leave.
   if (rank != 1 && cluster_.local_rank() != 0) {
-    if (first.silent_seconds >= timeout + kGrace) exit_quietly(1, cluster_.network());
+    if (first.silent_seconds >= timeout + kGrace) exit_quietly(lost_status(), cluster_.network());
     return;
   }
   const Heartbeat& mine = records_[rank].last;
   if (mine.condition == Condition::failed) {
     end_job(mine.status, fmt::format("{}: {}", records_[rank].name, mine.text));
   }
-  end_job(1, fmt::format("no answer from {} for {:.1f} s: frozen, dead or cut off. {}", first.name,
-                         turn * timeout, describe_wait(records_, {0}, rank)));
+  end_job(lost_status(),
+          fmt::format("no answer from {} for {:.1f} s: frozen, dead or cut off. {}", first.name,
+                      turn * timeout, describe_wait(records_, {0}, rank)));
 }
 
 void Watchdog::end_job(int status, std::string_view message) {
-  print_error(message);
+  announce_ending(status, message);
   const std::string order = Heartbeat{.condition = Condition::ending, .status = status}.encode();
   for (int r = 0; r < cluster_.size(); ++r) {
     if (r != cluster_.rank()) cluster_.network().post(r, order);

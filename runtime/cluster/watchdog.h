@@ -22,9 +22,6 @@ namespace weft {
 class Cluster;
 class Network;
 
-// Writes "weft: error: MESSAGE" as one line to stderr.
-void print_error(std::string_view message);
-
 // Ends the job with `status`, after this rank's output and notes have had time to travel.
 [[noreturn]] void exit_quietly(int status, Network& network);
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/dtype.h"
-#include "layouts/box.h"
+#include "layouts/spread.h"
 
 namespace weft {
 
@@ -21,6 +21,7 @@ struct StoredTensor {
   // Another stage of the pipeline holds it. A scalar has no empty box to say so, and keeps a copy
   // here that goes stale.
   bool absent = false;
+  Spread spread = {};  // The same on every rank. Programs::stored_tensors() fills it in.
 
   int64_t bytes() const { return absent ? 0 : volume(box) * size_of(type); }
 };

@@ -1,9 +1,12 @@
 #include "runtime/data/data_source.h"
 
 #include <algorithm>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "layouts/messages.h"
+#include "layouts/status.h"
+#include "runtime/files/file_errors.h"
 #include "runtime/files/files.h"
 
 namespace weft {
@@ -43,8 +46,9 @@ void check_fields(const Fields& wanted, const Fields& given) {
 }  // namespace
 
 DataSource::DataSource(Cluster& cluster, const std::function<std::unique_ptr<Dataset>()>& open,
-                       const std::function<Fields(const DataInfo&)>& fields_for, bool needs_train)
-    : cluster_(cluster) {
+                       const std::function<Fields(const DataInfo&)>& fields_for, bool needs_train,
+                       bool skips_bad_examples)
+    : cluster_(cluster), skips_bad_examples_(skips_bad_examples) {
   cluster.together([&] {
     if (cluster.local_rank() != 0) return;
     dataset_ = open();
@@ -91,6 +95,26 @@ void DataSource::read(Split split, int64_t index, int64_t epoch,
   }
 }
 
+void DataSource::clear(std::span<std::byte* const> places) const {
+  for (size_t f = 0; f < places.size(); ++f) std::memset(places[f], 0, bytes_in(fields_[f]));
+}
+
+std::optional<std::string> DataSource::try_read(Split split, int64_t index, int64_t epoch,
+                                                std::span<std::byte* const> places) const {
+  const auto work = [&] {
+    clear(places);
+    read(split, index, epoch, places);
+  };
+  try {
+    patiently(std::ref(work), Denial::lasts);
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (status_of(error) == kRetryStatus || !skips_bad_examples_) throw;
+    clear(places);
+    return error.what();
+  }
+}
+
 uint64_t DataSource::hash_some_examples(bool needs_train) const {
   constexpr int64_t kSamples = 8;
   uint64_t hash = 0;
@@ -102,7 +126,7 @@ uint64_t DataSource::hash_some_examples(bool needs_train) const {
       std::vector<std::byte*> places;
       for (const Field& field : fields_)
         places.push_back(values.emplace_back(bytes_in(field)).data());
-      read(split, sample * std::max<int64_t>(count / kSamples, 1), 0, places);
+      try_read(split, sample * std::max<int64_t>(count / kSamples, 1), 0, places);
       for (const auto& bytes : values) hash = hash_bytes(bytes_of(bytes), hash);
     }
   }

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "runtime/cluster/cluster.h"
-#include "runtime/data/dataset.h"
+#include "runtime/data/skipped_examples.h"
 
 namespace weft {
 
@@ -16,7 +16,8 @@ class DataSource {
   // `fields_for` is called on every rank, since the data may decide the fields' sizes. An error on
   // any node is thrown on all ranks, and nodes with different data are refused. Collective.
   DataSource(Cluster& cluster, const std::function<std::unique_ptr<Dataset>()>& open,
-             const std::function<Fields(const DataInfo&)>& fields_for, bool needs_train = true);
+             const std::function<Fields(const DataInfo&)>& fields_for, bool needs_train = true,
+             bool skips_bad_examples = false);
 
   Cluster& cluster() const { return cluster_; }
   const DataInfo& info() const { return info_; }
@@ -28,6 +29,12 @@ class DataSource {
   const Dataset* dataset() const { return dataset_.get(); }
   // Reads an example into zeroed `places`, one for each field, and checks the fields' limits.
   void read(Split split, int64_t index, int64_t epoch, std::span<std::byte* const> places) const;
+  // The same for any `places`. With `skips_bad_examples` it gives why the example cannot be read,
+  // and leaves zeros. A file system that falters is no fault of the example, and is still thrown.
+  std::optional<std::string> try_read(Split split, int64_t index, int64_t epoch,
+                                      std::span<std::byte* const> places) const;
+  void clear(std::span<std::byte* const> places) const;
+  SkippedExamples& skipped() { return skipped_; }
 
  private:
   uint64_t hash_some_examples(bool needs_train) const;
@@ -36,6 +43,8 @@ class DataSource {
   std::unique_ptr<Dataset> dataset_;
   DataInfo info_;
   Fields fields_;
+  bool skips_bad_examples_;
+  SkippedExamples skipped_;
 };
 
 }  // namespace weft

@@ -59,7 +59,7 @@ struct DataInfo {
   // examples.
   uint64_t fingerprint = 0;
   // Goes into checkpoints, and returns in DataRequest::former. weft has the keys "seconds",
-  // "seconds_to_target", "target" and "class N" for itself.
+  // "seconds_to_target", "target", "class N" and "weft.*" for itself.
   std::map<std::string, std::string> saved;
   bool slow = false;  // Whether a read takes much work, such as decoding, and so needs threads.
   // A short batch is filled with copies of its first example, or else with zeros. Neither counts.
@@ -87,6 +87,10 @@ struct DataRequest {
   bool shuffles = true;  // False with --no-shuffle.
   // Finds the model's EOS, if it has one. It is called only for data that needs it.
   std::function<std::optional<int32_t>()> end_token = {};
+  // With --skip-bad-examples, an example whose read() throws gets the weight 0. Opening should then
+  // not fail over one either.
+  bool skips_bad_examples = false;
+  std::string resumed_run = {};  // Its folder, if `resumes`.
 };
 
 // An example as the report shows it among a classifier's mistakes.

@@ -9,8 +9,9 @@
 #include <cstring>
 
 #include "layouts/messages.h"
+#include "layouts/status.h"
 #include "runtime/data/permutation.h"
-#include "runtime/files/files.h"
+#include "runtime/files/watched_file.h"
 
 namespace weft {
 namespace {
@@ -18,6 +19,7 @@ namespace {
 constexpr int64_t kRingBytes = 8 << 20;
 constexpr int64_t kBytesPerThread = 1 << 20;
 constexpr int64_t kMaxThreads = 16;
+constexpr int64_t kMostStandIns = 16;
 // Added to a counter by whoever leaves, so that nobody waits on it again.
 constexpr int64_t kGone = int64_t{1} << 60;
 
@@ -64,7 +66,7 @@ struct Loader::Progress {
   SharedCounter filled;
   // A thread that ends early says why, and before which batch, counted from 1.
   std::atomic<int64_t> ended_before;
-  bool bad_input;
+  int status;
   char reason[4000];
 };
 
@@ -142,7 +144,7 @@ LoadedBatch Loader::view(int64_t number) const {
   return batch;
 }
 
-void Loader::fill(int64_t number, int thread) const {
+void Loader::fill(int64_t number, int thread) {
   const LoadedBatch batch = view(number);
   const int64_t steps_per_epoch = ceil_div(examples_, batches_.batch);
   const int64_t epoch = (batches_.first_step + number) / steps_per_epoch;
@@ -151,15 +153,24 @@ void Loader::fill(int64_t number, int thread) const {
   const int64_t rows = std::ssize(node_rows_);
   std::vector<std::byte*> places(batch.fields_.size());
   for (int64_t i = rows * thread / thread_count_; i < rows * (thread + 1) / thread_count_; ++i) {
-    for (size_t field = 0; field < places.size(); ++field) {
-      const int64_t bytes = bytes_in(source_.fields()[field]);
-      places[field] = &batch.fields_[field][i * bytes];
-      std::memset(places[field], 0, bytes);
-    }
+    for (size_t field = 0; field < places.size(); ++field)
+      places[field] = &batch.fields_[field][i * bytes_in(source_.fields()[field])];
     const bool real = node_rows_[i] < batch.real_examples;
-    if (!real && source_.info().pads_with_zeros) continue;
-    const int64_t index = first + (real ? node_rows_[i] : 0);
-    source_.read(batches_.split, batches_.shuffle ? shuffled(index) : index, epoch, places);
+    const bool zeros_serve = source_.info().pads_with_zeros;
+    if (!real && zeros_serve) {
+      source_.clear(places);
+      continue;
+    }
+    const int64_t place = first + (real ? node_rows_[i] : 0);
+    const int64_t index = batches_.shuffle ? shuffled(place) : place;
+    const auto why_not = source_.try_read(batches_.split, index, epoch, places);
+    if (!why_not) continue;
+    // Its weight is 0, but the model must still be able to compute with what stands in for it.
+    for (int64_t next = 1; !zeros_serve && next <= kMostStandIns; ++next) {
+      if (!source_.try_read(batches_.split, (index + next) % examples_, epoch, places)) break;
+    }
+    const std::lock_guard lock(bad_mutex_);
+    if (real) bad_[number].push_back({node_rows_[i], index, *why_not});
   }
 }
 
@@ -178,11 +189,11 @@ void Loader::run_thread(int thread) {
       }
       if (stopping_) fail("the first rank of this node closed its loader");
       std::this_thread::sleep_for(delay);
-      fill(number, thread);
+      WatchedFile::check_reads_of([&] { fill(number, thread); });
       progress.filled.add();
     }
   } catch (const std::exception& error) {
-    progress.bad_input = dynamic_cast<const InputError*>(&error) != nullptr;
+    progress.status = status_of(error);
     std::string_view(error.what()).copy(progress.reason, sizeof progress.reason - 1);
     progress.ended_before = number + 1;
     progress.filled.add(kGone);
@@ -203,11 +214,12 @@ LoadedBatch Loader::next() {
       cluster.waiting_for({});
     }
     if (const int64_t end = progress.ended_before; end != 0 && end <= taken_) {
-      if (progress.bad_input) throw InputError(progress.reason);
-      throw Error(progress.reason);
+      throw_with_status(progress.status, progress.reason);
     }
   }
   LoadedBatch batch = view(taken_ - 1);
+  const std::lock_guard lock(bad_mutex_);
+  if (auto found = bad_.extract(taken_ - 1)) batch.bad = std::move(found.mapped());
   examples_loaded_ += std::lower_bound(node_rows_.begin(), node_rows_.end(), batch.real_examples) -
                       node_rows_.begin();
   return batch;

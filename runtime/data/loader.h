@@ -4,7 +4,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <thread>
 #include <vector>
@@ -24,11 +26,20 @@ struct Batches {
   int64_t limit = 0;       // If given, only that many of the split's examples are used.
 };
 
+// One that --skip-bad-examples passes over.
+struct BadExample {
+  int64_t row = 0;    // In the global batch.
+  int64_t index = 0;  // In its split.
+  std::string reason;
+};
+
 // A view of one batch. Rows are numbered in the global batch, and must be among those that this
 // rank asked for. Those from `real_examples` on only fill the batch; see DataInfo::pads_with_zeros.
 class LoadedBatch {
  public:
-  int64_t real_examples = 0;  // Of the global batch.
+  int64_t real_examples = 0;          // Of the global batch.
+  std::vector<BadExample> bad;        // Among this node's rows. Only its first rank knows them.
+  std::vector<int64_t> skipped_rows;  // Those of all nodes, ascending, once they have agreed.
 
   // The values of a field, by its number. The rows follow each other densely.
   std::span<const std::byte> values(size_t field, Range rows) const;
@@ -62,7 +73,7 @@ class Loader {
 
   void stop();
   void run_thread(int thread);
-  void fill(int64_t number, int thread) const;
+  void fill(int64_t number, int thread);
   LoadedBatch view(int64_t number) const;
   SharedCounter& released_by(int local_rank) const;
   Progress& progress_of(int thread) const;
@@ -79,6 +90,8 @@ class Loader {
   int64_t taken_ = 0;
   int64_t examples_loaded_ = 0;
   std::atomic<bool> stopping_ = false;
+  std::mutex bad_mutex_;
+  std::map<int64_t, std::vector<BadExample>> bad_;  // By batch.
   std::vector<std::thread> threads_;
 };
 

@@ -122,7 +122,26 @@ Footprint Programs::footprint(int ranks_per_node) const {
 
 std::vector<StoredTensor> Programs::stored_tensors() const {
   std::vector<StoredTensor> tensors;
-  for (const StateLayout::Entry& entry : state_.entries()) tensors.push_back(entry.stored);
+  const Mesh& mesh = target_.rules.mesh();
+  std::vector<RankAxis> axes(mesh.axes().rank());
+  for (int axis = mesh.axes().rank(), stride = 1; axis-- > 0; stride *= mesh.parts(axis))
+    axes[axis] = {mesh.parts(axis), stride};
+  const std::vector<int> first_of_stage = mesh.group(0, pipeline_.axes);
+
+  for (const StateLayout::Entry& entry : state_.entries()) {
+    Spread& spread = tensors.emplace_back(entry.stored).spread;
+    for (int d = 0; d < entry.variable.shape.rank(); ++d) {
+      for (const int axis : entry.layout.splits[d]) spread.cuts.push_back({d, axes[axis]});
+    }
+    AxisSet replicating = mesh.real_axes() & ~entry.layout.split_axes();
+    if (entry.stage != kEveryStage) {
+      replicating &= ~pipeline_.axes;
+      spread.first_rank = first_of_stage[entry.stage];
+    }
+    for (int axis = 0; axis < std::ssize(axes); ++axis) {
+      if ((replicating & axis_bit(axis)) != 0) spread.replicas.push_back(axes[axis]);
+    }
+  }
   return tensors;
 }
 

@@ -1,7 +1,7 @@
 #include "runtime/files/files.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
+#include <fnmatch.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "layouts/messages.h"
+#include "runtime/files/file_errors.h"
 #include "runtime/files/zstd_stream.h"
 
 namespace weft {
@@ -23,21 +24,39 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kBestDeflateRatio = 1032;
 constexpr int64_t kBestZstdRatio = 32768;
+// The temporary names of AtomicFile.
+constexpr const char* kPartialPattern = ".*.????????.partial";
 
 std::string last_error() { return std::generic_category().message(errno); }
+
+template <class Kind>
+[[noreturn]] void throw_errno(const char* failure, const std::string& name) {
+  const int code = errno;
+  throw FileError<Kind>(code, fmt::format("{} {}: {}", failure, name, last_error()));
+}
 
 }  // namespace
 
 InputFile::InputFile(const fs::path& path)
     : name_(path.string()), descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) refuse("cannot open {}: {}", name_, last_error());
-  struct stat status {};
-  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+  if (descriptor_ < 0) throw_errno<InputError>("cannot open", name_);
+  try {
+    const struct stat found = status();
+    if (!S_ISREG(found.st_mode)) {
+      refuse("{} is {}", name_,
+             S_ISDIR(found.st_mode) ? "a folder, not a file" : "not a regular file");
+    }
+    size_ = found.st_size;
+  } catch (const Error&) {
     close(descriptor_);
-    refuse("{} is {}", name_,
-           S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
+    throw;
   }
-  size_ = status.st_size;
+}
+
+struct stat InputFile::status() const {
+  struct stat found {};
+  if (fstat(descriptor_, &found) != 0) throw_errno<Error>("cannot read", name_);
+  return found;
 }
 
 InputFile::~InputFile() { close(descriptor_); }
@@ -48,26 +67,14 @@ void InputFile::read(int64_t offset, void* out, int64_t bytes) const {
         pread(descriptor_, static_cast<char*>(out) + done, bytes - done, offset + done);
     if (got == 0)
       refuse("{} is cut short: it ends before byte {}", name_, format_count(offset + bytes));
-    if (got < 0 && errno != EINTR) fail("cannot read {}: {}", name_, last_error());
+    if (got < 0 && errno != EINTR) throw_errno<Error>("cannot read", name_);
     done += std::max<ssize_t>(got, 0);
   }
 }
 
-MappedFile::MappedFile(const fs::path& path) {
-  const InputFile file(path);
-  size_ = file.size();
-  if (size_ == 0) return;
-  address_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
-  if (address_ == MAP_FAILED) fail("cannot map {}: {}", file.name(), last_error());
-}
-
-MappedFile::~MappedFile() {
-  if (address_ != nullptr) munmap(address_, size_);
-}
-
 InputStream::InputStream(const fs::path& path)
     : file_(path), stream_(gzopen(path.c_str(), "rbe"), gzclose) {
-  if (!stream_) fail("cannot open {}: {}", file_.name(), last_error());
+  if (!stream_) throw_errno<Error>("cannot open", file_.name());
   if (ZstdStream::is_zstd(file_)) zstd_ = std::make_unique<ZstdStream>(file_);
 }
 
@@ -78,7 +85,7 @@ int64_t InputStream::read(void* out, int64_t bytes) {
   const size_t got = gzfread(out, 1, bytes, stream_.get());
   int status = Z_OK;
   gzerror(stream_.get(), &status);
-  if (status == Z_ERRNO) fail("cannot read {}: {}", file_.name(), last_error());
+  if (status == Z_ERRNO) throw_errno<Error>("cannot read", file_.name());
   if (status == Z_BUF_ERROR) {
     refuse("{} is cut short: its gzip data ends early. Download or copy it again", file_.name());
   }
@@ -120,7 +127,7 @@ void AtomicFile::fail_to_write() const {
   if (errno == ENOSPC || errno == EDQUOT) {
     fail("cannot write {}: the disk is full ({})", path_.string(), last_error());
   }
-  fail("cannot write {}: {}", path_.string(), last_error());
+  throw_errno<Error>("cannot write", path_.native());
 }
 
 void AtomicFile::append(std::string_view bytes) { overwrite(size_, bytes); }
@@ -145,6 +152,13 @@ void AtomicFile::commit() {
   // The new name lasts once its folder is synced. Some file systems cannot do that, and say EINVAL.
   descriptor_ = open(fs::absolute(path_).parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (descriptor_ >= 0 && fsync(descriptor_) != 0 && errno != EINVAL) fail_to_write();
+}
+
+void remove_partial_files(const fs::path& folder) {
+  std::error_code error;
+  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
+    if (fnmatch(kPartialPattern, it->path().filename().c_str(), 0) == 0) unlink(it->path().c_str());
+  }
 }
 
 void write_whole_file(const fs::path& path, std::string_view bytes) {
@@ -181,7 +195,10 @@ std::vector<fs::directory_entry> list_folder(const fs::path& folder) {
                        name == "thumbs.db" || name == "desktop.ini";
     if (!stray) entries.push_back(*it);
   }
-  if (error) refuse("cannot list {}: {}", folder.string(), error.message());
+  if (error) {
+    throw FileError<InputError>(
+        error.value(), fmt::format("cannot list {}: {}", folder.string(), error.message()));
+  }
   std::sort(entries.begin(), entries.end(),
             [](const auto& a, const auto& b) { return a.path().native() < b.path().native(); });
   return entries;

@@ -1,6 +1,8 @@
 // Reading and writing files, with errors that name the file and the cause.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -27,27 +29,13 @@ class InputFile {
   const std::string& name() const { return name_; }
   int64_t size() const { return size_; }
   int descriptor() const { return descriptor_; }
+  struct stat status() const;  // As it is now.
   void read(int64_t offset, void* out, int64_t bytes) const;
 
  private:
   std::string name_;
   int descriptor_;
   int64_t size_ = 0;
-};
-
-// A file in the address space. It may be larger than memory.
-class MappedFile {
- public:
-  explicit MappedFile(const std::filesystem::path& path);
-  ~MappedFile();
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-
-  std::string_view bytes() const { return {static_cast<const char*>(address_), size_}; }
-
- private:
-  void* address_ = nullptr;
-  size_t size_ = 0;
 };
 
 // A file read from start to end, and unpacked on the way if its content is gzip or zstd.
@@ -93,6 +81,10 @@ class AtomicFile {
   int descriptor_;
   int64_t size_ = 0;
 };
+
+// Removes what the AtomicFiles of killed processes have left in a folder that is now this one's
+// own.
+void remove_partial_files(const std::filesystem::path& folder);
 
 // As an AtomicFile.
 void write_whole_file(const std::filesystem::path& path, std::string_view bytes);

@@ -33,7 +33,7 @@ DataSource open_test_split(Cluster& cluster, const Job& job, DataRequest request
             }
             return job.fields();
           },
-          /*needs_train=*/false};
+          /*needs_train=*/false, request.skips_bad_examples};
 }
 
 }  // namespace
@@ -47,12 +47,14 @@ DataSource open_for_training(Cluster& cluster, Job& job) {
   const auto open = [&] {
     return open_dataset(job, request_after(job, find_provenance(job.settings())));
   };
-  return {cluster, open, [&](const DataInfo& info) {
+  return {cluster, open,
+          [&](const DataInfo& info) {
             if (info.train_examples == 0) refuse("the data has no training examples");
             job.take_sizes_from(info);
             job.take_targets_from(info);
             return job.fields();
-          }};
+          },
+          /*needs_train=*/true, job.settings().skip_bad_examples};
 }
 
 DataSource open_for_testing(Cluster& cluster, Job& job) {

@@ -32,6 +32,7 @@ void prepare_folder(const Exporting& how, const std::optional<BaseWeights>& base
     refuse("{} has {}. A model and an adapter need a folder each", folder, other);
   if (fs::create_directories(how.folder, error); error)
     refuse("cannot make the folder {}: {}", folder, error.message());
+  remove_partial_files(how.folder);
 }
 
 // "org/name" for a snapshot in the Hub's cache, and otherwise the path.

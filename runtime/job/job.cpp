@@ -5,6 +5,7 @@
 #include "layouts/messages.h"
 #include "runtime/checkpoint/checkpoint.h"
 #include "runtime/data/tokenizers/tokenizer_files.h"
+#include "runtime/files/file_errors.h"
 #include "runtime/files/hub_cache.h"
 #include "runtime/graph/checks.h"
 #include "runtime/job/hugging_face.h"
@@ -75,9 +76,11 @@ Job Job::for_training(const Catalog& catalog, Options given) {
   const bool resumes = given.get("resume") == "true";
   if (resumes && out.empty()) refuse("--resume needs --out, the folder of the run");
   // Without a checkpoint the run starts afresh, unless the options given are too few for that.
-  if (resumes && present(out / kSettingsName) &&
-      (!list_checkpoints(out).empty() || !given.has("data"))) {
-    Options saved = read_options(out / kSettingsName);
+  bool has_settings = false;
+  if (resumes) patiently([&] { has_settings = fs::exists(out / kSettingsName); });
+  if (has_settings && (!list_checkpoints(out).empty() || !given.has("data"))) {
+    Options saved;
+    patiently([&] { saved = read_options(out / kSettingsName); });
     for (const char* name : {"mesh", "layout", "cluster", "device", "threads", "micro-batches",
                              "pipeline-chunks", "recompute", "profile"}) {
       saved.values.erase(name);
@@ -206,18 +209,21 @@ void Job::set(const std::string& option, const std::string& value) {
 }
 
 DataRequest Job::data_request() const {
+  const bool resumes = settings_.resume && !list_checkpoints(settings_.out).empty();
   return {.path = settings_.data,
           .tokenizer = settings_.tokenizer,
           .sizes = Sizes(options_.sizes),
           .seed = settings_.seed,
           .former = {.sizes = former_sizes_},
           .token_type = settings_.token_type,
-          .resumes = settings_.resume && !list_checkpoints(settings_.out).empty(),
+          .resumes = resumes,
           .mixture = settings_.mixture,
           .fields = settings_.fields,
           .pack = settings_.pack,
           .document_masks = settings_.document_masks,
-          .shuffles = settings_.shuffle};
+          .shuffles = settings_.shuffle,
+          .skips_bad_examples = settings_.skip_bad_examples,
+          .resumed_run = resumes ? settings_.out : ""};
 }
 
 void Job::take_sizes_from(const DataInfo& data) {

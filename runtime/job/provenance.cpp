@@ -29,7 +29,7 @@ DataInfo find_provenance(const Settings& settings) {
     for (const std::filesystem::path& folder : folders) {
       try {
         return provenance_of(Checkpoint(folder).state());
-      } catch (const Error&) {  // Loading the weights will say what is wrong with it.
+      } catch (const InputError&) {  // Loading the weights will say what is wrong with it.
       }
     }
   }

@@ -26,10 +26,12 @@ Preview preview_of(const Dataset& dataset, int64_t example) {
 }  // namespace
 
 Confusion::Confusion(const Dataset& dataset, std::span<const int32_t> labels,
-                     std::span<const int32_t> predicted)
-    : class_names_(dataset.info().class_names), examples_(std::ssize(labels)) {
+                     std::span<const int32_t> predicted, std::span<const int64_t> skipped)
+    : class_names_(dataset.info().class_names),
+      examples_(std::ssize(labels) - std::ssize(skipped)) {
   std::vector<int64_t> wrong;
-  for (int64_t i = 0; i < examples_; ++i) {
+  for (int64_t i = 0; i < std::ssize(labels); ++i) {
+    if (std::ranges::binary_search(skipped, i)) continue;
     ++counts_[{labels[i], predicted[i]}];
     if (labels[i] != predicted[i]) wrong.push_back(i);
   }

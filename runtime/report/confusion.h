@@ -16,7 +16,7 @@ class Confusion {
  public:
   // Takes a label and a predicted class for each example of the test split.
   Confusion(const Dataset& dataset, std::span<const int32_t> labels,
-            std::span<const int32_t> predicted);
+            std::span<const int32_t> predicted, std::span<const int64_t> skipped = {});
 
   // Sections of a report.
   std::string html() const;

@@ -8,6 +8,17 @@
 
 namespace weft {
 
+StepRecord last_step_in(const std::filesystem::path& run) {
+  std::ifstream file(run / kMetricsName);
+  std::string last;
+  for (std::string line; std::getline(file, line) && !file.eof();) last.swap(line);
+  const nlohmann::json json = nlohmann::json::parse(last, nullptr, false);
+  const auto number = [&](const char* name) {
+    return json.contains(name) && json[name].is_number() ? json[name].get<double>() : 0;
+  };
+  return {.step = static_cast<int64_t>(number("step")), .seconds = number("seconds")};
+}
+
 MetricsFile::MetricsFile(const std::filesystem::path& run, int64_t steps)
     : path_(run / kMetricsName) {
   if (std::ifstream old(path_); old) {

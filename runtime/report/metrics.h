@@ -22,6 +22,9 @@ struct StepRecord {
   Metrics test_metrics;
 };
 
+// The `step` and `seconds` of the last whole line, or zeros.
+StepRecord last_step_in(const std::filesystem::path& run);
+
 class MetricsFile {
  public:
   // Keeps the lines of the first `steps` steps, and drops any others.

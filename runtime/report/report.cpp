@@ -143,6 +143,23 @@ std::string mesh(const Report& report) {
   return html + "</div>\n";
 }
 
+std::string restarts(const Report& report) {
+  if (report.restarts.empty()) return "";
+  std::string html = fmt::format(
+      "<h2>Restarts</h2><p>{:.1f}% of the time was useful. Steps repeated: {}.</p><table>\n"
+      "<tr><th>restart</th><th>after step</th><th>steps repeated</th><th>time lost</th>"
+      "<th>mesh</th><th>cause</th></tr>\n",
+      100 * report.useful_share, format_count(steps_repeated(report.restarts)));
+  int number = 0;
+  for (const Restart& restart : report.restarts) {
+    html += fmt::format(
+        "<tr><td>{}</td><td>{}</td><td>{}</td><td>{:.1f} s</td><td>{}</td><td>{}</td></tr>\n",
+        ++number, format_count(restart.step), format_count(restart.steps_repeated()),
+        restart.seconds_lost, escape_html(restart.mesh), escape_html(restart.cause));
+  }
+  return html + "</table>\n";
+}
+
 std::string facts(const Report& report) {
   std::string html = "<h2>The run</h2><table>\n";
   for (const auto& [name, value] : report.facts)
@@ -165,7 +182,8 @@ void write_report(const Report& report, const std::filesystem::path& path) {
                           escape_html(report.title), kStyle));
   file.append(tiles(report) + curves(report) + mesh(report) +
               draw_schedule(report.pipeline, report.micro_batches) +
-              (report.confusion ? report.confusion->html() : "") + facts(report));
+              (report.confusion ? report.confusion->html() : "") + restarts(report) +
+              facts(report));
   file.append("</body></html>\n");
   file.commit();
 }

@@ -11,6 +11,7 @@
 #include "runtime/compile/pipeline.h"
 #include "runtime/report/chart.h"
 #include "runtime/report/confusion.h"
+#include "runtime/report/restarts.h"
 #include "runtime/report/test_result.h"
 
 namespace weft {
@@ -58,6 +59,8 @@ struct Report {
   std::map<std::string, Curves> curves;
   Pipeline pipeline;
   int micro_batches = 1;
+  std::vector<Restart> restarts;
+  double useful_share = 1;
 };
 
 void write_report(const Report& report, const std::filesystem::path& path);

@@ -106,7 +106,9 @@ Report report_of(const Job& job, const Summary& summary, const Dataset& dataset,
                 .mesh = summary.mesh,
                 .layout = summary.layout,
                 .bottleneck = summary.performance.bottleneck,
-                .micro_batches = static_cast<int>(settings.micro_batches)};
+                .micro_batches = static_cast<int>(settings.micro_batches),
+                .restarts = summary.restarts,
+                .useful_share = useful_share(summary.restarts, summary.seconds)};
   report.facts = {
       {"model", fmt::format("{}, {} parameters, {}", summary.model,
                             format_count(summary.parameters), options.get("precision"))},
@@ -122,6 +124,10 @@ Report report_of(const Job& job, const Summary& summary, const Dataset& dataset,
                            summary.items)},
       {"settings",
        fmt::format("{}, beside this page, repeats the run with --config", kSettingsName)}};
+  if (summary.skipped.count() > 0)
+    report.facts.emplace_back("bad examples skipped", format_count(summary.skipped.count()));
+  for (const std::string& reason : summary.skipped.reasons())
+    report.notes.push_back("Skipped: " + reason);
   add_curves(settings.out, report);
   add_ranks(summary, devices, report);
   const TestResult& test = summary.test;
@@ -129,7 +135,8 @@ Report report_of(const Job& job, const Summary& summary, const Dataset& dataset,
     add_test(report, summary.steps, summary.seconds, test);
   }
   report.test_metrics = test.metrics;
-  if (!test.predicted.empty()) report.confusion.emplace(dataset, test.labels, test.predicted);
+  if (!test.predicted.empty())
+    report.confusion.emplace(dataset, test.labels, test.predicted, test.skipped);
   return report;
 }
 

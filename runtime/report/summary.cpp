@@ -41,7 +41,20 @@ void write_summary(const std::filesystem::path& run, const Summary& summary) {
                   {"parameter_bytes", summary.footprint.parameters},
                   {"optimizer_bytes", summary.footprint.optimizer},
                   {"peak_rss_bytes", summary.peak_rss_bytes},
-                  {"startup_seconds", summary.startup_seconds}};
+                  {"startup_seconds", summary.startup_seconds},
+                  {"skipped_examples", summary.skipped.count()},
+                  {"skipped", summary.skipped.reasons()},
+                  {"steps_repeated", steps_repeated(summary.restarts)},
+                  {"useful_share", useful_share(summary.restarts, summary.seconds)},
+                  {"restarts", Ordered::array()}};
+  for (const Restart& restart : summary.restarts) {
+    json["restarts"].push_back({{"cause", restart.cause},
+                                {"step", restart.step},
+                                {"resumed_step", restart.resumed_step},
+                                {"steps_repeated", restart.steps_repeated()},
+                                {"seconds_lost", restart.seconds_lost},
+                                {"mesh", restart.mesh}});
+  }
   for (const auto& [name, value] : summary.test.metrics) json["test_" + name] = if_tested(value);
   for (const NodeSummary& node : summary.nodes) {
     json["nodes"].push_back(

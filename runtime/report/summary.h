@@ -4,7 +4,9 @@
 #include <filesystem>
 #include <optional>
 
+#include "runtime/data/skipped_examples.h"
 #include "runtime/engine/programs.h"
+#include "runtime/report/restarts.h"
 #include "runtime/report/test_result.h"
 #include "runtime/report/timing.h"
 
@@ -33,6 +35,8 @@ struct Summary {
   int64_t allocated_bytes = 0;  // and as its device counts it.
   double startup_seconds = 0;   // From the start of the process to the end of the first step.
   int64_t peak_rss_bytes = 0;   // Of the largest rank.
+  std::vector<Restart> restarts;
+  SkippedExamples skipped;
 };
 
 void write_summary(const std::filesystem::path& run, const Summary& summary);

@@ -1,13 +1,12 @@
 #include "runtime/report/tensorboard.h"
 
-#include <unistd.h>
-
 #include <array>
 #include <bit>
 #include <chrono>
 
 #include "layouts/messages.h"
 #include "runtime/cluster/descriptor.h"
+#include "runtime/cluster/resources.h"
 #include "runtime/files/files.h"
 #include "runtime/report/event.pb.h"
 
@@ -44,9 +43,6 @@ EventWriter::EventWriter(const std::filesystem::path& folder, int64_t first_step
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) fail("cannot make {}: {}", folder.string(), error.message());
-  char host[256] = "";
-  if (gethostname(host, sizeof host - 1) != 0)
-    fail("cannot get the host's name: {}", describe_errno());
 
   // TensorBoard reads files in the order of their names, so this one's must come last.
   tensorboard::Event event = event_at(0);
@@ -58,7 +54,7 @@ EventWriter::EventWriter(const std::filesystem::path& folder, int64_t first_step
       seconds = std::max<int64_t>(
           seconds, std::strtoll(name.substr(kPrefix.size(), 12).c_str(), nullptr, 10) + 1);
   }
-  path_ = folder / fmt::format("{}{}.{}", kPrefix, seconds, host);
+  path_ = folder / fmt::format("{}{}.{}", kPrefix, seconds, host_name());
   file_.open(path_, std::ios::binary);
 
   event.set_file_version("brain.Event:2");

@@ -16,7 +16,8 @@ struct TestResult {
   double loss = 0;
   Metrics metrics;
   int64_t examples = 0;
-  // Of a task that gives each example one class.
+  std::vector<int64_t> skipped;  // Bad examples, ascending. They are not among `examples`.
+  // Of a task that gives each example one class. A skipped one has its place here too.
   std::vector<int32_t> predicted;
   std::vector<int32_t> labels;
 

@@ -24,7 +24,28 @@ void read_rate_factor(Settings& settings, const OptionValue& value) {
       parse_real(value.text.substr(equals + 1), value.option + " " + scope, 0, 1e6);
 }
 
+void read_checkpoint_interval(Settings& settings, const OptionValue& value) {
+  settings.checkpoint_every = 0;
+  settings.checkpoint_seconds = 0;
+  const std::string& text = value.text;
+  if (!is_time(text)) {
+    settings.checkpoint_every = value.count(0);
+    return;
+  }
+  const std::map<char, double> units = {{'s', 1}, {'m', 60}, {'h', 3600}};
+  const std::string number = text.substr(0, text.size() - 1);
+  if (!units.contains(text.back()) || number.empty() || is_time(number)) {
+    refuse("{} is '{}', and must be a number of steps, or a time like 30s, 10m or 2h", value.option,
+           text);
+  }
+  settings.checkpoint_seconds = units.at(text.back()) * parse_real(number, value.option, 1e-3, 1e9);
+}
+
 }  // namespace
+
+bool is_time(std::string_view value) {
+  return !value.empty() && std::isalpha(static_cast<unsigned char>(value.back())) != 0;
+}
 
 int64_t OptionValue::count(int64_t least, int64_t most) const {
   return parse_count(text, option, least, most);
@@ -73,6 +94,9 @@ std::span<const OptionSpec> option_specs() {
          s.token_type = v.text;
        },
        2},
+      {"skip-bad-examples", "", "", training,
+       "Give an example that cannot be read the weight 0, and name it",
+       [](S s, V v) { s.skip_bad_examples = v.flag(); }, 5},
       {"mesh", "SPEC", "", machine,
        "Axes and sizes, like data:2,model:8 (default: all:N for N ranks)",
        [](S s, V v) { s.mesh = Mesh::parse(v.text); }},
@@ -169,8 +193,10 @@ std::span<const OptionSpec> option_specs() {
        [](S s, V v) { s.tokenizer = v.text; }},
       {"out", "DIR", "", training, "The run's folder (default: a new one in runs/)",
        [](S s, V v) { s.out = v.text; }},
-      {"checkpoint-every", "N", "0", training, "Save every N steps, and not only at the end",
-       [](S s, V v) { s.checkpoint_every = v.count(0); }},
+      {"checkpoint-every", "N|TIME", "", training,
+       "Save every N steps, or after a time like 30s, 10m or 2h (default 15m; 0 is only at the "
+       "end)",
+       read_checkpoint_interval},
       {"resume", "", "false", training, "Continue from the newest checkpoint in --out, if any",
        [](S s, V v) { s.resume = v.flag(); }},
       {"timeout", "SECONDS", "300", machine, "How long a silent rank is waited for",

@@ -35,8 +35,8 @@ struct OptionValue {
 
 struct OptionSpec {
   std::string_view name;  // "micro-batches", which is micro_batches in files.
-  // It also gives the type in files: "N" is whole, "X" and "SECONDS" are real, and all else is
-  // text. Empty for a flag, whose values are "true" and "false".
+  // It also gives the type in files: "N" is whole, "X" and "SECONDS" are real, "N|TIME" is
+  // whole or text, and all else is text. Empty for a flag, whose values are "true" and "false".
   std::string_view placeholder;
   std::string_view fallback;  // Saved with each run. Without one, Settings has the default.
   OptionKind kind;
@@ -46,5 +46,8 @@ struct OptionSpec {
   bool repeats = false;
 };
 std::span<const OptionSpec> option_specs();
+
+// Whether a value of an "N|TIME" option has a unit.
+bool is_time(std::string_view value);
 
 }  // namespace weft

@@ -20,8 +20,9 @@ using FieldProto = pb::FieldDescriptorProto;
 
 // A file has the lowest version that holds its options, so that earlier releases read what they
 // can.
-constexpr int kNewestVersion = 4;
+constexpr int kNewestVersion = 5;
 constexpr int kVersionOfMixtures = 3;  // Before it, `data` could not repeat.
+constexpr int kVersionOfTimes = 5;     // Before it, `checkpoint_every` could only count steps.
 
 std::string field_name(std::string_view option) {
   std::string name(option);
@@ -29,17 +30,31 @@ std::string field_name(std::string_view option) {
   return name;
 }
 
-FieldProto::Type type_of(const OptionSpec& spec) {
+FieldProto::Type type_of(const OptionSpec& spec, bool has_time) {
   if (spec.placeholder.empty()) return FieldProto::TYPE_BOOL;
-  if (spec.placeholder == "N") return FieldProto::TYPE_INT64;
+  if (spec.placeholder == "N" || (spec.placeholder == "N|TIME" && !has_time))
+    return FieldProto::TYPE_INT64;
   const bool real = spec.placeholder == "X" || spec.placeholder == "SECONDS";
   return real ? FieldProto::TYPE_DOUBLE : FieldProto::TYPE_STRING;
+}
+
+// Whether `checkpoint_every` is in quotes, outside a comment.
+bool has_time_in(std::string_view text) {
+  constexpr std::string_view kField = "checkpoint_every";
+  for (size_t at = text.find(kField); at != text.npos; at = text.find(kField, at + 1)) {
+    const size_t value = text.find_first_not_of(": \t\r\n", at + kField.size());
+    const size_t before = text.find_last_of("#\r\n", at);
+    if (value == text.npos || (before != text.npos && text[before] == '#')) continue;
+    if (text[value] == '"' || text[value] == '\'') return true;
+  }
+  return false;
 }
 
 // An empty message with `version`, the repeated `set`, and a field for each option.
 class SettingsMessage {
  public:
-  SettingsMessage() {
+  // A field has one type, so `has_time` says which `checkpoint_every` is: 500 or "10m".
+  explicit SettingsMessage(bool has_time) {
     pb::FileDescriptorProto file;
     file.set_name("settings.proto");
     pb::DescriptorProto& type = *file.add_message_type();
@@ -53,7 +68,7 @@ class SettingsMessage {
     };
     add("version", FieldProto::TYPE_INT64, false);
     for (const OptionSpec& spec : option_specs()) {
-      add(spec.name, type_of(spec), spec.repeats);
+      add(spec.name, type_of(spec, has_time), spec.repeats);
       if (spec.name == "model") add("set", FieldProto::TYPE_STRING, true);
     }
     message_.reset(factory_.GetPrototype(pool_.BuildFile(file)->message_type(0))->New());
@@ -106,7 +121,7 @@ class SettingsMessage {
 }  // namespace
 
 Options parse_options(std::string_view text, std::string_view name, const OptionCheck& also_check) {
-  SettingsMessage file;
+  SettingsMessage file(has_time_in(text));
   const LineOf line_of = parse_text_format(text, name, file.message());
   for (const std::string& version : file.get("version")) {
     if (std::stoll(version) <= kNewestVersion) continue;
@@ -146,8 +161,9 @@ Options read_options(const std::filesystem::path& path, const OptionCheck& also_
 }
 
 std::string to_text(const Options& options) {
-  SettingsMessage file;
-  int version = 1;
+  const bool has_time = is_time(options.get("checkpoint-every"));
+  SettingsMessage file(has_time);
+  int version = has_time ? kVersionOfTimes : 1;
   for (const OptionSpec& spec : option_specs()) {
     const std::string name(spec.name);
     if (options.get(name).empty()) continue;

@@ -22,6 +22,7 @@ struct Settings {
   bool pack = false;
   bool document_masks = false;
   std::string token_type;
+  bool skip_bad_examples = false;
   std::optional<Mesh> mesh;
   std::string layout;
   std::string cluster;
@@ -48,7 +49,8 @@ struct Settings {
   std::string init;
   std::string tokenizer;
   std::string out;
-  int64_t checkpoint_every = 0;
+  int64_t checkpoint_every = 0;     // In steps,
+  double checkpoint_seconds = 900;  // or in time. With 0 for both, a run saves only at its end.
   bool resume = false;
   double timeout = 0;
   bool profile = false;

@@ -30,13 +30,18 @@ std::vector<Range> rows_needed(const Compiled& compiled) {
   return rows;
 }
 
-bool feed_counts(int64_t real_examples, const Feed& feed, std::byte* out) {
+bool feed_counts(int64_t real_examples, const Feed& feed, std::byte* out,
+                 std::span<const int64_t> skipped_rows) {
   if (feed.name == kExampleShare) {
-    write_scalar(static_cast<float>(1.0 / static_cast<double>(real_examples)), out);
+    const int64_t counted = std::max<int64_t>(real_examples - std::ssize(skipped_rows), 1);
+    write_scalar(static_cast<float>(1.0 / static_cast<double>(counted)), out);
   } else if (feed.name == kRealExamples) {
     auto* flags = reinterpret_cast<float*>(out);
     for (int64_t row = feed.box[0].begin; row < feed.box[0].end; ++row)
-      *flags++ = row < std::min(real_examples, feed.examples.end) ? 1 : 0;
+      *flags++ = row < std::min(real_examples, feed.examples.end) &&
+                         !std::ranges::binary_search(skipped_rows, row)
+                     ? 1
+                     : 0;
   } else {
     return false;
   }
@@ -45,7 +50,7 @@ bool feed_counts(int64_t real_examples, const Feed& feed, std::byte* out) {
 
 void feed_batch(const LoadedBatch& batch, const Fields& fields, int64_t step, const Feed& feed,
                 std::byte* out) {
-  if (feed_counts(batch.real_examples, feed, out)) return;
+  if (feed_counts(batch.real_examples, feed, out, batch.skipped_rows)) return;
   if (asks_for_step(feed)) return write_scalar(static_cast<int32_t>(step), out);
   Box held = whole_box(feed.shape);
   const size_t field = field_of(feed, fields);

@@ -11,7 +11,8 @@ std::vector<Range> rows_needed(const Compiled& compiled);
 
 // Writes the inputs that depend only on how many of the batch's examples are real. False for
 // others.
-bool feed_counts(int64_t real_examples, const Feed& feed, std::byte* out);
+bool feed_counts(int64_t real_examples, const Feed& feed, std::byte* out,
+                 std::span<const int64_t> skipped_rows = {});
 
 // Writes any input but the learning rate.
 void feed_batch(const LoadedBatch& batch, const Fields& fields, int64_t step, const Feed& feed,

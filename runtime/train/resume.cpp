@@ -1,5 +1,8 @@
 #include "runtime/train/resume.h"
 
+#include <cmath>
+
+#include "runtime/data/images/picture_list.h"
 #include "runtime/job/graphs.h"
 #include "runtime/job/provenance.h"
 #include "runtime/job/weights.h"
@@ -49,6 +52,11 @@ void require_same_run(const Checkpoint& checkpoint, const Job& job, const DataIn
     differences.push_back(fmt::format(
         "the data was {} (fingerprint {}) and is now {} (fingerprint {})", before.get("data"),
         checkpoint.state().data_fingerprint, now.get("data"), fingerprint));
+    if (std::error_code missing;
+        !job.settings().skip_bad_examples &&
+        exists(std::filesystem::path(job.settings().out) / kPictureListName, missing)) {
+      differences.back() += ". If bad pictures were removed or repaired, add --skip-bad-examples";
+    }
   }
   if (differences.empty()) return;
   refuse(
@@ -67,6 +75,39 @@ std::optional<RunState> resume(Cluster& cluster, const Job& job, const DataInfo&
         load_state(saved, engine, naming_for(job));
       });
   return checkpoint ? std::optional(checkpoint->state()) : std::nullopt;
+}
+
+int64_t last_step_of(const Settings& settings, const DataInfo& data) {
+  int64_t last = settings.steps.value_or(INT32_MAX);
+  if (settings.epochs)
+    last = std::min(last, *settings.epochs * ceil_div(data.train_examples, settings.batch));
+  return last;
+}
+
+std::string describe_rate_jump(const RunState& saved, const Settings& settings,
+                               const DataInfo& data) {
+  const Settings before = make_settings(parse_options(saved.settings, "the checkpoint"));
+  const int64_t old_end = std::max(last_step_of(before, data), saved.step);
+  const int64_t new_end = last_step_of(settings, data);
+  if (saved.step == 0 || new_end <= saved.step) return "";
+  const double last = before.schedule.rate_at(saved.step, old_end);
+  const double next = settings.schedule.rate_at(saved.step + 1, new_end);
+  // Only these two depend on where the run ends, and have no rate past that.
+  const auto has_end = [](const Schedule& schedule) {
+    return schedule.kind == Schedule::Kind::cosine || schedule.kind == Schedule::Kind::linear;
+  };
+  const double expected = saved.step == old_end && has_end(before.schedule)
+                              ? last
+                              : before.schedule.rate_at(saved.step + 1, old_end);
+  if (std::abs(next - expected) <= 0.05 * expected) return "";
+  return fmt::format(
+      "the learning rate jumps from {:.3g} to {:.3g} at step {}, because {}", last, next,
+      saved.step + 1,
+      has_end(settings.schedule) && new_end != old_end
+          ? fmt::format("the schedule now ends at step {}, and not {}. For no jump, give "
+                        "--schedule constant --lr {:.3g}",
+                        new_end, old_end, last)
+          : "its settings have changed");
 }
 
 }  // namespace weft

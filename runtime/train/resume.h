@@ -15,4 +15,10 @@ namespace weft {
 std::optional<RunState> resume(Cluster& cluster, const Job& job, const DataInfo& data,
                                Engine& engine);
 
+int64_t last_step_of(const Settings& settings, const DataInfo& data);
+
+// A note if the next step's learning rate is not what the saved run would have had, or else "".
+std::string describe_rate_jump(const RunState& saved, const Settings& settings,
+                               const DataInfo& data);
+
 }  // namespace weft

@@ -18,7 +18,8 @@ using Predictions = std::map<std::string, Predicted>;
 // Runs a program over every test example once, or over the first --test-limit, and calls `use` with
 // each batch's results. Gives the number of examples. Collective.
 int64_t for_each_test_batch(Engine& engine, int program, DataSource& data, const Settings& settings,
-                            const std::function<void(const Results&, const Predictions&)>& use);
+                            const std::function<void(const Results&, const Predictions&)>& use,
+                            std::vector<int64_t>* skipped = nullptr);
 
 // The same for a testing_graph's program.
 TestResult run_test(Engine& engine, int program, DataSource& data, const Settings& settings);

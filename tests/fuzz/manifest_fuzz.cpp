@@ -11,8 +11,11 @@ namespace {
 void try_manifest(std::string_view bytes) {
   try {
     const weft::Manifest manifest = weft::decode_manifest(bytes);
-    for (const weft::Shard& shard : manifest.shards) {
-      if (manifest.bytes_of(shard) <= 0) std::abort();
+    for (const weft::SavedTensor& tensor : manifest.tensors) {
+      int64_t covered = 0;
+      for (const weft::RankBox& piece : tensor.pieces_in(tensor.whole()))
+        covered += weft::volume(piece.box);
+      if (covered != weft::volume(tensor.whole())) std::abort();
     }
     const std::string again = weft::encode_manifest(manifest);
     if (weft::encode_manifest(weft::decode_manifest(again)) != again) std::abort();
@@ -28,8 +31,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try_manifest(input);
   weft::checkpoint::Envelope envelope;
   if (!envelope.ParseFromString(input) || envelope.manifest().empty()) envelope.set_manifest(input);
-  envelope.set_version(weft::kCheckpointVersion);
-  envelope.set_checksum(weft::hash_bytes(envelope.manifest(), weft::kCheckpointVersion));
-  try_manifest(envelope.SerializeAsString());
+  for (uint32_t version = 1; version <= weft::kCheckpointVersion; ++version) {
+    envelope.set_version(version);
+    envelope.set_checksum(weft::hash_bytes(envelope.manifest(), version));
+    try_manifest(envelope.SerializeAsString());
+  }
   return 0;
 }

@@ -23,6 +23,10 @@ std::string on_hosts(int hosts, int ranks_each) {
                      quote(source_path("tests/on-nodes")), hosts, ranks_each, quiet(mpi));
 }
 
+std::string beside_hosts(int hosts) {
+  return fmt::format("{} --head {} ", quote(source_path("tests/on-nodes")), hosts);
+}
+
 bool can_make_hosts() {
   return linked_mpi().is_open_mpi() &&
          run("unshare --net --mount --uts ip link add probe type veth").status == 0;

@@ -12,6 +12,8 @@ std::string on_ranks(int ranks);
 
 // The hosts are node0, node1 and so on.
 std::string on_hosts(int hosts, int ranks_each);
+// A command that reaches such hosts by ssh.
+std::string beside_hosts(int hosts);
 bool can_make_hosts();
 
 // A rank's number, as its shell reads it under any launcher.

@@ -72,20 +72,22 @@ NpyHeader parse_npy_header(std::string_view bytes, const std::string& name) {
 }
 
 NpyFile::NpyFile(const std::filesystem::path& path)
-    : name_(path.string()), file_(path), header_(parse_npy_header(file_.bytes(), name_)) {
+    : name_(path.string()),
+      file_(path, WatchedFile::Access::map),
+      header_(parse_npy_header(file_.bytes(), name_)) {
   if (std::ranges::count(header_.shape, 0) > 0) refuse("{} holds an empty array", name_);
-  values_ = file_.bytes().substr(header_.values_at);
   double wanted = header_.width;
   for (const int64_t size : header_.shape) wanted *= static_cast<double>(size);
-  if (wanted != static_cast<double>(values_.size())) {
+  if (wanted != static_cast<double>(values().size())) {
     refuse(
         "{} {}: its header asks for {:.0f} bytes of values, and it has {}", name_,
-        wanted > static_cast<double>(values_.size()) ? "is cut short" : "has more than one array",
-        wanted, values_.size());
+        wanted > static_cast<double>(values().size()) ? "is cut short" : "has more than one array",
+        wanted, values().size());
   }
 }
 
-double NpyFile::value_at(int64_t example, int64_t element, int64_t elements) const {
+double NpyFile::value_at(std::string_view values, int64_t example, int64_t element,
+                         int64_t elements) const {
   int64_t place = example * elements + element;
   if (header_.fortran_order) {  // There the first index varies fastest.
     place = 0;
@@ -93,7 +95,7 @@ double NpyFile::value_at(int64_t example, int64_t element, int64_t elements) con
       place = place * header_.shape[d] + element % header_.shape[d];
     place = place * header_.shape[0] + example;
   }
-  uint64_t bits = little_endian(values_.substr(place * header_.width, header_.width));
+  uint64_t bits = little_endian(values.substr(place * header_.width, header_.width));
   const int spare = 64 - 8 * header_.width;
   if (header_.big_endian) bits = __builtin_bswap64(bits) >> spare;
   if (header_.kind == 'i') return static_cast<double>(static_cast<int64_t>(bits << spare) >> spare);
@@ -104,12 +106,13 @@ double NpyFile::value_at(int64_t example, int64_t element, int64_t elements) con
 }
 
 void NpyFile::read(int64_t example, std::span<float> out) const {
+  const std::string_view all = values();
   if (header_.kind == 'f' && header_.width == 4 && !header_.big_endian && !header_.fortran_order) {
-    std::memcpy(out.data(), &values_[example * out.size_bytes()], out.size_bytes());
+    std::memcpy(out.data(), &all[example * out.size_bytes()], out.size_bytes());
     return;
   }
   for (int64_t i = 0; i < std::ssize(out); ++i) {
-    const double value = value_at(example, i, std::ssize(out));
+    const double value = value_at(all, example, i, std::ssize(out));
     if (std::isfinite(value) && std::abs(value) > std::numeric_limits<float>::max())
       refuse("{} has {} in row {}, which is too large for fp32", name_, value, example);
     out[i] = static_cast<float>(value);
@@ -117,8 +120,9 @@ void NpyFile::read(int64_t example, std::span<float> out) const {
 }
 
 void NpyFile::read(int64_t example, std::span<int32_t> out) const {
+  const std::string_view all = values();
   for (int64_t i = 0; i < std::ssize(out); ++i) {
-    const double value = value_at(example, i, std::ssize(out));
+    const double value = value_at(all, example, i, std::ssize(out));
     if (!(value >= INT32_MIN && value <= INT32_MAX) || value != std::floor(value))
       refuse("{} has {} in row {}, but its field takes whole numbers of 32 bits", name_, value,
              example);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/files/files.h"
+#include "runtime/files/watched_file.h"
 
 namespace weft {
 
@@ -42,11 +42,12 @@ class NpyFile {
   void read(int64_t example, std::span<int32_t> out) const;
 
  private:
-  double value_at(int64_t example, int64_t element, int64_t elements) const;
+  std::string_view values() const { return file_.bytes().substr(header_.values_at); }
+  double value_at(std::string_view values, int64_t example, int64_t element,
+                  int64_t elements) const;
 
   std::string name_;
-  MappedFile file_;
-  std::string_view values_;
+  WatchedFile file_;
   NpyHeader header_;
 };
 

@@ -27,7 +27,7 @@ std::shared_ptr<ImageTable> read_table(const ImageSource& source, const TableHin
   }
 }
 
-class ImageData final : public Dataset {
+class ImageData final : public Dataset, public ListsPictures {
  public:
   explicit ImageData(const DataRequest& request)
       : request_(request),
@@ -44,8 +44,13 @@ class ImageData final : public Dataset {
     while (!first.class_names.empty() && std::ssize(info_.class_names) < classes_)
       info_.class_names.push_back(std::to_string(info_.class_names.size()));
     add_notes(describe_classes(first.labels, first.class_names));
-    const Framing framing = framing_of(shape_, first.size(),
-                                       [&](int64_t i, std::span<float> to) { first.read(i, to); });
+    const Framing framing = framing_of(shape_, first.size(), [&](int64_t i, std::span<float> to) {
+      try {
+        first.read(i, to);
+      } catch (const InputError&) {  // The picture before it then counts twice.
+        if (!request.skips_bad_examples) throw;
+      }
+    });
     info_.saved = {{"dark_background", framing.dark_background ? "true" : "false"},
                    {"figure_share", fmt::format("{}", framing.figure_share)}};
     info_.slow = first.decodes;
@@ -78,6 +83,14 @@ class ImageData final : public Dataset {
     std::vector<float> pixels(values_in(shape_));
     part.table->read(part.record(index), pixels);
     return {.png = thumbnail(shape_, pixels)};
+  }
+
+  PictureLists picture_lists() const override {
+    PictureLists lists;
+    if (auto list = train_.table ? train_.table->list() : std::nullopt) lists["train"] = *list;
+    if (auto list = test_.table != train_.table ? test_.table->list() : std::nullopt)
+      lists["test"] = *list;
+    return lists;
   }
 
  private:
@@ -116,8 +129,16 @@ class ImageData final : public Dataset {
     const ImageFormat format = (sources.train ? *sources.train : sources.tests[0]).format;
     info_.format = kFormatNames[static_cast<int>(format)];
     TableHints hints{shape_, request_.needs_train ? Names() : request_.former.class_names};
+    const bool skips = request_.skips_bad_examples;
+    const PictureLists former = skips && !request_.resumed_run.empty()
+                                    ? read_picture_lists(request_.resumed_run)
+                                    : PictureLists();
+    const auto open = [&](const ImageSource& source, const std::string& split) {
+      return read_table(source, {hints.shape, hints.class_names, split == "test", skips,
+                                 former.contains(split) ? &former.at(split) : nullptr});
+    };
     const auto open_train = [&](const ImageSource& source) {
-      train_.table = read_table(source, {hints.shape, hints.class_names});
+      train_.table = open(source, "train");
       if (!train_.table) refuse_unlabelled(source);
       if (request_.needs_train) keep_former_numbers(*train_.table);
       hints = {train_.table->shape, train_.table->class_names};
@@ -128,11 +149,10 @@ class ImageData final : public Dataset {
       sources.train = std::exchange(sources.tests, {})[0];
     }
     if (request_.needs_train) open_train(*sources.train);
-    hints.for_testing = true;
     for (const ImageSource& source : sources.tests) {
       if (test_.table) {
         sources.passed_over.add(source.path, "a second split for testing");
-      } else if ((test_.table = read_table(source, hints))) {
+      } else if ((test_.table = open(source, "test"))) {
         if (train_.table) add_notes({split_note("training split", sources.train->files, path_)});
         add_notes({split_note("test split", source.files, path_)});
       } else {

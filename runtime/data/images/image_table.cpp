@@ -75,7 +75,7 @@ void ImageTable::renumber(const Names& known, const std::string& name) {
 }
 
 void ImageTable::choose_shape(const std::function<Picture(int64_t)>& picture,
-                              const ImageShape& hint, const std::string& name) {
+                              const ImageShape& hint, const std::string& name, bool skips_bad) {
   decodes = true;
   shape = hint;
   if (values_in(hint) > 0) return check_shape(shape, name);
@@ -86,7 +86,13 @@ void ImageTable::choose_shape(const std::function<Picture(int64_t)>& picture,
   bool colour = false;
   const int64_t samples = std::min(size(), kSampledPictures);
   for (int64_t i = 0, pixels = 0; i < samples && pixels < kSampledPixels; ++i) {
-    const Picture sample = picture(i * size() / samples);
+    Picture sample;
+    try {
+      sample = picture(i * size() / samples);
+    } catch (const InputError&) {
+      if (skips_bad && (i + 1 < samples || !sizes.empty())) continue;
+      throw;
+    }
     ++sizes[{sample.shape.rows, sample.shape.cols}];
     colour = colour || has_colour(sample);
     pixels += sample.pixels();

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "layouts/shape.h"
+#include "runtime/data/images/picture_list.h"
 #include "runtime/data/pictures/decode.h"
 
 namespace weft {
@@ -27,13 +28,16 @@ class ImageTable {
   // "train.csv, line 12", for a message about the image's label.
   virtual std::string where(int64_t index) const = 0;
 
+  // Only of class folders.
+  virtual std::optional<PictureList> list() const { return std::nullopt; }
+
   int64_t size() const { return std::ssize(labels); }
   // Gives the classes the numbers that number_classes does. `name` is the table's.
   void renumber(const Names& known, const std::string& name);
   // For encoded pictures, of which it looks at some: their commonest size, grey unless one has
-  // colour. What `hint` sets is kept.
+  // colour. What `hint` sets is kept. With `skips_bad` it passes over those that it cannot decode.
   void choose_shape(const std::function<Picture(int64_t)>& picture, const ImageShape& hint,
-                    const std::string& name);
+                    const std::string& name, bool skips_bad);
 
   ImageShape shape;
   std::vector<int32_t> labels;
@@ -48,6 +52,8 @@ struct TableHints {
   ImageShape shape;  // Zeros leave it to the data.
   Names class_names;
   bool for_testing = false;
+  bool skips_bad = false;
+  const PictureList* former = nullptr;  // What the split had when the run began.
 };
 
 // "28x28x1".

@@ -6,6 +6,7 @@
 #include "runtime/data/images/readers.h"
 #include "runtime/data/pictures/resample.h"
 #include "runtime/files/format.h"
+#include "runtime/files/watched_file.h"
 
 namespace weft {
 namespace {
@@ -15,7 +16,7 @@ class LmdbTable : public ImageTable {
   LmdbTable(const std::filesystem::path& path, const TableHints& hints)
       : file_(path), hint_(hints.shape) {
     PixelRange range;
-    walk_lmdb(file_, [&](const LmdbRecord& entry) {
+    walk_lmdb(InputFile(path), [&](const LmdbRecord& entry) {
       try {
         const CaffeRecord record = parse_caffe_record(entry.value, hint_);
         if (labels.empty()) decodes = record.encoded, shape = record.stored.shape;
@@ -39,7 +40,7 @@ class LmdbTable : public ImageTable {
     const auto picture = [&](int64_t index) {
       return blaming(index, [&] { return decode_picture(record_at(index).bytes, "the picture"); });
     };
-    choose_shape(picture, hint_, file_.name());
+    choose_shape(picture, hint_, file_.name(), hints.skips_bad);
   }
 
   void read(int64_t index, std::span<float> pixels) const override {
@@ -58,7 +59,7 @@ class LmdbTable : public ImageTable {
   // Keys are not kept, so this looks for it.
   std::string where(int64_t index) const override {
     std::string place = file_.name();
-    walk_lmdb(file_, [&](const LmdbRecord& entry) {
+    walk_lmdb(InputFile(file_.name()), [&](const LmdbRecord& entry) {
       if (entry.offset == offsets_[index]) place = where_is(entry.key);
     });
     return place;
@@ -84,7 +85,7 @@ class LmdbTable : public ImageTable {
     }
   }
 
-  InputFile file_;
+  WatchedFile file_;
   ImageShape hint_;
   std::vector<int64_t> offsets_;
   std::vector<int32_t> sizes_;

@@ -36,8 +36,9 @@ std::unique_ptr<StoredRecords> StoredRecords::open(const std::filesystem::path& 
   return nullptr;
 }
 
-StoredRecords::StoredRecords(const std::filesystem::path& path) : file_(path), mapped_(path) {
-  const int64_t body = std::ssize(mapped_.bytes()) - int64_t{sizeof footer_};
+StoredRecords::StoredRecords(const std::filesystem::path& path)
+    : file_(path, WatchedFile::Access::map) {
+  const int64_t body = file_.size() - int64_t{sizeof footer_};
   const auto require = [&](bool sound) {
     if (!sound) refuse("{} is damaged. Remove it, and it is made again", path.string());
   };
@@ -45,9 +46,13 @@ StoredRecords::StoredRecords(const std::filesystem::path& path) : file_(path), m
   file_.read(body, &footer_, sizeof footer_);
   require(footer_.indexed >= 0 && footer_.indexed <= body / int64_t{sizeof(RecordSpan)});
   const int64_t start = body - footer_.indexed * int64_t{sizeof(RecordSpan)};
-  index_ = {reinterpret_cast<const RecordSpan*>(mapped_.bytes().data() + start),
-            static_cast<size_t>(footer_.indexed)};
-  require(checksum_of(footer_, index_) == footer_.checksum && start == start_of_index(footer_));
+  require(checksum_of(footer_, index()) == footer_.checksum && start == start_of_index(footer_));
+}
+
+std::span<const RecordSpan> StoredRecords::index() const {
+  const std::string_view bytes = file_.bytes();
+  const auto* end = reinterpret_cast<const RecordSpan*>(&bytes[bytes.size() - sizeof footer_]);
+  return {end - footer_.indexed, end};
 }
 
 std::vector<MarkedToken> StoredRecords::read(int64_t first, int64_t count) const {

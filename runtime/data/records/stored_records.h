@@ -5,7 +5,7 @@
 #include <span>
 
 #include "runtime/data/records/record_encoder.h"
-#include "runtime/files/files.h"
+#include "runtime/files/watched_file.h"
 
 namespace weft {
 
@@ -36,16 +36,14 @@ class StoredRecords {
   int64_t records() const { return footer_.records; }
   // The same for the same tokens, whatever files they came from.
   uint64_t fingerprint() const { return footer_.fingerprint; }
-  std::span<const RecordSpan> index() const { return index_; }
+  std::span<const RecordSpan> index() const;
   // Safe to call from several threads.
   std::vector<MarkedToken> read(int64_t first, int64_t count) const;
 
  private:
   // Only the index is read through the mapping. Mapped tokens would count as the process's memory.
-  InputFile file_;
-  MappedFile mapped_;
+  WatchedFile file_;
   StoreFooter footer_;
-  std::span<const RecordSpan> index_;
 };
 
 // The file appears at commit(), or not at all.

@@ -7,7 +7,7 @@ namespace weft {
 StoredBytes::StoredBytes(const std::filesystem::path& path) : name_(path.string()) {
   InputStream stream(path);
   if (!stream.compressed()) {
-    file_ = std::make_unique<InputFile>(path);
+    file_ = std::make_unique<WatchedFile>(path);
     size_ = file_->size();
     return;
   }
@@ -24,8 +24,7 @@ std::string StoredBytes::read(int64_t offset, int64_t count) const {
   if (count <= 0) return {};
   if (!held_.empty()) return held_.substr(offset, count);
   std::string bytes(count, '\0');
-  file_ ? file_->read(offset, bytes.data(), count)
-        : InputFile(name_).read(offset, bytes.data(), count);
+  file_->read(offset, bytes.data(), count);
   return bytes;
 }
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "runtime/files/files.h"
+#include "runtime/files/watched_file.h"
 
 namespace weft {
 
@@ -23,14 +23,15 @@ class StoredBytes {
   int64_t bytes_in_memory() const { return std::ssize(held_); }
   // Gives fewer than `count` only at the end. Safe to call from several threads.
   std::string read(int64_t offset, int64_t count) const;
-  // From now on each read opens the file, since a process may have only so many open.
-  void close() { file_.reset(); }
+  void close() {
+    if (file_) file_->close();
+  }
 
  private:
   std::string name_;
   int64_t size_ = 0;
   std::string held_;
-  std::unique_ptr<InputFile> file_;
+  std::unique_ptr<WatchedFile> file_;
 };
 
 }  // namespace weft

@@ -15,8 +15,11 @@ constexpr std::chrono::seconds kAbortLimit{5};
 
 void check_nccl(ncclResult_t status, std::string_view during) {
   if (status == ncclSuccess || status == ncclInProgress) return;
-  fail("NCCL failed during {}: {}. {}", during, ncclGetErrorString(status),
-       ncclGetLastError(nullptr));
+  // These two are how a link that has failed, or a peer that has gone, shows.
+  const bool is_lost = status == ncclSystemError || status == ncclRemoteError;
+  throw StatusError(is_lost ? lost_status() : 1,
+                    fmt::format("NCCL failed during {}: {}. {}", during, ncclGetErrorString(status),
+                                ncclGetLastError(nullptr)));
 }
 
 int version_code() {

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "layouts/messages.h"
+#include "layouts/status.h"
 #include "runtime/cluster/peers.h"
 
 namespace weft::cuda {
@@ -29,10 +30,11 @@ class Patience {
     using namespace std::chrono_literals;
     const Clock::duration waited = Clock::now() - start_;
     if (!what_.empty() && waited > std::chrono::duration<double>(seconds_)) {
-      fail(
-          "waited {:g} s for {}. Another rank is stuck, or NCCL cannot reach it; "
-          "NCCL_DEBUG=INFO shows which network it uses",
-          seconds_, what_);
+      throw StatusError(
+          lost_status(),
+          fmt::format("waited {:g} s for {}. Another rank is stuck, or NCCL cannot reach it; "
+                      "NCCL_DEBUG=INFO shows which network it uses",
+                      seconds_, what_));
     }
     if (waited < 500us) return std::this_thread::yield();
     std::this_thread::sleep_for(std::min<Clock::duration>(waited / 64, 2ms));

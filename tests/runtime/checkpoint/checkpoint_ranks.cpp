@@ -13,18 +13,21 @@ namespace weft::test {
 namespace {
 
 // Each prime factor of the number of ranks splits a random dimension, or none. Seed 0 splits none.
-Box cut(Box box, const Cluster& cluster, int seed, std::mt19937& random) {
-  int place = cluster.rank(), left = cluster.size();
-  for (int parts = 2; left > 1 && seed != 0; ++parts) {
-    for (; left % parts == 0; left /= parts, place /= parts) {
-      const size_t d = random() % (box.size() + 1);
-      if (d == box.size()) continue;
+void cut(StoredTensor& tensor, const Cluster& cluster, int seed, std::mt19937& random) {
+  Box& box = tensor.box;
+  for (int parts = 2, stride = 1; stride < cluster.size(); ++parts) {
+    for (; cluster.size() / stride % parts == 0; stride *= parts) {
+      const size_t d = seed == 0 ? box.size() : random() % (box.size() + 1);
+      if (d == box.size()) {
+        tensor.spread.replicas.push_back({parts, stride});
+        continue;
+      }
+      tensor.spread.cuts.push_back({static_cast<int>(d), {parts, stride}});
       const int64_t block = ceil_div(box[d].size(), parts),
-                    begin = box[d].begin + place % parts * block;
+                    begin = box[d].begin + cluster.rank() / stride % parts * block;
       box[d] = intersect(box[d], {std::min(begin, box[d].end), begin + block});
     }
   }
-  return box;
 }
 
 void act(Cluster& cluster, const std::string& action, const std::string& run, int seed) {
@@ -32,7 +35,7 @@ void act(Cluster& cluster, const std::string& action, const std::string& run, in
   if (action != "small") wholes.push_back({"large", DType::f32, {3, 701, 300}});
   std::mt19937 random(seed);
   KnownState state(cluster, wholes,
-                   [&](Box box) { return cut(std::move(box), cluster, seed, random); });
+                   [&](StoredTensor& tensor) { cut(tensor, cluster, seed, random); });
   const RunLock lock(cluster, run, /*resume=*/true);
   const auto found = use_newest_checkpoint(cluster, run, [&](const Checkpoint& checkpoint) {
     checkpoint.load(state.tensors, *state.device);

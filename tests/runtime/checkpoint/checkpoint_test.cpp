@@ -1,6 +1,7 @@
 #include "runtime/checkpoint/checkpoint.h"
 
 #include <gmock/gmock.h>
+#include <google/protobuf/text_format.h>
 
 #include <cmath>
 
@@ -138,34 +139,54 @@ TEST_F(Checkpoints, NeverHoldAValueThatIsNotFinite) {
   EXPECT_THAT(names_in(folder / "checkpoints"), ElementsAre("step-00000001"));
 }
 
-TEST_F(Checkpoints, RefuseImpossibleManifestsAndLaterVersions) {
-  const auto error_for = [](std::vector<int64_t> shape, Box box) {
-    const Manifest manifest{
-        {}, {{"w", DType::f32, std::move(shape)}}, {{0, 8, 0, {{0, std::move(box), {1}}}}}};
-    return error_of([&] { decode_manifest(encode_manifest(manifest)); });
-  };
-  EXPECT_EQ(error_for({4}, {{0, 4}}), "no error");
-  EXPECT_THAT(error_for({4}, {{1, 5}}), HasSubstr("outside its tensor"));
-  EXPECT_THAT(error_for({4}, {{0, 3}}), HasSubstr("do not add up"));
-  EXPECT_THAT(error_for({1L << 40, 1L << 40}, {}), HasSubstr("impossible size"));
-  EXPECT_THAT(error_for({1L << 40}, {{0, 1L << 40}}), HasSubstr("without its checksums"));
-
-  checkpoint::Envelope later;
-  later.set_version(2);
-  later.set_checksum(hash_bytes("", 2));
-  EXPECT_THAT(error_of([&] { decode_manifest(later.SerializeAsString()); }),
-              HasSubstr("format version 2"));
+std::string error_of_manifest(uint32_t version, const std::string& text) {
+  checkpoint::Manifest manifest;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &manifest));
+  checkpoint::Envelope envelope;
+  envelope.set_version(version);
+  envelope.set_manifest(manifest.SerializeAsString());
+  envelope.set_checksum(hash_bytes(envelope.manifest(), version));
+  return error_of([&] { decode_manifest(envelope.SerializeAsString()); });
 }
 
-// The fixture was written on 4 ranks by the first release. It must never be written again.
-TEST_F(Checkpoints, OfVersion1StayReadable) {
-  const Checkpoint checkpoint(source_path("tests/runtime/checkpoint/version1"));
-  checkpoint.load(state.tensors, *state.device);
-  EXPECT_TRUE(state.holds(1));
-  EXPECT_EQ(checkpoint.state().step, 1);
-  EXPECT_EQ(checkpoint.state().settings, "settings");
-  EXPECT_EQ(checkpoint.state().data_fingerprint, "data");
-  EXPECT_EQ(checkpoint.state().notes.at("key"), "value");
+TEST_F(Checkpoints, RefuseImpossibleManifestsAndLaterVersions) {
+  const auto listed = [](const char* shape, const char* box) {
+    return error_of_manifest(1, fmt::format("tensors {{ type: 'F32' shape: [{}] }} shards {{ "
+                                            "header_bytes: 8 pieces {{ {} checksums: 1 }} }}",
+                                            shape, box));
+  };
+  EXPECT_EQ(listed("4", "begin: 0 end: 4"), "no error");
+  EXPECT_THAT(listed("4", "begin: 1 end: 5"), HasSubstr("outside its tensor"));
+  EXPECT_THAT(listed("4", "begin: 0 end: 3"), HasSubstr("do not add up"));
+  EXPECT_THAT(listed("0x10000000000, 0x10000000000", ""), HasSubstr("impossible size"));
+  EXPECT_THAT(listed("0x10000000000", "begin: 0 end: 0x10000000000"),
+              HasSubstr("without its checksums"));
+
+  const auto cut = [](const char* how) {
+    return error_of_manifest(2,
+                             fmt::format("tensors {{ type: 'F32' shape: 4 cuts {{ {} }} }}", how));
+  };
+  EXPECT_EQ(cut("parts: 2 stride: 1"), "no error");
+  for (const char* how : {"dimension: 1 parts: 2", "parts: 0", "parts: 4000000000"})
+    EXPECT_THAT(cut(how), HasSubstr("impossible cut"));
+  EXPECT_THAT(cut("parts: 2000 stride: 2000"), HasSubstr("beyond the last shard"));
+  EXPECT_THAT(error_of_manifest(3, ""), HasSubstr("format version 3"));
+}
+
+// Each fixture was written on 4 ranks by the first release with its version. None may be written
+// again.
+TEST_F(Checkpoints, OfEveryVersionStayReadable) {
+  for (uint32_t version = 1; version <= kCheckpointVersion; ++version) {
+    const Checkpoint checkpoint(
+        source_path(fmt::format("tests/runtime/checkpoint/version{}", version)));
+    state.fill(0);
+    checkpoint.load(state.tensors, *state.device);
+    EXPECT_TRUE(state.holds(1));
+    EXPECT_EQ(checkpoint.state().step, 1);
+    EXPECT_EQ(checkpoint.state().settings, "settings");
+    EXPECT_EQ(checkpoint.state().data_fingerprint, "data");
+    EXPECT_EQ(checkpoint.state().notes.at("key"), "value");
+  }
 }
 
 TEST_F(Checkpoints, HaveOneOwner) {

@@ -25,15 +25,16 @@ inline float known_value(const std::vector<int64_t>& shape, const Box& box, int6
 
 class KnownState {
  public:
-  using Cut = std::function<Box(Box whole)>;
+  // Narrows the box of a whole tensor to this rank's, and fills in its spread.
+  using Cut = std::function<void(StoredTensor&)>;
 
   KnownState(Cluster& cluster, const std::vector<SavedTensor>& wholes, const Cut& cut = {})
       : device(make_cpu_device(cluster, 1)) {
     int64_t end = 0;
     for (const SavedTensor& whole : wholes) {
-      const Box box = cut ? cut(whole.whole()) : whole.whole();
-      tensors.push_back({whole.name, whole.type, whole.shape, box, end});
-      end += ceil_div(volume(box) * size_of(whole.type), kBufferAlignment) * kBufferAlignment;
+      tensors.push_back({whole.name, whole.type, whole.shape, whole.whole(), end});
+      if (cut) cut(tensors.back());
+      end += ceil_div(tensors.back().bytes(), kBufferAlignment) * kBufferAlignment;
     }
     device->reserve(end, 0);
   }

@@ -1,0 +1,108 @@
+#include "runtime/cluster/mpirun.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <random>
+#include <sstream>
+
+#include "layouts/messages.h"
+#include "layouts/status.h"
+
+namespace weft {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string quote(const std::string& text) {
+  std::string word = "'";
+  for (char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return word + "'";
+}
+
+// With no need of ssh, also inside a scheduler's job.
+std::string options_for_this_host(const LinkedMpi& mpi) {
+  if (!mpi.is_open_mpi()) return "-launcher fork -rmk user -hosts localhost";
+  if (mpi.open_mpi_major < 5)
+    return "--oversubscribe --mca plm isolated --mca ras ^slurm,gridengine,tm,lsf";
+  return "--oversubscribe --prtemca plm ssh --prtemca plm_ssh_agent false "
+         "--prtemca prte_default_hostfile none --prtemca ras ^slurm,gridengine,pbs,lsf";
+}
+
+// ssh hands on no environment. MPICH's launcher does that itself.
+std::string options_for(const std::vector<Host>& hosts, const LinkedMpi& mpi) {
+  std::vector<std::string> slots;
+  slots.reserve(hosts.size());
+  for (const Host& host : hosts) slots.push_back(fmt::format("{}:{}", host.name, host.slots));
+  if (!mpi.is_open_mpi()) return "-hosts " + join(slots, ",");
+  std::string options = "--host " + join(slots, ",");
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    for (const char* start : {"NCCL_", "WEFT_", "HF_", "PATH=", "LD_LIBRARY_PATH="}) {
+      if (text.starts_with(start)) options += fmt::format(" -x {}", text.substr(0, text.find('=')));
+    }
+  }
+  return options;
+}
+
+}  // namespace
+
+LinkedMpi mpi_with_mpirun() {
+  LinkedMpi mpi = linked_mpi();
+  if (mpi.mpirun.empty()) {
+    refuse(
+        "Several ranks need the mpirun of {}, and none is installed beside that library. "
+        "Install it (Debian: {}), or start the ranks with srun.",
+        mpi.version, mpi.is_open_mpi() ? "openmpi-bin" : "mpich");
+  }
+  return mpi;
+}
+
+// mpirun reads ":" and "--mca" anywhere on its line, so the arguments travel as one word. On a host
+// without this folder it would start the ranks in another, where relative paths mean something
+// else.
+std::string rank_command(const std::vector<std::string>& argv) {
+  std::string line = fmt::format("cd {} && exec {}", quote(fs::current_path()),
+                                 quote(fs::read_symlink("/proc/self/exe")));
+  for (size_t i = 1; i < argv.size(); ++i) line += " " + quote(argv[i]);
+  return line;
+}
+
+Scratch::Scratch()
+    : folder_(fs::temp_directory_path() /
+              fmt::format("weft-{}-{:08x}", getpid(), std::random_device()())) {}
+
+Scratch::~Scratch() {
+  std::error_code ignored;
+  fs::remove_all(folder_, ignored);
+}
+
+std::vector<std::string> mpirun_command(const LinkedMpi& mpi, int ranks,
+                                        const std::vector<Host>& hosts, const Scratch& scratch,
+                                        const std::string& line) {
+  std::vector<std::string> command = {mpi.mpirun};
+  const auto add = [&](const std::string& options) {
+    std::istringstream words(options);
+    for (std::string word; words >> word;) command.push_back(word);
+  };
+  add(hosts.empty() ? options_for_this_host(mpi) : options_for(hosts, mpi));
+  if (mpi.is_open_mpi()) {
+    // The ranks divide the granted CPUs among their threads themselves.
+    add("--allow-run-as-root --bind-to none --stdin none");
+    // Jobs that share a session folder race to make and remove it.
+    const bool fifth = mpi.open_mpi_major >= 5;
+    const bool may_be_killed = std::getenv(kAttemptVariable) != nullptr;
+    if (!fifth || may_be_killed) {
+      add(fifth ? "--prtemca prte_tmpdir_base" : "--mca orte_top_session_dir");
+      command.push_back(scratch.folder());
+    }
+    if (may_be_killed) {
+      add(fifth ? "--mca btl_sm_backing_directory" : "--mca btl_vader_backing_directory");
+      command.push_back(scratch.folder());
+    }
+  }
+  command.insert(command.end(), {"-np", std::to_string(ranks), "/bin/sh", "-c", line});
+  return command;
+}
+
+}  // namespace weft
