@@ -4,7 +4,7 @@ kind: Job
 metadata:
   name: weft
 spec:
-  backoffLimit: 3
+  backoffLimit: 10 # For status 69, a lost rank or GPU, and for a pod that was killed.
   # The next pod waits until this one has saved and let go of the run's folder.
   podReplacementPolicy: Failed
   podFailurePolicy:
@@ -13,8 +13,8 @@ spec:
         onExitCodes: {containerName: weft, operator: In, values: [75]}
       - action: Ignore
         onPodConditions: [{type: DisruptionTarget, status: "True"}]
-      - action: FailJob # Wrong options or input: another try would not help.
-        onExitCodes: {containerName: weft, operator: In, values: [2]}
+      - action: FailJob # Wrong input, or a loss that is not finite: another try would not help.
+        onExitCodes: {containerName: weft, operator: In, values: [1, 2]}
   template:
     spec:
       restartPolicy: Never

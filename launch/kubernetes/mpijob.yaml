@@ -25,16 +25,22 @@ spec:
             - name: launcher
               image: registry.example.com/weft:0.4.0
               # Status 75 means that a worker is leaving and the run is saved. The operator would
-              # count that as a failure, so this waits for the next worker and goes on.
+              # count that as a failure, so this waits for the next worker and goes on. So it does,
+              # ten times in a row at most, after 69 for a lost rank or over 128 for a killed one.
               command:
                 - sh
                 - -c
                 - |
                   ranks() { mpirun -np 16 --bind-to none -x LD_LIBRARY_PATH "$@"; }
+                  lost=0
                   while :; do
-                    ranks weft "$@"
+                    ranks -x KUBERNETES_SERVICE_HOST weft "$@"
                     status=$?
-                    [ $status = 75 ] || exit $status
+                    if [ $status = 75 ]; then
+                      lost=0
+                    elif [ $status != 69 ] && [ $status -le 128 ] || [ $((lost += 1)) -gt 10 ]; then
+                      exit $status
+                    fi
                     until [ -e /tmp/stopping ] || { sleep 10 && ranks true; }; do :; done
                     [ ! -e /tmp/stopping ] || exit $status
                   done

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Trains under Slurm, and carries on from a checkpoint after pre-emption or the time limit.
+# Trains under Slurm, and carries on from a checkpoint after pre-emption, the time limit or a
+# lost rank. WEFT_RESTARTS, 10 by default, is how many losses in a row it bears.
 #
 #   sbatch [options of sbatch] launch/slurm/train.sbatch [options of weft train]
 #
@@ -30,8 +31,19 @@ srun --mpi="${WEFT_SLURM_MPI:-pmix}" --gpu-bind=none --cpus-per-task="${SLURM_CP
   --kill-on-bad-exit=0 --wait=20 "${WEFT:-weft}" train --resume "${options[@]}"
 status=$?
 
+# weft gives 69 for a lost rank or link, and srun over 128 for a rank that was killed. This file has
+# a line for each such loss since the job last stopped in good order.
+losses=slurm-$SLURM_JOB_ID.lost again=false
+if ((status == 69 || status > 128)); then
+  echo $status >>"$losses"
+  (($(wc -l <"$losses") > ${WEFT_RESTARTS:-10})) || again=true
+else
+  rm -f "$losses"
+  ((status != 75)) || again=true
+fi
+
 # A job that is no longer running was cancelled, or has been requeued by Slurm itself.
-if ((status == 75)) && [[ $(squeue --noheader --job "$SLURM_JOB_ID" --format %T) == RUNNING ]]; then
+if $again && [[ $(squeue --noheader --job "$SLURM_JOB_ID" --format %T) == RUNNING ]]; then
   scontrol requeue "$SLURM_JOB_ID"
 fi
 exit $status

@@ -46,7 +46,7 @@ Children::Children() : spared_(own_children()) {
     std::signal(signal, [](int number) { tgkill(getpid(), getpid(), number); });
 }
 
-pid_t Children::spawn(std::vector<std::string> command, int out, int err) {
+pid_t Children::spawn(std::vector<std::string> command, int out, int err, std::optional<int> in) {
   std::vector<char*> words;
   words.reserve(command.size() + 1);
   for (std::string& word : command) words.push_back(word.data());
@@ -60,7 +60,7 @@ pid_t Children::spawn(std::vector<std::string> command, int out, int err) {
   // On Ctrl-C mpirun would kill the ranks within two seconds, so it is kept from the terminal.
   setsid();
   prctl(PR_SET_PDEATHSIG, SIGTERM);
-  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  dup2(in ? *in : open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(out, STDOUT_FILENO);
   dup2(err, STDERR_FILENO);
   sigprocmask(SIG_SETMASK, &mask_before_, nullptr);

@@ -19,8 +19,8 @@ class Children {
  public:
   Children();
 
-  // In a session of its own, with its standard output and error on these descriptors.
-  pid_t spawn(std::vector<std::string> command, int out, int err);
+  // In a session of its own, with its standard streams on these descriptors.
+  pid_t spawn(std::vector<std::string> command, int out, int err, std::optional<int> in = {});
   // Its status as a shell gives it, once it has ended.
   static std::optional<int> status_of(pid_t child);
   // Kills every descendant, frozen or not, and waits for them to go. Those that the program had

@@ -12,7 +12,7 @@
 #include "runtime/cluster/last_words.h"
 #include "runtime/cluster/launcher.h"
 #include "runtime/cluster/network.h"
-#include "runtime/cluster/news.h"
+#include "runtime/cluster/pulse.h"
 #include "runtime/cluster/resources.h"
 #include "runtime/cluster/watchdog.h"
 

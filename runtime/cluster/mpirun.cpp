@@ -88,7 +88,8 @@ std::vector<std::string> mpirun_command(const LinkedMpi& mpi, int ranks,
   add(hosts.empty() ? options_for_this_host(mpi) : options_for(hosts, mpi));
   if (mpi.is_open_mpi()) {
     // The ranks divide the granted CPUs among their threads themselves.
-    add("--allow-run-as-root --bind-to none --stdin none");
+    add("--allow-run-as-root --bind-to none");
+    if (hosts.empty()) add("--stdin none");
     // Jobs that share a session folder race to make and remove it.
     const bool fifth = mpi.open_mpi_major >= 5;
     const bool may_be_killed = std::getenv(kAttemptVariable) != nullptr;

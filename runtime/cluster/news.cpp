@@ -60,34 +60,6 @@ void tell_ending(int status, std::string_view cause) {
   tell_watcher(News::ending, fmt::format("{} {}", status, cause));
 }
 
-Pulse::Pulse(double timeout) : timeout_(timeout) {
-  if (!is_watched()) return;
-  thread_ = std::thread([this] {
-    std::unique_lock lock(mutex_);
-    while (!stopping_) {
-      const double told = timeout_;
-      tell_watcher(News::beat, fmt::format("{}", told));
-      changed_.wait_for(lock, std::chrono::duration<double>(std::clamp(told / 8, 0.1, 30.0)),
-                        [&] { return stopping_ || timeout_ != told; });
-    }
-  });
-}
-
-Pulse::~Pulse() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_one();
-  if (thread_.joinable()) thread_.join();
-}
-
-void Pulse::set_timeout(double seconds) {
-  const std::lock_guard lock(mutex_);
-  timeout_ = seconds;
-  changed_.notify_one();
-}
-
 NewsReader::NewsReader(const std::string& attempt) : mark_(kNewsStart + attempt + " ") {}
 
 std::string NewsReader::filter(std::string_view bytes) {

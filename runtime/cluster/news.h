@@ -4,12 +4,10 @@
 // watching weft takes them out again. Each attempt has its own mark, in kAttemptVariable.
 #pragma once
 
-#include <condition_variable>
 #include <cstdint>
 #include <mutex>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <vector>
 
 namespace weft {
@@ -37,24 +35,6 @@ bool is_watched();
 // These do nothing unless is_watched().
 void tell_watcher(News::Kind kind, std::string_view text);
 void tell_ending(int status, std::string_view cause);
-
-// Sends beats for as long as it lives.
-class Pulse {
- public:
-  explicit Pulse(double timeout);
-  ~Pulse();
-  Pulse(const Pulse&) = delete;
-  Pulse& operator=(const Pulse&) = delete;
-
-  void set_timeout(double seconds);
-
- private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  double timeout_;
-  bool stopping_ = false;
-  std::thread thread_;
-};
 
 // Separates the news of one attempt from the rest of a stream that arrives in pieces.
 class NewsReader {

@@ -9,6 +9,7 @@
 #include "layouts/status.h"
 #include "runtime/cluster/last_words.h"
 #include "runtime/cluster/launcher.h"
+#include "runtime/cluster/pulse.h"
 #include "runtime/cluster/relay.h"
 #include "runtime/cluster/resources.h"
 
@@ -61,14 +62,14 @@ class Attempt {
   void start() {
     std::string line = rank_command(launch_.argv);
     if (watched_) setenv(kAttemptVariable, scratch_.name().c_str(), /*overwrite=*/1);
-    if (direct_ || !launch_.hosts.empty()) {
-      std::vector<std::string> command = {"/bin/sh", "-c", line};
-      if (!direct_) {
-        setenv(kOnHostsVariable, "1", /*overwrite=*/1);
-        command = mpirun_command(mpi_, launch_.ranks, launch_.hosts, scratch_, line);
-        if (mpi_.open_mpi_major == 4) command.insert(command.begin() + 1, "--quiet");
-      }
-      child_ = children_.spawn(command, out_.inlet(), err_.inlet());
+    if (direct_) {
+      child_ = children_.spawn({"/bin/sh", "-c", line}, out_.inlet(), err_.inlet());
+    } else if (!launch_.hosts.empty()) {
+      setenv(kOnHostsVariable, "1", /*overwrite=*/1);
+      std::vector<std::string> command =
+          mpirun_command(mpi_, launch_.ranks, launch_.hosts, scratch_, line);
+      if (mpi_.open_mpi_major == 4) command.insert(command.begin() + 1, "--quiet");
+      child_ = children_.spawn(command, out_.inlet(), err_.inlet(), presence_.emplace().outlet());
     } else {
       // The ranks' output goes around mpirun, which adds a paragraph to every status but 0 and,
       // since Open MPI 5, cannot be told to keep quiet. A rank keeps mpirun's pipe open as
@@ -104,6 +105,7 @@ class Attempt {
         kill(child_, SIGUSR1);
         repeated = now;
       }
+      if (presence_) presence_->show();
       if (!watched_) continue;
 
       // No news can arrive while this process is suspended, or its own reader keeps it waiting.
@@ -151,6 +153,7 @@ class Attempt {
   Hearing hearing_;
   Relay out_, err_;
   ChildLog log_;  // mpirun's own messages.
+  std::optional<Presence> presence_;
   pid_t child_ = 0;
   bool interrupted_ = false;
   std::optional<std::string> silence_;

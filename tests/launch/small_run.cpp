@@ -25,7 +25,7 @@ std::string content_of(const fs::path& path) {
 
 }  // namespace
 
-SmallRun::SmallRun() {
+SmallRun::SmallRun() : subject("--model mlp --set hidden=24 --data " + quote(folder / "data")) {
   write_idx(folder / "data/train", random_images(103, {6, 6, 1}, 5, 1));
   write_idx(folder / "data/t10k", random_images(20, {6, 6, 1}, 5, 2));
 }
@@ -37,16 +37,26 @@ SmallRun::~SmallRun() {
   }
 }
 
+fs::path SmallRun::use_text(const std::string& name) {
+  std::string text;
+  for (int line = 0; line < 500; ++line)
+    text += fmt::format("{} squared is {}.\n", line, line * line);
+  write_file(folder / name, name.ends_with(".bin") ? packed({text.begin(), text.end()}, 2) : text);
+  subject = "--model gpt-mini --set layers=2 --set embed=16 --set heads=2 --set context=8 --data " +
+            quote(folder / name);
+  return folder / name;
+}
+
 std::string SmallRun::command(const std::string& options, const std::string& launcher) const {
   return fmt::format(
-      "{}{} train --model mlp --set hidden=24 --optimizer adamw --lr 0.003 --schedule constant "
-      "--batch 16 --device cpu --threads 1 --data {} --out {} {}",
-      launcher, quote(build_path("bin/weft")), quote(folder / "data"), quote(out()), options);
+      "{}{} train {} --optimizer adamw --lr 0.003 --schedule constant "
+      "--batch 16 --device cpu --threads 1 --out {} {}",
+      launcher, quote(build_path("bin/weft")), subject, quote(out()), options);
 }
 
 // With Open MPI's own default, which leaves the survivors of a killed rank a second to speak.
 Outcome SmallRun::train(const std::string& options, const std::string& launcher) const {
-  return run("unset OMPI_MCA_odls_base_sigkill_timeout; " + command(options, launcher));
+  return run("unset OMPI_MCA_odls_base_sigkill_timeout; " + command(options, launcher), seconds);
 }
 
 void SmallRun::start(const std::string& options, const std::string& launcher) {
@@ -93,6 +103,15 @@ std::vector<double> SmallRun::losses() const {
     losses.push_back(std::stod(line.substr(start.size())));
   }
   return losses;
+}
+
+int64_t SmallRun::saved_step() const {
+  const std::vector<fs::path> all = list_checkpoints(out());
+  return all.empty() ? -1 : step_of_checkpoint(all.back().filename()).value_or(-1);
+}
+
+nlohmann::json SmallRun::summary() const {
+  return nlohmann::json::parse(read_file(out() / "summary.json"));
 }
 
 std::vector<float> SmallRun::state() const {

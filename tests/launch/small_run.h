@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <future>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ class SmallRun {
   ~SmallRun();
   SmallRun(const SmallRun&) = delete;
   SmallRun& operator=(const SmallRun&) = delete;
+
+  // Makes it a small GPT on a made-up text, or on its tokens if `name` ends in .bin.
+  std::filesystem::path use_text(const std::string& name);
 
   // `weft train` with `options` after the usual ones, behind `launcher`.
   std::string command(const std::string& options, const std::string& launcher = "") const;
@@ -39,7 +43,13 @@ class SmallRun {
   // Every value of the newest checkpoint.
   std::vector<float> state() const;
 
+  // That of the newest checkpoint, or -1.
+  int64_t saved_step() const;
+  nlohmann::json summary() const;
+
   ScratchFolder folder;
+  std::string subject;  // The options that name the model and the data.
+  int seconds = 300;    // The limit for each job.
 
  private:
   std::future<Outcome> job_;

@@ -103,6 +103,31 @@ TEST(Options, Version4HoldsAPipelinesChunks) {
   EXPECT_EQ(make_settings(options).pipeline_chunks, 3);
 }
 
+TEST(Options, Version5HoldsATimeBetweenCheckpoints) {
+  const Options options = read_options(source_path("tests/released/version5.txtpb"));
+  EXPECT_THAT(to_text(options), StartsWith("version: 5\n"));
+  EXPECT_EQ(parse_options(to_text(options), "text").values, options.values);
+  EXPECT_TRUE(make_settings(options).skip_bad_examples);
+
+  const auto interval = [](const std::string& text) {
+    const Settings settings = make_settings(parse_options(text, "text"));
+    return std::pair(settings.checkpoint_every, settings.checkpoint_seconds);
+  };
+  using Interval = std::pair<int64_t, double>;
+  EXPECT_EQ(interval(""), Interval(0, 15 * 60));
+  EXPECT_EQ(interval(to_text(options)), Interval(0, 600));
+  EXPECT_EQ(interval("checkpoint_every: '1.5h'"), Interval(0, 5400));
+  EXPECT_EQ(interval("# checkpoint_every: '1h'\ncheckpoint_every: 500"), Interval(500, 0));
+  EXPECT_EQ(interval("checkpoint_every: 0"), Interval(0, 0));
+  EXPECT_THAT(to_text({{{"checkpoint-every", "500"}}}), StartsWith("version: 1\n"));
+  for (const char* wrong : {"10min", "5ms", "m", "1d"}) {
+    EXPECT_THAT(error_of([&] {
+                  make_settings({{{"checkpoint-every", wrong}}});
+                }),
+                testing::HasSubstr("a time like 30s, 10m or 2h"));
+  }
+}
+
 TEST(Bottleneck, NamesTheCause) {
   const std::vector<Node> two_hosts = {{"a", {0, 1}}, {"b", {2}}};
   const auto sentence = [&](const std::vector<RankTime>& ranks) {
