@@ -55,8 +55,9 @@ class Probe {
     log_ = ChildLog();
     const std::string line = fmt::format("export {}=1 {}={}; {}", kProbeVariable, kAttemptVariable,
                                          scratch_.name(), rank_command(argv_));
-    child_ = children_.spawn(mpirun_command(mpi_with_mpirun(), 1, {host_}, scratch_, line),
-                             log_.get(), log_.get());
+    child_ = children_.spawn(
+        mpirun_command(mpi_with_mpirun(), 1, {host_}, scratch_, line, /*is_watched=*/true),
+        log_.get(), log_.get());
   }
 
   Children& children_;

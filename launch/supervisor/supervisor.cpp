@@ -1,5 +1,7 @@
 #include "launch/supervisor/supervisor.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -29,8 +31,9 @@ class Supervisor {
     for (int64_t restarts = 0;; ++restarts) {
       const bool has_hosts = given_.hosts.empty() || find_hosts(restarts == 0);
       if (children_.stop_signal() != 0) return kSignalled + children_.stop_signal();
-      const Ending ending =
-          has_hosts ? attempt() : Ending{kRetryStatus, "no host answered", Scratch().name()};
+      const Ending ending = has_hosts ? attempt()
+                                      : Ending{kRetryStatus, "no host answered",
+                                               fmt::format("{}-{}", getpid(), restarts)};
       if (ending.status != kRetryStatus || children_.stop_signal() != 0) return ending.status;
 
       const bool progressed = ending.saved_step > saved_step_;

@@ -2,12 +2,10 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
 #include <random>
 #include <sstream>
 
 #include "layouts/messages.h"
-#include "layouts/status.h"
 
 namespace weft {
 namespace {
@@ -45,6 +43,19 @@ std::string options_for(const std::vector<Host>& hosts, const LinkedMpi& mpi) {
   return options;
 }
 
+// For an Open MPI that may be killed. A setting would also reach the daemons of other hosts, which
+// tidy up after themselves, and which crash if they share a disk and this folder. So mpirun gets it
+// as TMPDIR, and the ranks beside it get the user's back.
+void keep_files_in(const Scratch& scratch, const LinkedMpi& mpi, std::vector<std::string>& command,
+                   std::string& line) {
+  fs::create_directories(scratch.folder());
+  command.insert(command.begin(), {"/usr/bin/env", "TMPDIR=" + scratch.folder().string()});
+  line = fmt::format(
+      R"([ "$TMPDIR" != {0} ] || export TMPDIR={1} OMPI_MCA_btl_{2}_backing_directory={0}; {3})",
+      quote(scratch.folder()), quote(scratch.folder().parent_path()),
+      mpi.open_mpi_major < 5 ? "vader" : "sm", line);
+}
+
 }  // namespace
 
 LinkedMpi mpi_with_mpirun() {
@@ -79,7 +90,7 @@ Scratch::~Scratch() {
 
 std::vector<std::string> mpirun_command(const LinkedMpi& mpi, int ranks,
                                         const std::vector<Host>& hosts, const Scratch& scratch,
-                                        const std::string& line) {
+                                        std::string line, bool is_watched) {
   std::vector<std::string> command = {mpi.mpirun};
   const auto add = [&](const std::string& options) {
     std::istringstream words(options);
@@ -90,16 +101,12 @@ std::vector<std::string> mpirun_command(const LinkedMpi& mpi, int ranks,
     // The ranks divide the granted CPUs among their threads themselves.
     add("--allow-run-as-root --bind-to none");
     if (hosts.empty()) add("--stdin none");
-    // Jobs that share a session folder race to make and remove it.
-    const bool fifth = mpi.open_mpi_major >= 5;
-    const bool may_be_killed = std::getenv(kAttemptVariable) != nullptr;
-    if (!fifth || may_be_killed) {
-      add(fifth ? "--prtemca prte_tmpdir_base" : "--mca orte_top_session_dir");
-      command.push_back(scratch.folder());
-    }
-    if (may_be_killed) {
-      add(fifth ? "--mca btl_sm_backing_directory" : "--mca btl_vader_backing_directory");
-      command.push_back(scratch.folder());
+    if (!hosts.empty() && mpi.open_mpi_major < 5) add("--quiet");
+    if (is_watched) {
+      keep_files_in(scratch, mpi, command, line);
+    } else if (mpi.open_mpi_major < 5) {
+      // Jobs that share a session folder race to make and remove it.
+      command.insert(command.end(), {"--mca", "orte_top_session_dir", scratch.folder()});
     }
   }
   command.insert(command.end(), {"-np", std::to_string(ranks), "/bin/sh", "-c", line});

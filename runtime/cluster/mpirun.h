@@ -36,9 +36,10 @@ class Scratch {
   std::filesystem::path folder_;
 };
 
-// Runs `line` in a shell for each rank: on this host, or else in each slot of `hosts`.
+// Runs `line` in a shell for each rank: on this host, or else in each slot of `hosts`. The mpirun
+// of watched ranks may be killed.
 std::vector<std::string> mpirun_command(const LinkedMpi& mpi, int ranks,
                                         const std::vector<Host>& hosts, const Scratch& scratch,
-                                        const std::string& line);
+                                        std::string line, bool is_watched);
 
 }  // namespace weft

@@ -66,17 +66,16 @@ class Attempt {
       child_ = children_.spawn({"/bin/sh", "-c", line}, out_.inlet(), err_.inlet());
     } else if (!launch_.hosts.empty()) {
       setenv(kOnHostsVariable, "1", /*overwrite=*/1);
-      std::vector<std::string> command =
-          mpirun_command(mpi_, launch_.ranks, launch_.hosts, scratch_, line);
-      if (mpi_.open_mpi_major == 4) command.insert(command.begin() + 1, "--quiet");
-      child_ = children_.spawn(command, out_.inlet(), err_.inlet(), presence_.emplace().outlet());
+      child_ = children_.spawn(
+          mpirun_command(mpi_, launch_.ranks, launch_.hosts, scratch_, line, watched_),
+          out_.inlet(), err_.inlet(), presence_.emplace().outlet());
     } else {
       // The ranks' output goes around mpirun, which adds a paragraph to every status but 0 and,
       // since Open MPI 5, cannot be told to keep quiet. A rank keeps mpirun's pipe open as
       // descriptor 3, since MPICH's launcher takes a rank without one for ended.
       line += fmt::format(" 3>&1 >{} 2>{}", out_.path(), err_.path());
-      child_ = children_.spawn(mpirun_command(mpi_, launch_.ranks, {}, scratch_, line), log_.get(),
-                               log_.get());
+      child_ = children_.spawn(mpirun_command(mpi_, launch_.ranks, {}, scratch_, line, watched_),
+                               log_.get(), log_.get());
     }
     unsetenv(kAttemptVariable);
   }
