@@ -27,7 +27,7 @@ bool same_stamp(const struct stat& a, const struct stat& b) {
   const auto same = [](timespec x, timespec y) {
     return x.tv_sec == y.tv_sec && x.tv_nsec == y.tv_nsec;
   };
-  return a.st_size == b.st_size && same(a.st_mtim, b.st_mtim) && same(a.st_ctim, b.st_ctim);
+  return a.st_ino == b.st_ino && a.st_size == b.st_size && same(a.st_mtim, b.st_mtim) && same(a.st_ctim, b.st_ctim);
 }
 
 }  // namespace

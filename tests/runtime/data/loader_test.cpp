@@ -102,6 +102,30 @@ TEST_F(Loading, ABadRecordComesAtItsStep) {
   EXPECT_THROW(loader.next(), InputError);
 }
 
+// Each example is its own number, but the odd ones cannot be read.
+class EvenNumbers : public Dataset {
+  DataInfo info() const override { return {.train_examples = 5}; }
+  void read(Split /*split*/, int64_t index, int64_t /*epoch*/, const Example& example) const override {
+    example.integers("n")[0] = static_cast<int32_t>(index);
+    if (index % 2 == 1) throw std::runtime_error("odd");
+  }
+};
+
+TEST_F(Loading, TheNextExampleStandsInForOneThatIsSkipped) {
+  DataSource source(
+      cluster, [] { return std::make_unique<EvenNumbers>(); },
+      [](const DataInfo&) { return Fields{{"n", {}, DType::i32}}; }, /*needs_train=*/true,
+      /*skips_bad_examples=*/true);
+  Loader loader(source, {.batch = 3, .first_step = 1, .steps = 1}, {{0, 3}});
+  const LoadedBatch batch = loader.next();
+  // The last row only fills the batch, with a copy of the first.
+  const auto* numbers = reinterpret_cast<const int32_t*>(batch.values(0, {0, 3}).data());
+  EXPECT_THAT(std::vector(numbers, numbers + 3), ElementsAre(4, 4, 4));
+  ASSERT_EQ(batch.bad.size(), 1);
+  EXPECT_EQ(std::pair(batch.bad[0].row, batch.bad[0].index), std::pair(0L, 3L));
+  EXPECT_THAT(batch.bad[0].reason, HasSubstr("training example 3: odd"));
+}
+
 TEST_F(Loading, RanksSeeTheExamplesOfOne) {
   const Outcome one = on("", "8 40");
   const Outcome five = on(on_ranks(5), "8 40");
