@@ -6,13 +6,16 @@
 
 #include "kernels/cuda/trial.h"
 #include "layouts/messages.h"
+#include "layouts/status.h"
 
 namespace weft::kernels::cuda {
 namespace {
 
 void check_cublas(cublasStatus_t status, const char* doing) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
-  fail("cuBLASLt failed while {}: {}", doing, cublasLtGetStatusString(status));
+  throw StatusError(
+      status == CUBLAS_STATUS_EXECUTION_FAILED ? lost_status() : 1,
+      fmt::format("cuBLASLt failed while {}: {}", doing, cublasLtGetStatusString(status)));
 }
 
 template <class Handle, class Attribute, class T>

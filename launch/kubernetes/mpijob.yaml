@@ -27,6 +27,7 @@ spec:
               # Status 75 means that a worker is leaving and the run is saved. The operator would
               # count that as a failure, so this waits for the next worker and goes on. So it does,
               # ten times in a row at most, after 69 for a lost rank or over 128 for a killed one.
+              # A job that has run for half an hour has saved, and starts the count anew.
               command:
                 - sh
                 - -c
@@ -34,8 +35,10 @@ spec:
                   ranks() { mpirun -np 16 --bind-to none -x LD_LIBRARY_PATH "$@"; }
                   lost=0
                   while :; do
+                    began=$(date +%s)
                     ranks -x KUBERNETES_SERVICE_HOST weft "$@"
                     status=$?
+                    [ $(($(date +%s) - began)) -lt 1800 ] || lost=0
                     if [ $status = 75 ]; then
                       lost=0
                     elif [ $status != 69 ] && [ $status -le 128 ] || [ $((lost += 1)) -gt 10 ]; then

@@ -32,8 +32,10 @@ srun --mpi="${WEFT_SLURM_MPI:-pmix}" --gpu-bind=none --cpus-per-task="${SLURM_CP
 status=$?
 
 # weft gives 69 for a lost rank or link, and srun over 128 for a rank that was killed. This file has
-# a line for each such loss since the job last stopped in good order.
+# a line for each such loss since the job last stopped in good order, or ran for the half hour in
+# which it saves twice by default.
 losses=slurm-$SLURM_JOB_ID.lost again=false
+((SECONDS < 1800)) || rm -f "$losses"
 if ((status == 69 || status > 128)); then
   echo $status >>"$losses"
   (($(wc -l <"$losses") > ${WEFT_RESTARTS:-10})) || again=true

@@ -82,13 +82,19 @@ class Supervisor {
       searches_ = true;
       ending = run_ranks(children_, launch());
     }
+    // A host that shuts down tells its ranks to stop, but nobody has told weft.
+    if (ending.status == kStoppedStatus && !given_.hosts.empty() && given_.restarts > 0 &&
+        children_.stop_signal() == 0) {
+      ending.status = kRetryStatus;
+      ending.cause = "a signal told a rank to save and stop.";
+    }
     if (!ending.folder.empty()) folder_ = ending.folder;
     return ending;
   }
 
   // The last of an option's values counts, so the user's own words stay as they are.
-  Launch launch() const {
-    Launch launch{given_.local_ranks, given_.argv, {}, settings_.timeout};
+  RankLaunch launch() const {
+    RankLaunch launch{given_.local_ranks, given_.argv, {}, settings_.timeout};
     const auto add = [&](const Names& words) {
       launch.argv.insert(launch.argv.end(), words.begin(), words.end());
     };

@@ -20,4 +20,7 @@ class RunLock {
   Descriptor file_;
 };
 
+// On rank 0 of a job that holds the lock: fails if the job has been given up, and another has it.
+void require_own_lock(const std::filesystem::path& run);
+
 }  // namespace weft

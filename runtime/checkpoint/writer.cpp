@@ -8,8 +8,10 @@
 #include <utility>
 
 #include "layouts/messages.h"
+#include "layouts/status.h"
 #include "runtime/checkpoint/checkpoint.h"
 #include "runtime/checkpoint/run_folder.h"
+#include "runtime/checkpoint/run_lock.h"
 #include "runtime/checkpoint/share_out.h"
 #include "runtime/checkpoint/shared_folder.h"
 #include "runtime/cluster/descriptor.h"
@@ -177,15 +179,18 @@ void CheckpointWriter::check_replicas() {
       const std::string theirs = cluster_.broadcast(std::string(bytes_of(digests_)), first);
       size_t t = 0;
       while (tensors_[t].spread.replicas != entry.first || !differ(ours, theirs, t)) ++t;
-      fail(
-          "{}: Replicas have drifted apart: after step {}, {} differs from its copy on {}, so no "
-          "checkpoint was saved. Suspect faulty hardware or unlike machines, and run weft doctor.",
-          cluster_.name_of(rank), manifest_.state.step, tensors_[t].name, cluster_.name_of(first));
+      throw StatusError(lost_status(), fmt::format("{}: Replicas have drifted apart: after step "
+                                                   "{}, {} differs from its copy on {}, so no "
+                                                   "checkpoint was saved. Suspect faulty hardware "
+                                                   "or unlike machines, and run weft doctor.",
+                                                   cluster_.name_of(rank), manifest_.state.step,
+                                                   tensors_[t].name, cluster_.name_of(first)));
     }
   }
 }
 
 void CheckpointWriter::commit() const {
+  require_own_lock(run_);
   const fs::path partial = partial_folder();
   patiently([&] { write_whole_file(partial / kManifestName, encode_manifest(manifest_)); });
   try {
@@ -223,9 +228,11 @@ void CheckpointWriter::advance(bool wait) {
       });
       if (ended == Activity::committing) return;
       check_replicas();
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      // After a failure that is retried, the folder may be the next job's already.
       std::error_code ignored;
-      if (cluster_.rank() == 0) fs::remove_all(partial_folder(), ignored);
+      if (cluster_.rank() == 0 && status_of(error) != kRetryStatus)
+        fs::remove_all(partial_folder(), ignored);
       last_step_.reset();
       throw;
     }

@@ -127,6 +127,7 @@ std::string Cluster::name_of(int rank) const {
 void Cluster::barrier() { any(false); }
 
 bool Cluster::any(bool mine) {
+  if (is_training_) pulse_->move();
   if (!network_) return mine;
   const Waiting waiting(*this, "a barrier of all ranks");
   return network_->any(mine);
@@ -191,6 +192,7 @@ void Cluster::set_timeout(double seconds) {
 }
 
 void Cluster::set_step(int64_t step) {
+  is_training_ = true;
   if (watchdog_) watchdog_->set_step(step);
 }
 

@@ -97,6 +97,7 @@ class Cluster : public Peers {
   std::vector<Node> nodes_;
   int default_threads_ = 1;
   double timeout_ = kDefaultTimeoutSeconds;
+  bool is_training_ = false;
   std::unique_ptr<Pulse> pulse_;
   std::unique_ptr<Network> network_;
   std::unique_ptr<Watchdog> watchdog_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 #include "layouts/messages.h"
 #include "layouts/status.h"
@@ -25,7 +26,11 @@ void Hearing::hear(const News& news) {
   heard_[news.rank] = {news.host, now_};
   char* rest = nullptr;
   const double number = std::strtod(news.text.c_str(), &rest);
-  if (news.kind == News::beat && news.rank == 0 && number > 0) timeout_ = number;
+  if (news.kind == News::beat && news.rank == 0 && number > 0) {
+    timeout_ = number;
+    const int64_t moves = std::strtoll(rest, nullptr, 10);
+    if (std::exchange(moves_, moves) != moves) moved_at_ = now_;
+  }
   if (news.kind == News::began) ending_.folder = news.text;
   if (news.kind == News::saved) ending_.saved_step = static_cast<int64_t>(number);
   if (news.kind != News::ending || has_verdict_) return;
@@ -47,6 +52,8 @@ std::optional<std::string> Hearing::find_silence() const {
       std::ssize(heard_) < ranks_ && now_ >= limit) {
     return fmt::format("only {} of {} ranks started within {:g} s", heard_.size(), ranks_, limit);
   }
+  if (ranks_ == 1 && moves_ > 0 && now_ - moved_at_ >= stall_seconds(timeout_))
+    return fmt::format("the rank has not moved for {:.0f} s", stall_seconds(timeout_));
   const double limit = std::max(timeout_, 1.0) + kAfterWatchdog;
   const auto silent_for = [&](double seconds) {
     std::vector<Record> records;

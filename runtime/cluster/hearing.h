@@ -30,7 +30,8 @@ class Hearing {
   bool has_verdict() const { return has_verdict_; }
   // Whether what is left of the attempt should be killed now.
   bool is_over() const;
-  // A message if ranks have been silent for longer than the others would have let them.
+  // A message if ranks have been silent for longer than the others would have let them. A lone
+  // rank has no others to wait for it, so it is also lost if it answers but does not move.
   std::optional<std::string> find_silence() const;
   const Ending& ending() const { return ending_; }
 
@@ -44,6 +45,8 @@ class Hearing {
   double timeout_;
   double now_ = 0;
   std::map<int64_t, Heard> heard_;
+  int64_t moves_ = 0;  // Of rank 0.
+  double moved_at_ = 0;
   bool has_verdict_ = false;
   double verdict_at_ = 0;
   Ending ending_;

@@ -1,6 +1,7 @@
 // What ranks tell each other of themselves, and the verdicts drawn from it. No clocks, no MPI.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -45,6 +46,9 @@ std::string describe_wait(const std::vector<Record>& records, const std::vector<
 
 // The one message for the ranks that have failed, of which there is at least one.
 Heartbeat summarize_failures(const std::vector<Record>& records);
+
+// Ranks that answer but do not move get ten timeouts, and at least ten minutes.
+inline double stall_seconds(double timeout) { return std::max(10 * timeout, 600.0); }
 
 // A message if all ranks answer, but in the middle of training none has moved for `seconds`.
 std::optional<std::string> find_stall(const std::vector<Record>& records, double seconds);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
 #include <random>
 #include <sstream>
 
@@ -16,6 +17,12 @@ std::string quote(const std::string& text) {
   std::string word = "'";
   for (char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
   return word + "'";
+}
+
+// It need not exist: most jobs put nothing there.
+fs::path temporary_folder() {
+  const char* folder = std::getenv("TMPDIR");
+  return folder != nullptr && folder[0] != 0 ? fs::absolute(folder) : "/tmp";
 }
 
 // With no need of ssh, also inside a scheduler's job.
@@ -80,7 +87,7 @@ std::string rank_command(const std::vector<std::string>& argv) {
 }
 
 Scratch::Scratch()
-    : folder_(fs::temp_directory_path() /
+    : folder_(temporary_folder() /
               fmt::format("weft-{}-{:08x}", getpid(), std::random_device()())) {}
 
 Scratch::~Scratch() {

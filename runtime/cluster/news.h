@@ -14,7 +14,7 @@ namespace weft {
 
 struct News {
   enum Kind : char {
-    beat = 'b',    // The rank lives. The text is its timeout in seconds.
+    beat = 'b',    // The rank lives. The text has its timeout in seconds, and a count of batches.
     began = 'o',   // The job holds its run's folder, which is the text.
     saved = 's',   // The step of a checkpoint that is complete.
     ending = 'e',  // The job's exit status, a space, and the cause.

@@ -51,7 +51,7 @@ void Pulse::run(bool listens) {
   std::unique_lock lock(mutex_);
   for (double absent = 0; !stopping_;) {
     const double timeout = timeout_, pause = std::clamp(timeout / 8, 0.1, 30.0);
-    tell_watcher(News::beat, fmt::format("{}", timeout));
+    tell_watcher(News::beat, fmt::format("{} {}", timeout, moves_.load()));
     if (changed_.wait_for(lock, std::chrono::duration<double>(pause),
                           [&] { return stopping_ || timeout_ != timeout; })) {
       continue;

@@ -1,6 +1,7 @@
 // How ranks and the weft that watches them each know that the other is still there.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
@@ -21,6 +22,8 @@ class Pulse {
   Pulse& operator=(const Pulse&) = delete;
 
   void set_timeout(double seconds);
+  // The rank has come to another batch.
+  void move() { ++moves_; }
 
  private:
   void run(bool listens);
@@ -28,6 +31,7 @@ class Pulse {
   std::mutex mutex_;
   std::condition_variable changed_;
   double timeout_;
+  std::atomic<int64_t> moves_ = 0;
   bool stopping_ = false;
   std::thread thread_;
 };

@@ -28,7 +28,7 @@ int signal_in(int status, bool is_hydra) {
 
 class Attempt {
  public:
-  Attempt(Children& children, const Launch& launch)
+  Attempt(Children& children, const RankLaunch& launch)
       : children_(children),
         launch_(launch),
         watched_(launch.timeout.has_value()),
@@ -143,7 +143,7 @@ class Attempt {
   }
 
   Children& children_;
-  const Launch& launch_;
+  const RankLaunch& launch_;
   bool watched_;
   bool direct_;  // One rank of this host needs no mpirun.
   LinkedMpi mpi_;
@@ -172,7 +172,7 @@ void prepare_environment_for_ranks() {
   forget_launcher();
 }
 
-Ending run_ranks(Children& children, const Launch& launch) {
+Ending run_ranks(Children& children, const RankLaunch& launch) {
   return Attempt(children, launch).run();
 }
 

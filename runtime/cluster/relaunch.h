@@ -10,7 +10,7 @@
 
 namespace weft {
 
-struct Launch {
+struct RankLaunch {
   int ranks = 1;
   std::vector<std::string> argv;  // main's. The ranks get all of it but the first.
   std::vector<Host> hosts = {};   // With a slot for each rank. Without any, this host.
@@ -22,7 +22,7 @@ struct Launch {
 // Runs the ranks once, through the linked MPI's own mpirun, and reports a failure that they have
 // not. Ctrl-C, SIGTERM, SIGUSR1 and SIGHUP reach them as a request to save and stop, with all the
 // time that they need; a second Ctrl-C ends them. Throws if there is no mpirun.
-Ending run_ranks(Children& children, const Launch& launch);
+Ending run_ranks(Children& children, const RankLaunch& launch);
 
 // The same for unwatched ranks of this host, and then exits with their status.
 [[noreturn]] void relaunch(int ranks, const std::vector<std::string>& argv);

@@ -34,8 +34,6 @@ constexpr double kSpread = 0.1;
 constexpr double kSilentAtSignal = 0.8;
 // The parts of the timeout after which each speaks. Rank 0's leaves time for all to exit.
 constexpr double kFirstTurn = 0.7, kSecondTurn = 0.8, kNextHostTurn = 0.9;
-// Ranks that answer but do not move get this many timeouts, and at least ten minutes.
-constexpr double kStallTimeouts = 10, kShortestStall = 600;
 constexpr size_t kLongestText = 16 << 10;
 
 }  // namespace
@@ -243,8 +241,8 @@ void Watchdog::judge_as_first(double timeout) {
                         list_ranks(records_, lost), limit, describe_wait(records_, lost, 0)));
   }
   name_before_kill(silent_ranks(kSilentAtSignal));
-  const double patience = std::max(kStallTimeouts * timeout, kShortestStall);
-  if (const auto stall = find_stall(records_, patience)) end_job(lost_status(), *stall);
+  if (const auto stall = find_stall(records_, stall_seconds(timeout)))
+    end_job(lost_status(), *stall);
 }
 
 void Watchdog::judge_as_other(double timeout) {

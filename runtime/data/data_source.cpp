@@ -51,7 +51,7 @@ DataSource::DataSource(Cluster& cluster, const std::function<std::unique_ptr<Dat
     : cluster_(cluster), skips_bad_examples_(skips_bad_examples) {
   cluster.together([&] {
     if (cluster.local_rank() != 0) return;
-    dataset_ = open();
+    patiently([&] { dataset_ = open(); }, Denial::lasts);
     if (!dataset_) refuse("the task opened no data set");
     info_ = dataset_->info();
     if (std::min(info_.train_examples, info_.test_examples) < 0)

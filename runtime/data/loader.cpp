@@ -19,7 +19,7 @@ namespace {
 constexpr int64_t kRingBytes = 8 << 20;
 constexpr int64_t kBytesPerThread = 1 << 20;
 constexpr int64_t kMaxThreads = 16;
-constexpr int64_t kMostStandIns = 16;
+constexpr int64_t kMostStandIns = 32;
 // Added to a counter by whoever leaves, so that nobody waits on it again.
 constexpr int64_t kGone = int64_t{1} << 60;
 
@@ -144,6 +144,15 @@ LoadedBatch Loader::view(int64_t number) const {
   return batch;
 }
 
+bool Loader::read_stand_in(int64_t index, int64_t epoch, std::span<std::byte* const> places) const {
+  const int64_t all = source_.examples_in(batches_.split);
+  for (int64_t n = 0; n < std::min(kMostStandIns, all); ++n) {
+    const int64_t other = (index + 1 + n * std::max<int64_t>(all / kMostStandIns, 1)) % all;
+    if (!source_.try_read(batches_.split, other, epoch, places)) return true;
+  }
+  return false;
+}
+
 void Loader::fill(int64_t number, int thread) {
   const LoadedBatch batch = view(number);
   const int64_t steps_per_epoch = ceil_div(examples_, batches_.batch);
@@ -166,9 +175,10 @@ void Loader::fill(int64_t number, int thread) {
     const auto why_not = source_.try_read(batches_.split, index, epoch, places);
     if (!why_not) continue;
     // Its weight is 0, but the model must still be able to compute with what stands in for it.
-    for (int64_t next = 1; !zeros_serve && next <= kMostStandIns; ++next) {
-      if (!source_.try_read(batches_.split, (index + next) % examples_, epoch, places)) break;
+    if (!read_stand_in(index, epoch, places)) {
+      refuse("{}. Nor can others from all over the data be read, so none is skipped", *why_not);
     }
+    if (zeros_serve) source_.clear(places);
     const std::lock_guard lock(bad_mutex_);
     if (real) bad_[number].push_back({node_rows_[i], index, *why_not});
   }

@@ -73,6 +73,8 @@ class Loader {
 
   void stop();
   void run_thread(int thread);
+  // The first of some examples from all over the split that can be read. False if none can.
+  bool read_stand_in(int64_t index, int64_t epoch, std::span<std::byte* const> places) const;
   void fill(int64_t number, int thread);
   LoadedBatch view(int64_t number) const;
   SharedCounter& released_by(int local_rank) const;

@@ -162,9 +162,12 @@ void remove_partial_files(const fs::path& folder) {
 }
 
 void write_whole_file(const fs::path& path, std::string_view bytes) {
-  AtomicFile file(path);
-  file.append(bytes);
-  file.commit();
+  const auto write = [&] {
+    AtomicFile file(path);
+    file.append(bytes);
+    file.commit();
+  };
+  patiently(write, Denial::lasts);
 }
 
 std::string read_whole_file(const fs::path& path, int64_t limit) {

@@ -14,7 +14,7 @@
 namespace weft {
 namespace {
 
-// A file is compared whole up to this size, and beyond it in samples.
+// sample() reads a file whole up to this size.
 constexpr int64_t kComparedWhole = 16 << 20;
 constexpr int64_t kSamples = 256, kSampleBytes = 4096;
 
@@ -27,7 +27,8 @@ bool same_stamp(const struct stat& a, const struct stat& b) {
   const auto same = [](timespec x, timespec y) {
     return x.tv_sec == y.tv_sec && x.tv_nsec == y.tv_nsec;
   };
-  return a.st_ino == b.st_ino && a.st_size == b.st_size && same(a.st_mtim, b.st_mtim) && same(a.st_ctim, b.st_ctim);
+  return a.st_ino == b.st_ino && a.st_size == b.st_size && same(a.st_mtim, b.st_mtim) &&
+         same(a.st_ctim, b.st_ctim);
 }
 
 }  // namespace
@@ -35,8 +36,8 @@ bool same_stamp(const struct stat& a, const struct stat& b) {
 WatchedFile::WatchedFile(const std::filesystem::path& path, Access access)
     : name_(path.string()), file_(std::in_place, path), size_(file_->size()) {
   seen_ = file_->status();
-  digest_ = digest_of(*file_);
   if (access == Access::read || size_ == 0) return;
+  sample();
   static std::once_flag once;
   std::call_once(once, [] {
     page_bytes = sysconf(_SC_PAGESIZE);
@@ -80,6 +81,12 @@ void WatchedFile::note_use() const {
 void WatchedFile::read(int64_t offset, void* out, int64_t bytes) const {
   note_use();
   file_ ? file_->read(offset, out, bytes) : InputFile(name_).read(offset, out, bytes);
+  if (used_files != nullptr) return;
+  const std::lock_guard lock(mutex_);
+  if (std::ssize(samples_) == 4 * kSamples) return;
+  samples_.push_back(
+      {offset, bytes, hash_bytes({static_cast<char*>(out), static_cast<size_t>(bytes)})});
+  sampled_bytes_ += bytes;
 }
 
 std::string_view WatchedFile::bytes() const {
@@ -87,19 +94,25 @@ std::string_view WatchedFile::bytes() const {
   return {mapping_, static_cast<size_t>(size_)};
 }
 
-uint64_t WatchedFile::digest_of(const InputFile& file) const {
+void WatchedFile::sample() {
   const bool whole = size_ <= kComparedWhole;
   const int64_t length = whole ? kComparedWhole / kSamples : kSampleBytes;
   std::string block;
-  uint64_t hash = 0;
   for (int64_t i = 0; i < kSamples; ++i) {
     const int64_t at = whole ? i * length : (size_ - length) / (kSamples - 1) * i;
     if (at >= size_) break;
     block.resize(std::min(length, size_ - at));
-    file.read(at, block.data(), std::ssize(block));
-    hash = hash_bytes(block, hash);
+    read(at, block.data(), std::ssize(block));
   }
-  return hash;
+}
+
+bool WatchedFile::has_its_samples(const InputFile& file) const {
+  std::string block;
+  return std::ranges::all_of(samples_, [&](const Sample& sample) {
+    block.resize(sample.bytes);
+    file.read(sample.offset, block.data(), sample.bytes);
+    return hash_bytes(block) == sample.hash;
+  });
 }
 
 // New times alone are no change: people touch files to keep them from a scratch disk's purge.
@@ -115,13 +128,13 @@ void WatchedFile::check() const {
   }
   const std::lock_guard lock(mutex_);
   const bool touched = !same_stamp(now, seen_);
-  if (touched && digest_of(file) != digest_)
+  if (touched && !has_its_samples(file))
     throw ChangedFile(fmt::format("{} has been rewritten during the run", name_));
   if (lost_a_page_)
     throw StatusError(kRetryStatus, fmt::format("a part of {} could not be read", name_));
   const bool written =
       now.st_mtim.tv_sec != seen_.st_mtim.tv_sec || now.st_mtim.tv_nsec != seen_.st_mtim.tv_nsec;
-  if (!warned_ && (now.st_size > size_ || (written && size_ > kComparedWhole))) {
+  if (!warned_ && (now.st_size > size_ || (written && sampled_bytes_ + kSampleBytes < size_))) {
     warned_ = true;
     fmt::print(stderr, "weft: warning: {} {}\n", name_,
                now.st_size > size_

@@ -19,7 +19,8 @@ class ChangedFile : public InputError {
   using InputError::InputError;
 };
 
-// Its reads are safe from several threads.
+// It remembers what is read outside check_reads_of(), such as for the data's fingerprint, and later
+// compares those parts. Its reads are safe from several threads.
 class WatchedFile {
  public:
   enum class Access : bool { read, map };
@@ -34,6 +35,8 @@ class WatchedFile {
   void read(int64_t offset, void* out, int64_t bytes) const;
   // With Access::map: all of it, which may be larger than memory. Ask anew for each use.
   std::string_view bytes() const;
+  // Reads parts from all over the file, to remember them. A mapped file has done so.
+  void sample();
   // From now on each read opens the file, since a process may have only so many open.
   void close() { file_.reset(); }
 
@@ -42,19 +45,25 @@ class WatchedFile {
   static void check_reads_of(const std::function<void()>& reads);
 
  private:
+  struct Sample {
+    int64_t offset;
+    int64_t bytes;
+    uint64_t hash;
+  };
   static void on_bus_error(int signal, siginfo_t* fault, void* context);
   void note_use() const;
   void check() const;
-  uint64_t digest_of(const InputFile& file) const;
+  bool has_its_samples(const InputFile& file) const;
 
   std::string name_;
   std::optional<InputFile> file_;
   int64_t size_;
   char* mapping_ = nullptr;
-  uint64_t digest_;
   mutable std::atomic<bool> lost_a_page_ = false;
   mutable std::mutex mutex_;
   mutable struct stat seen_ {};  // When its content was last compared.
+  mutable std::vector<Sample> samples_;
+  mutable int64_t sampled_bytes_ = 0;
   mutable bool warned_ = false;
 };
 

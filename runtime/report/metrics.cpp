@@ -1,17 +1,30 @@
 #include "runtime/report/metrics.h"
 
 #include <cmath>
-#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "layouts/messages.h"
 
 namespace weft {
+namespace {
+
+int64_t bytes_of_steps(const std::filesystem::path& path, int64_t steps) {
+  constexpr std::string_view kStart = "{\"step\": ";
+  int64_t bytes = 0;
+  bool keeps = true;
+  for_each_line(path, [&](const std::string& line) {
+    keeps = keeps && line.starts_with(kStart) &&
+            std::strtoll(&line[kStart.size()], nullptr, 10) <= steps;
+    if (keeps) bytes += std::ssize(line) + 1;
+  });
+  return bytes;
+}
+
+}  // namespace
 
 StepRecord last_step_in(const std::filesystem::path& run) {
-  std::ifstream file(run / kMetricsName);
   std::string last;
-  for (std::string line; std::getline(file, line) && !file.eof();) last.swap(line);
+  for_each_line(run / kMetricsName, [&](const std::string& line) { last = line; });
   const nlohmann::json json = nlohmann::json::parse(last, nullptr, false);
   const auto number = [&](const char* name) {
     return json.contains(name) && json[name].is_number() ? json[name].get<double>() : 0;
@@ -20,19 +33,7 @@ StepRecord last_step_in(const std::filesystem::path& run) {
 }
 
 MetricsFile::MetricsFile(const std::filesystem::path& run, int64_t steps)
-    : path_(run / kMetricsName) {
-  if (std::ifstream old(path_); old) {
-    int64_t bytes = 0;
-    constexpr std::string_view kStart = "{\"step\": ";
-    for (std::string line; std::getline(old, line) && !old.eof(); bytes += std::ssize(line) + 1) {
-      if (!line.starts_with(kStart) || std::strtoll(&line[kStart.size()], nullptr, 10) > steps)
-        break;
-    }
-    std::filesystem::resize_file(path_, bytes);
-  }
-  file_.open(path_, std::ios::app);
-  if (!file_) fail("cannot write {}: {}", path_.string(), std::strerror(errno));
-}
+    : file_(run / kMetricsName, bytes_of_steps(run / kMetricsName, steps)) {}
 
 void MetricsFile::append(const StepRecord& record) {
   std::string line =
@@ -48,8 +49,7 @@ void MetricsFile::append(const StepRecord& record) {
   for (const auto& [name, value] : record.metrics) add(name, value);
   add("test_loss", record.test_loss);
   for (const auto& [name, value] : record.test_metrics) add("test_" + name, value);
-  if (!(file_ << line << "}\n").flush())
-    fail("cannot write {}: {}", path_.string(), std::strerror(errno));
+  file_.append(line + "}\n");
 }
 
 }  // namespace weft

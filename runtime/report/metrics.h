@@ -2,10 +2,10 @@
 #pragma once
 
 #include <filesystem>
-#include <fstream>
 #include <optional>
 
 #include "runtime/checkpoint/run_folder.h"
+#include "runtime/files/log_file.h"
 #include "runtime/report/test_result.h"
 
 namespace weft {
@@ -32,8 +32,7 @@ class MetricsFile {
   void append(const StepRecord& record);
 
  private:
-  std::filesystem::path path_;
-  std::ofstream file_;
+  LogFile file_;
 };
 
 }  // namespace weft

@@ -24,14 +24,13 @@ namespace fs = std::filesystem;
 // The account is no reason to refuse a run, so a line that cannot be read is left out.
 std::vector<Restart> read_restarts(const fs::path& run) {
   std::vector<Restart> restarts;
-  std::ifstream file(run / kRestartsName);
-  for (std::string line; std::getline(file, line);) {
+  for_each_line(run / kRestartsName, [&](const std::string& line) {
     try {
       restarts.push_back(nlohmann::json::parse(line).get<Restart>());
     } catch (const nlohmann::json::exception&) {
-      continue;
+      return;
     }
-  }
+  });
   return restarts;
 }
 

@@ -1,7 +1,6 @@
 #include "runtime/report/run_report.h"
 
 #include <cmath>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "layouts/messages.h"
@@ -40,16 +39,15 @@ void add_test(Report& report, int64_t step, double seconds, const TestResult& te
 // The file also has the steps from before a resume.
 void add_curves(const std::filesystem::path& run, Report& report) {
   const int64_t steps_in_point = std::max<int64_t>(ceil_div(report.steps, kMaxCurvePoints), 1);
-  std::ifstream file(run / kMetricsName);
   std::map<std::string, Averaged> training;
-  for (std::string line; std::getline(file, line);) {
+  for_each_line(run / kMetricsName, [&](const std::string& line) {
     const nlohmann::json record = nlohmann::json::parse(line, nullptr, false);
     Metrics numbers;
     for (const auto& item : record.items()) {
       if (item.value().is_number()) numbers[item.key()] = item.value().get<double>();
     }
     const double step = numbers["step"];
-    if (step < 1 || step > static_cast<double>(report.steps)) continue;
+    if (step < 1 || step > static_cast<double>(report.steps)) return;
     TestResult test;
     for (const auto& [name, value] : numbers) {
       if (name.starts_with("test_")) {
@@ -60,7 +58,7 @@ void add_curves(const std::filesystem::path& run, Report& report) {
     }
     if (numbers.contains("test_loss"))
       add_test(report, static_cast<int64_t>(step), numbers["seconds"], test);
-  }
+  });
   for (const auto& [name, curve] : training)
     (name == "loss" ? report.train_loss : report.curves[name].train) = curve.points();
 }

@@ -5,7 +5,6 @@
 #include <chrono>
 
 #include "layouts/messages.h"
-#include "runtime/cluster/descriptor.h"
 #include "runtime/cluster/resources.h"
 #include "runtime/files/files.h"
 #include "runtime/report/event.pb.h"
@@ -54,8 +53,7 @@ EventWriter::EventWriter(const std::filesystem::path& folder, int64_t first_step
       seconds = std::max<int64_t>(
           seconds, std::strtoll(name.substr(kPrefix.size(), 12).c_str(), nullptr, 10) + 1);
   }
-  path_ = folder / fmt::format("{}{}.{}", kPrefix, seconds, host_name());
-  file_.open(path_, std::ios::binary);
+  file_.emplace(folder / fmt::format("{}{}.{}", kPrefix, seconds, host_name()), 0);
 
   event.set_file_version("brain.Event:2");
   write_record(event.SerializeAsString());
@@ -84,10 +82,12 @@ void EventWriter::add(const StepRecord& record) {
 
 void EventWriter::write_record(const std::string& payload) {
   const std::array<uint64_t, 1> length = {payload.size()};
+  std::string record;
   for (const std::string_view part : {bytes_of(length), std::string_view(payload)}) {
-    file_ << part << bytes_of(std::array<uint32_t, 1>{std::rotr(crc32c(part), 15) + 0xA282EAD8U});
+    record += part;
+    record += bytes_of(std::array<uint32_t, 1>{std::rotr(crc32c(part), 15) + 0xA282EAD8U});
   }
-  if (!file_.flush()) fail("cannot write {}: {}", path_.string(), describe_errno());
+  file_->append(record);
 }
 
 }  // namespace weft

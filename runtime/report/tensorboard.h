@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <fstream>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,8 +23,7 @@ class EventWriter {
  private:
   void write_record(const std::string& payload);
 
-  std::filesystem::path path_;
-  std::ofstream file_;
+  std::optional<LogFile> file_;
 };
 
 // CRC-32C, of the Castagnoli polynomial.

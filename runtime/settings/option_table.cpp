@@ -33,12 +33,15 @@ void read_checkpoint_interval(Settings& settings, const OptionValue& value) {
     return;
   }
   const std::map<char, double> units = {{'s', 1}, {'m', 60}, {'h', 3600}};
-  const std::string number = text.substr(0, text.size() - 1);
-  if (!units.contains(text.back()) || number.empty() || is_time(number)) {
+  try {
+    const double count = parse_real(text.substr(0, text.size() - 1), value.option, 1e-3, 1e9);
+    if (units.contains(text.back())) settings.checkpoint_seconds = count * units.at(text.back());
+  } catch (const InputError&) {  // The refusal below shows all of the value.
+  }
+  if (settings.checkpoint_seconds == 0) {
     refuse("{} is '{}', and must be a number of steps, or a time like 30s, 10m or 2h", value.option,
            text);
   }
-  settings.checkpoint_seconds = units.at(text.back()) * parse_real(number, value.option, 1e-3, 1e9);
 }
 
 }  // namespace

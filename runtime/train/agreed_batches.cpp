@@ -3,7 +3,6 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "layouts/messages.h"
 #include "runtime/files/files.h"
 
 namespace weft {
@@ -44,7 +43,6 @@ const LoadedBatch& AgreedBatches::agree(bool& alert) {
     });
     share_bad_examples();
   }
-  if (std::ssize(batch_.skipped_rows) < batch_.real_examples) bad_in_a_row_ = 0;
   return batch_;
 }
 
@@ -55,12 +53,6 @@ void AgreedBatches::share_bad_examples() {
        cluster.all_gather(bytes_of(nlohmann::json::to_msgpack(nlohmann::json(batch_.bad))))) {
     for (const auto& bad : nlohmann::json::from_msgpack(part).get<std::vector<BadExample>>())
       by_row.emplace(bad.row, bad);
-  }
-  if (std::ssize(by_row) == batch_.real_examples &&
-      (bad_in_a_row_ += batch_.real_examples) >= kMostBadInARow) {
-    throw SoundFailure(InputError(
-        fmt::format("{} examples in a row cannot be read, which is too many to skip. The last: {}",
-                    bad_in_a_row_, by_row.rbegin()->second.reason)));
   }
   for (const auto& [row, bad] : by_row) {
     batch_.skipped_rows.push_back(row);

@@ -20,9 +20,6 @@ void soundly(Cluster& cluster, const std::function<void()>& work);
 
 class AgreedBatches {
  public:
-  // So many bad examples without a good one between them mean that the data is gone.
-  static constexpr int64_t kMostBadInARow = 64;
-
   AgreedBatches(DataSource& source, const Batches& batches, const std::vector<Range>& rows)
       : source_(source), split_(batches.split), loader_(source, batches, rows) {}
 
@@ -42,7 +39,6 @@ class AgreedBatches {
   Loader loader_;
   LoadedBatch batch_;
   std::exception_ptr failure_;
-  int64_t bad_in_a_row_ = 0;
 };
 
 }  // namespace weft

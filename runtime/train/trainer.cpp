@@ -187,11 +187,12 @@ class Trainer {
     writer_.finish();
     throw_with_status(
         failure.status(),
-        fmt::format("{}\nThe run is saved after step {}; continue with --resume --out {}{}",
-                    failure.what(), step_, settings_.out,
-                    settings_.skip_bad_examples
-                        ? ""
-                        : ". To pass over examples that cannot be read, add --skip-bad-examples"));
+        fmt::format(
+            "{}\nThe run is saved after step {}. Mend that, and continue with --resume --out {}{}",
+            failure.what(), step_, settings_.out,
+            settings_.skip_bad_examples
+                ? ""
+                : ". If only single examples are bad, --skip-bad-examples passes over them"));
   }
 
   void conclude_step(StepRecord& record, bool tests) {

@@ -132,7 +132,8 @@ TEST_F(BadPicture, IsNotSkippedWhenAllAreGone) {
   run.start("--steps 100000000 --skip-bad-examples");
   ASSERT_TRUE(run.wait_for_step(2));
   fs::rename(pictures / "train", pictures / "elsewhere");
-  EXPECT_THAT(run.finish().err, HasSubstr("examples in a row cannot be read"));
+  EXPECT_THAT(run.finish().err, HasSubstr("so none is skipped"));
+  EXPECT_THAT(run.losses(), testing::Each(testing::Gt(0)));
   expect_nothing_lost(run);
 }
 
@@ -249,6 +250,18 @@ TEST(APassingError, IsTriedAgain) {
       EXPECT_THAT(outcome.out, HasSubstr(fmt::format("resuming after step {}\n", step++))) << path;
     }
   }
+}
+
+TEST(APassingError, OnTheLogsOrTheDataCostsNothing) {
+  const SmallRun run, alone;
+  ASSERT_EQ(run.train("--steps 2").status, 0);
+  int step = 2;
+  for (const char* path : {"metrics.jsonl", "train-images-idx3-ubyte"}) {
+    const std::string options = fmt::format("--resume --steps {}", step += 2);
+    EXPECT_EQ(run.train(options, faltering(path, ESTALE, 3)).err, "") << path;
+  }
+  ASSERT_EQ(alone.train("--steps 6").status, 0);
+  EXPECT_EQ(run.losses(), alone.losses());
 }
 
 TEST(APassingError, ThatLastsFailsAndChangesNothing) {

@@ -272,6 +272,43 @@ TEST(Hosts, ASpareTakesOverFromTheOnlyOne) {
   EXPECT_EQ(run.summary()["nodes"][0]["host"], "node1");
 }
 
+// Its rank 0 cannot be killed from outside, and keeps the lock.
+TEST(Hosts, OneThatFreezesLosesTheRunsFolderForGood) {
+  SKIP_WITHOUT_HOSTS();
+  SmallRun run;
+  run.start(
+      "--steps 150 --mesh a:1 --hosts node0,node1 --restarts 1 --timeout 3 --checkpoint-every 10",
+      beside_hosts(2) + "env WEFT_SLOW_LOADER_MS=50 ");
+  ASSERT_TRUE(run.wait_for_step(15));
+  const int frozen = run.processes().at(0);
+  const std::string both = fmt::format("{0} $(ps -o ppid= {0})", frozen);
+  test::run(
+      fmt::format("kill -STOP {}; nsenter --net --target {} ip link set eth0 down", both, frozen));
+  // It wakes while the new job is training.
+  EXPECT_TRUE(run.wait_for_step(60));
+  test::run("kill -CONT " + both);
+  const Outcome outcome = run.finish();
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("from the lost job"));
+  const SmallRun alone;
+  ASSERT_EQ(alone.train("--steps 150").status, 0);
+  EXPECT_EQ(run.losses(), alone.losses());
+  EXPECT_TRUE(run.state() == alone.state());
+  EXPECT_THAT(run.processes(), IsEmpty());
+}
+
+TEST(Hosts, WhoseRanksAloneAreToldToStopStartAgain) {
+  SKIP_WITHOUT_HOSTS();
+  SmallRun run;
+  run.start("--steps 60 --hosts node0,node1 --restarts 1",
+            beside_hosts(2) + "env WEFT_SLOW_LOADER_MS=50 ");
+  ASSERT_TRUE(run.wait_for_step(2));
+  run.signal(1, SIGTERM);
+  ASSERT_EQ(run.finish().status, 0);
+  EXPECT_THAT(run.summary()["restarts"][0]["cause"], HasSubstr("a signal"));
+  EXPECT_EQ(run.summary()["steps_repeated"], 0);
+}
+
 TEST(Hosts, AreCheckedBeforeTheJobStarts) {
   SKIP_WITHOUT_HOSTS();
   const SmallRun run;

@@ -87,5 +87,16 @@ TEST(Hearing, NamesSilentRanksAndKeepsTheFirstVerdict) {
   EXPECT_EQ(hearing.ending().status, 0);
 }
 
+TEST(Hearing, GivesUpALoneRankThatAnswersButHasStoppedTraining) {
+  Hearing hearing(1, 5);
+  const auto after_ten_minutes = [&](const char* beat) {
+    hearing.pass(600);
+    hearing.hear({News::beat, 0, "a", beat});
+    return hearing.find_silence();
+  };
+  for (const char* beat : {"5 0", "5 0", "5 7", "5 8"}) EXPECT_FALSE(after_ten_minutes(beat));
+  EXPECT_THAT(after_ten_minutes("5 8"), Optional(HasSubstr("has not moved for 600 s")));
+}
+
 }  // namespace
 }  // namespace weft::test

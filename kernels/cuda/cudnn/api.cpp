@@ -6,6 +6,7 @@
 #include <array>
 
 #include "layouts/messages.h"
+#include "layouts/status.h"
 
 namespace weft::kernels::cuda::cudnn {
 namespace {
@@ -48,8 +49,10 @@ void Api::check(cudnnStatus_t status, const char* doing) const {
   if (status == CUDNN_STATUS_SUCCESS) return;
   std::array<char, 512> reason{};
   last_error(reason.data(), reason.size() - 1);
-  fail("cuDNN failed while {}: {}{}{}", doing, error_string(status), reason[0] == 0 ? "" : ": ",
-       reason.data());
+  const bool is_lost = CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_EXECUTION_FAILED;
+  throw StatusError(is_lost ? lost_status() : 1,
+                    fmt::format("cuDNN failed while {}: {}{}{}", doing, error_string(status),
+                                reason[0] == 0 ? "" : ": ", reason.data()));
 }
 
 std::string Api::name() const {

@@ -15,6 +15,7 @@ class LmdbTable : public ImageTable {
  public:
   LmdbTable(const std::filesystem::path& path, const TableHints& hints)
       : file_(path), hint_(hints.shape) {
+    file_.sample();
     PixelRange range;
     walk_lmdb(InputFile(path), [&](const LmdbRecord& entry) {
       try {

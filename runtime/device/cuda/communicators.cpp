@@ -15,8 +15,9 @@ constexpr std::chrono::seconds kAbortLimit{5};
 
 void check_nccl(ncclResult_t status, std::string_view during) {
   if (status == ncclSuccess || status == ncclInProgress) return;
-  // These two are how a link that has failed, or a peer that has gone, shows.
-  const bool is_lost = status == ncclSystemError || status == ncclRemoteError;
+  // These are how a link, a peer or a GPU that has gone shows.
+  const bool is_lost =
+      status == ncclSystemError || status == ncclRemoteError || status == ncclUnhandledCudaError;
   throw StatusError(is_lost ? lost_status() : 1,
                     fmt::format("NCCL failed during {}: {}. {}", during, ncclGetErrorString(status),
                                 ncclGetLastError(nullptr)));

@@ -32,6 +32,7 @@ TEST(WatchedFiles, ThatAreReplacedMatterOnlyOnceTheyAreClosed) {
   const ScratchFolder folder;
   write_file(folder / "a", "first");
   WatchedFile file(folder / "a");
+  file.sample();
   write_whole_file(folder / "a", "other");
   EXPECT_EQ(error_of_reading(file), "no error");
   file.close();
@@ -44,7 +45,10 @@ TEST(WatchedFiles, ThatAreLargeAreComparedInSamples) {
   const ScratchFolder folder;
   write_file(folder / "a", "");
   std::filesystem::resize_file(folder / "a", 100'000'000);
-  const WatchedFile file(folder / "a");
+  WatchedFile file(folder / "a");
+  file.sample();
+  char byte = 0;
+  file.read(20'000, &byte, 1);
   const auto write_at = [&](int64_t offset) {
     const auto time = last_write_time(folder / "a");
     std::fstream(folder / "a").seekp(offset).put('!').flush();
@@ -54,7 +58,7 @@ TEST(WatchedFiles, ThatAreLargeAreComparedInSamples) {
   testing::internal::CaptureStderr();
   EXPECT_EQ(error_of_reading(file), "no error");
   EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("a was touched or written to"));
-  write_at(0);
+  write_at(20'000);
   EXPECT_THAT(error_of_reading(file), HasSubstr("rewritten"));
 }
 

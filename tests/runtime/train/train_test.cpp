@@ -120,7 +120,7 @@ TEST(Options, Version5HoldsATimeBetweenCheckpoints) {
   EXPECT_EQ(interval("# checkpoint_every: '1h'\ncheckpoint_every: 500"), Interval(500, 0));
   EXPECT_EQ(interval("checkpoint_every: 0"), Interval(0, 0));
   EXPECT_THAT(to_text({{{"checkpoint-every", "500"}}}), StartsWith("version: 1\n"));
-  for (const char* wrong : {"10min", "5ms", "m", "1d"}) {
+  for (const char* wrong : {"10min", "5ms", "m", "1d", "1h30m", "0s"}) {
     EXPECT_THAT(error_of([&] {
                   make_settings({{{"checkpoint-every", wrong}}});
                 }),
