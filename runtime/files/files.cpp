@@ -35,11 +35,31 @@ template <class Kind>
   throw FileError<Kind>(code, fmt::format("{} {}: {}", failure, name, last_error()));
 }
 
+// An error that passes is met here and in list_folder(), since those who look for data would take
+// it for a sign of a wrong file, and pass that over.
+int open_to_read(const fs::path& path) {
+  int descriptor = -1;
+  const auto work = [&] {
+    descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) throw_errno<InputError>("cannot open", path.native());
+  };
+  patiently(work, Denial::lasts);
+  return descriptor;
+}
+
+std::vector<fs::directory_entry> all_entries(const fs::path& folder) {
+  std::vector<fs::directory_entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error))
+    entries.push_back(*it);
+  if (!error) return entries;
+  throw FileError<InputError>(error.value(),
+                              fmt::format("cannot list {}: {}", folder.string(), error.message()));
+}
+
 }  // namespace
 
-InputFile::InputFile(const fs::path& path)
-    : name_(path.string()), descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) throw_errno<InputError>("cannot open", name_);
+InputFile::InputFile(const fs::path& path) : name_(path.string()), descriptor_(open_to_read(path)) {
   try {
     const struct stat found = status();
     if (!S_ISREG(found.st_mode)) {
@@ -155,9 +175,9 @@ void AtomicFile::commit() {
 }
 
 void remove_partial_files(const fs::path& folder) {
-  std::error_code error;
-  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
-    if (fnmatch(kPartialPattern, it->path().filename().c_str(), 0) == 0) unlink(it->path().c_str());
+  for (const fs::directory_entry& entry : all_entries(folder)) {
+    const fs::path& path = entry.path();
+    if (fnmatch(kPartialPattern, path.filename().c_str(), 0) == 0) unlink(path.c_str());
   }
 }
 
@@ -189,19 +209,13 @@ std::string read_head(const fs::path& path, int64_t bytes) {
 
 std::vector<fs::directory_entry> list_folder(const fs::path& folder) {
   std::vector<fs::directory_entry> entries;
-  std::error_code error;
-  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
-    const std::string name = lower_case(it->path().filename().string());
-    const bool stray = name.starts_with('.') || name.starts_with("~$") ||
-                       name.ends_with(":zone.identifier") || name == "__macosx" ||
-                       name == "__pycache__" || name == "@eadir" || name == "lost+found" ||
-                       name == "thumbs.db" || name == "desktop.ini";
-    if (!stray) entries.push_back(*it);
-  }
-  if (error) {
-    throw FileError<InputError>(
-        error.value(), fmt::format("cannot list {}: {}", folder.string(), error.message()));
-  }
+  patiently([&] { entries = all_entries(folder); }, Denial::lasts);
+  std::erase_if(entries, [](const fs::directory_entry& entry) {
+    const std::string name = lower_case(entry.path().filename().string());
+    return name.starts_with('.') || name.starts_with("~$") || name.ends_with(":zone.identifier") ||
+           name == "__macosx" || name == "__pycache__" || name == "@eadir" ||
+           name == "lost+found" || name == "thumbs.db" || name == "desktop.ini";
+  });
   std::sort(entries.begin(), entries.end(),
             [](const auto& a, const auto& b) { return a.path().native() < b.path().native(); });
   return entries;
