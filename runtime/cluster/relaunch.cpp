@@ -78,6 +78,7 @@ class Attempt {
                                log_.get(), log_.get());
     }
     unsetenv(kAttemptVariable);
+    unsetenv(kOnHostsVariable);
   }
 
   // Gives the child's status, or nothing if it is not worth waiting for.

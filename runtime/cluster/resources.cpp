@@ -1,6 +1,7 @@
 #include "runtime/cluster/resources.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,5 +1,5 @@
-weft_test(resilience SOURCES faults_test.cpp losing_work_test.cpp restarts_test.cpp resume_test.cpp
-                             small_run.cpp
+weft_test(resilience SOURCES faults_test.cpp hosts_test.cpp losing_work_test.cpp restarts_test.cpp
+                             resume_test.cpp small_run.cpp
                      LIBRARIES weft_checkpoint weft_test_samples)
 add_library(faltering_files MODULE faltering_files.cpp)
 target_link_libraries(faltering_files PRIVATE ${CMAKE_DL_LIBS})

@@ -1,4 +1,4 @@
-// With --restarts and --hosts, one command finishes a run that loses ranks and hosts.
+// With --restarts, one command finishes a run that loses ranks.
 #include <gmock/gmock.h>
 
 #include <csignal>
@@ -15,11 +15,9 @@ namespace {
 
 using namespace std::chrono_literals;
 using ::testing::AllOf;
-using ::testing::DoubleNear;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Not;
-using ::testing::Pointwise;
 
 // Finds the ranks of each new attempt.
 class Attempts {
@@ -228,99 +226,6 @@ TEST(ALostRank, IsRequeuedByTheSlurmRecipeAFewTimes) {
       "SLURM_JOB_ID=7 WEFT_RESTARTS=2 bash {1}; done",
       quote(folder.path()), quote(source_path("launch/slurm/train.sbatch"))));
   EXPECT_EQ(outcome.out, "69 137 75 139 69 ");
-}
-
-// Cuts the link of the host that has `rank`, for good, and expects the job to end as if it had not.
-Outcome after_a_cut(SmallRun& run, const std::string& options, int rank) {
-  const std::string steps = " --steps 150", mark = "TEST_RUN=" + run.out().string();
-  run.start(options + steps + " --restarts 1 --timeout 3 --checkpoint-every 10",
-            mark + " " + beside_hosts(3) + "env WEFT_SLOW_LOADER_MS=100 ");
-  if (!run.wait_for_step(15)) return run.finish();
-  test::run(
-      fmt::format("nsenter --net --target {} ip link set eth0 down", run.processes().at(rank)));
-  Outcome outcome = run.finish();
-  EXPECT_EQ(outcome.status, 0) << outcome.err;
-  // No process is left on any host. The daemons of a job that went well take a moment to leave.
-  const std::string find = "grep -lsz " + quote(mark) + " /proc/[0-9]*/environ | grep .";
-  EXPECT_EQ(test::run("while " + find + "; do sleep .1; done", 10).status, 0);
-  const SmallRun alone;
-  EXPECT_EQ(alone.train(steps).status, 0);
-  EXPECT_THAT(run.losses(), Pointwise(DoubleNear(1e-5), alone.losses()));
-  return outcome;
-}
-
-TEST(Hosts, OneThatIsCutOffForGoodLeavesTheJobToTheOthers) {
-  SKIP_WITHOUT_HOSTS();
-  SmallRun run;
-  EXPECT_THAT(after_a_cut(run,
-                          "--hosts node0:2,node1:2,node2:2 --mesh model:2,data:3 --layout "
-                          "batch:data,hidden1:model",
-                          2)
-                  .err,
-              HasSubstr("going on with node0:2,node2:2, on the mesh model:2,data:2"));
-  EXPECT_EQ(run.summary()["mesh"], "model:2,data:2");
-  EXPECT_THAT(run.summary()["restarts"][0]["cause"], HasSubstr("node1 does not answer"));
-}
-
-// Its ranks miss nobody among themselves, and hold the run's folder.
-TEST(Hosts, ASpareTakesOverFromTheOnlyOne) {
-  SKIP_WITHOUT_HOSTS();
-  SmallRun run;
-  write_file(run.folder / "hosts", "node0 slots=2\nnode1 slots=2 # spare\n");
-  EXPECT_THAT(after_a_cut(run, "--mesh a:2 --hostfile " + quote(run.folder / "hosts"), 0).err,
-              HasSubstr("going on with node1:2, on the mesh a:2"));
-  EXPECT_EQ(run.summary()["nodes"][0]["host"], "node1");
-}
-
-// Its rank 0 cannot be killed from outside, and keeps the lock.
-TEST(Hosts, OneThatFreezesLosesTheRunsFolderForGood) {
-  SKIP_WITHOUT_HOSTS();
-  SmallRun run;
-  run.start(
-      "--steps 150 --mesh a:1 --hosts node0,node1 --restarts 1 --timeout 3 --checkpoint-every 10",
-      beside_hosts(2) + "env WEFT_SLOW_LOADER_MS=50 ");
-  ASSERT_TRUE(run.wait_for_step(15));
-  const int frozen = run.processes().at(0);
-  const std::string both = fmt::format("{0} $(ps -o ppid= {0})", frozen);
-  test::run(
-      fmt::format("kill -STOP {}; nsenter --net --target {} ip link set eth0 down", both, frozen));
-  // It wakes while the new job is training.
-  EXPECT_TRUE(run.wait_for_step(60));
-  test::run("kill -CONT " + both);
-  const Outcome outcome = run.finish();
-  ASSERT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_THAT(outcome.err, HasSubstr("from the lost job"));
-  const SmallRun alone;
-  ASSERT_EQ(alone.train("--steps 150").status, 0);
-  EXPECT_EQ(run.losses(), alone.losses());
-  EXPECT_TRUE(run.state() == alone.state());
-  EXPECT_THAT(run.processes(), IsEmpty());
-}
-
-TEST(Hosts, WhoseRanksAloneAreToldToStopStartAgain) {
-  SKIP_WITHOUT_HOSTS();
-  SmallRun run;
-  run.start("--steps 60 --hosts node0,node1 --restarts 1",
-            beside_hosts(2) + "env WEFT_SLOW_LOADER_MS=50 ");
-  ASSERT_TRUE(run.wait_for_step(2));
-  run.signal(1, SIGTERM);
-  ASSERT_EQ(run.finish().status, 0);
-  EXPECT_THAT(run.summary()["restarts"][0]["cause"], HasSubstr("a signal"));
-  EXPECT_EQ(run.summary()["steps_repeated"], 0);
-}
-
-TEST(Hosts, AreCheckedBeforeTheJobStarts) {
-  SKIP_WITHOUT_HOSTS();
-  const SmallRun run;
-  const auto refusal = [&](const std::string& options) {
-    const Outcome outcome = run.train("--steps 2 " + options, beside_hosts(2));
-    EXPECT_EQ(outcome.status, 2);
-    EXPECT_EQ(count_of(outcome.err, "weft: error:"), 1) << outcome.err;
-    return outcome.err;
-  };
-  EXPECT_THAT(refusal("--hosts node0,node7"), HasSubstr("node7 does not answer"));
-  EXPECT_THAT(refusal("--hosts node0,node1 --mesh a:3"), HasSubstr("node0:1,node1:1 have 2 slots"));
-  EXPECT_THAT(refusal("--hosts node0,node1 --layout nonesuch:all"), HasSubstr("nonesuch"));
 }
 
 }  // namespace

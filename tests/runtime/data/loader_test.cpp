@@ -105,7 +105,8 @@ TEST_F(Loading, ABadRecordComesAtItsStep) {
 // Each example is its own number, but the odd ones cannot be read.
 class EvenNumbers : public Dataset {
   DataInfo info() const override { return {.train_examples = 5}; }
-  void read(Split /*split*/, int64_t index, int64_t /*epoch*/, const Example& example) const override {
+  void read(Split /*split*/, int64_t index, int64_t /*epoch*/,
+            const Example& example) const override {
     example.integers("n")[0] = static_cast<int32_t>(index);
     if (index % 2 == 1) throw std::runtime_error("odd");
   }
@@ -114,7 +115,10 @@ class EvenNumbers : public Dataset {
 TEST_F(Loading, TheNextExampleStandsInForOneThatIsSkipped) {
   DataSource source(
       cluster, [] { return std::make_unique<EvenNumbers>(); },
-      [](const DataInfo&) { return Fields{{"n", {}, DType::i32}}; }, /*needs_train=*/true,
+      [](const DataInfo&) {
+        return Fields{{"n", {}, DType::i32}};
+      },
+      /*needs_train=*/true,
       /*skips_bad_examples=*/true);
   Loader loader(source, {.batch = 3, .first_step = 1, .steps = 1}, {{0, 3}});
   const LoadedBatch batch = loader.next();
