@@ -32,7 +32,11 @@ void remember(int signal) {
 std::vector<int> stop_signals() {
   struct sigaction hang_up {};
   sigaction(SIGHUP, nullptr, &hang_up);
-  if (hang_up.sa_handler == SIG_IGN) return {SIGTERM, SIGUSR1, SIGINT};
+  // UCX, which some MPIs load, takes SIGHUP before main() and lets the process live. Whether nohup
+  // had it ignored can then no longer be told, which matters to all but a launcher's ranks.
+  const bool is_taken = hang_up.sa_handler != SIG_DFL && hang_up.sa_handler != remember;
+  if (hang_up.sa_handler == SIG_IGN || (is_taken && !Cluster::launched()))
+    return {SIGTERM, SIGUSR1, SIGINT};
   return {SIGTERM, SIGUSR1, SIGINT, SIGHUP};
 }
 

@@ -168,7 +168,7 @@ TEST(ClosedOutput, LetsAnInterruptSaveBehindTee) {
 TEST(HangUp, SavesUnlessItIsIgnored) {
   for (const int rank : {1, -1}) {
     SmallRun run;
-    run.start("--mesh a:2 --steps 100000000", "env --default-signal=HUP ");
+    run.start("--mesh a:2 --steps 100000000", "env --default-signal=HUP UCX_DEBUG_SIGNO=0 ");
     ASSERT_TRUE(run.wait_for_step(2));
     run.signal(rank, SIGHUP);
     EXPECT_EQ(run.finish().status, 75);
