@@ -11,6 +11,7 @@
 #include "layouts/messages.h"
 #include "layouts/status.h"
 #include "models/builtin.h"
+#include "runtime/cluster/last_words.h"
 #include "runtime/cluster/lasting_output.h"
 #include "runtime/cluster/launcher.h"
 #include "runtime/cluster/news.h"
@@ -101,8 +102,7 @@ int run_command(int argc, char** argv, std::vector<Model> models, std::vector<Ta
       return cluster.report(error);
     }
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "weft: error: %s\n", error.what());
-    tell_ending(status_of(error), error.what());
+    announce_ending(status_of(error), error.what());
     return status_of(error);
   }
 }

@@ -42,10 +42,7 @@ Descriptor open_lock(const fs::path& run) {
   const auto work = [&] {
     file = Descriptor(
         open((run / kLockName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
-    if (file) return;
-    const int code = errno;
-    throw FileError<InputError>(
-        code, fmt::format("Cannot write in {}: {}.", run.string(), describe_errno(code)));
+    if (!file) throw_errno<InputError>("cannot write in", run);
   };
   patiently(work, Denial::lasts);
   return file;

@@ -48,11 +48,7 @@ bool finite(std::span<const std::byte> bytes, DType type) {
 void sync(const fs::path& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   // Some file systems cannot sync a folder, and say EINVAL.
-  if (!file || (fsync(file.get()) != 0 && errno != EINVAL)) {
-    const int code = errno;
-    throw FileError<Error>(code,
-                           fmt::format("Cannot sync {}: {}.", path.string(), describe_errno(code)));
-  }
+  if (!file || (fsync(file.get()) != 0 && errno != EINVAL)) throw_errno<Error>("cannot sync", path);
 }
 
 fs::path with_suffix(fs::path path, std::string_view suffix) { return path += suffix; }

@@ -66,18 +66,11 @@ void Pulse::run(bool listens) {
   }
 }
 
-Presence::Presence() {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) fail("Cannot make a pipe: {}.", describe_errno());
-  outlet_ = Descriptor(ends[0]);
-  inlet_ = Descriptor(ends[1]);
-}
-
 void Presence::show() {
   const auto now = std::chrono::steady_clock::now();
-  pollfd ready{inlet_.get(), POLLOUT};
+  pollfd ready{pipe_.inlet.get(), POLLOUT};
   if (now - shown_ < std::chrono::milliseconds(500) || poll(&ready, 1, 0) <= 0) return;
-  if (write(inlet_.get(), ".", 1) == 1) shown_ = now;
+  if (write(pipe_.inlet.get(), ".", 1) == 1) shown_ = now;
 }
 
 }  // namespace weft

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "runtime/cluster/descriptor.h"
+#include "runtime/cluster/pipe.h"
 
 namespace weft {
 
@@ -39,13 +39,12 @@ class Pulse {
 // In the watcher: bytes for mpirun's standard input, which every mpirun hands on to rank 0.
 class Presence {
  public:
-  Presence();
-  int outlet() const { return outlet_.get(); }
+  int outlet() const { return pipe_.outlet.get(); }
   // Call it often.
   void show();
 
  private:
-  Descriptor outlet_, inlet_;
+  Pipe pipe_;
   std::chrono::steady_clock::time_point shown_;
 };
 

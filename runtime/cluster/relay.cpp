@@ -1,11 +1,8 @@
 #include "runtime/cluster/relay.h"
 
-#include <fcntl.h>
 #include <poll.h>
 
 #include <filesystem>
-
-#include "layouts/messages.h"
 
 namespace weft {
 
@@ -20,20 +17,16 @@ void write_or_drop(int destination, std::string_view bytes) {
 }
 
 Relay::Relay(int destination, Filter filter) : filter_(std::move(filter)) {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) fail("Cannot make a pipe: {}.", describe_errno());
-  outlet_ = Descriptor(ends[0]);
-  inlet_ = Descriptor(ends[1]);
   thread_ = std::thread(&Relay::copy_to, this, destination);
 }
 
 std::string Relay::path() const {
-  return std::filesystem::canonical("/proc/self") / "fd" / std::to_string(inlet_.get());
+  return std::filesystem::canonical("/proc/self") / "fd" / std::to_string(pipe_.inlet.get());
 }
 
 bool Relay::finish() {
   finishing_ = true;
-  inlet_ = Descriptor();
+  pipe_.inlet = Descriptor();
   if (thread_.joinable()) thread_.join();
   return used_;
 }
@@ -44,12 +37,12 @@ void Relay::copy_to(int destination) {
   char bytes[1 << 16];
   for (;;) {
     const bool last_look = finishing_;
-    pollfd ready{outlet_.get(), POLLIN};
+    pollfd ready{pipe_.outlet.get(), POLLIN};
     if (poll(&ready, 1, kPatienceMs) <= 0) {
       if (last_look) return;
       continue;
     }
-    const ssize_t count = read(outlet_.get(), bytes, sizeof bytes);
+    const ssize_t count = read(pipe_.outlet.get(), bytes, sizeof bytes);
     if (count <= 0) return;
     std::string text(bytes, count);
     if (filter_) text = filter_(text);

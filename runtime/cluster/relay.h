@@ -6,7 +6,7 @@
 #include <string>
 #include <thread>
 
-#include "runtime/cluster/descriptor.h"
+#include "runtime/cluster/pipe.h"
 
 namespace weft {
 
@@ -27,7 +27,7 @@ class Relay {
   // What the other processes open for writing.
   std::string path() const;
   // The same for a child, which inherits it.
-  int inlet() const { return inlet_.get(); }
+  int inlet() const { return pipe_.inlet.get(); }
   // Whether it is waiting for the destination's reader.
   bool is_stuck() const { return writing_; }
   // Hands on what has been written so far, and stops. Says whether anything ever came.
@@ -36,7 +36,7 @@ class Relay {
  private:
   void copy_to(int destination);
 
-  Descriptor outlet_, inlet_;
+  Pipe pipe_;
   std::atomic<bool> finishing_ = false;
   std::atomic<bool> writing_ = false;
   Filter filter_;

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cerrno>
+#include <filesystem>
 #include <functional>
 #include <string>
 
 #include "layouts/error.h"
+#include "runtime/cluster/descriptor.h"
 
 namespace weft {
 
@@ -20,6 +22,13 @@ class FileError : public Kind, public SystemCause {
  public:
   FileError(int number, const std::string& message) : Kind(message), SystemCause{number} {}
 };
+
+// Throws a FileError for the last system call, such as "cannot read a.txt: Stale file handle".
+template <class Kind>
+[[noreturn]] void throw_errno(const char* failure, const std::filesystem::path& path) {
+  const int code = errno;
+  throw FileError<Kind>(code, failure + (" " + path.string()) + ": " + describe_errno(code));
+}
 
 // The errno behind `error`, or 0.
 int system_cause_of(const std::exception& error);

@@ -27,21 +27,13 @@ constexpr int64_t kBestZstdRatio = 32768;
 // The temporary names of AtomicFile.
 constexpr const char* kPartialPattern = ".*.????????.partial";
 
-std::string last_error() { return std::generic_category().message(errno); }
-
-template <class Kind>
-[[noreturn]] void throw_errno(const char* failure, const std::string& name) {
-  const int code = errno;
-  throw FileError<Kind>(code, fmt::format("{} {}: {}", failure, name, last_error()));
-}
-
 // An error that passes is met here and in list_folder(), since those who look for data would take
 // it for a sign of a wrong file, and pass that over.
 int open_to_read(const fs::path& path) {
   int descriptor = -1;
   const auto work = [&] {
     descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0) throw_errno<InputError>("cannot open", path.native());
+    if (descriptor < 0) throw_errno<InputError>("cannot open", path);
   };
   patiently(work, Denial::lasts);
   return descriptor;
@@ -145,9 +137,9 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::fail_to_write() const {
   if (errno == ENOSPC || errno == EDQUOT) {
-    fail("cannot write {}: the disk is full ({})", path_.string(), last_error());
+    fail("cannot write {}: the disk is full ({})", path_.string(), describe_errno());
   }
-  throw_errno<Error>("cannot write", path_.native());
+  throw_errno<Error>("cannot write", path_);
 }
 
 void AtomicFile::append(std::string_view bytes) { overwrite(size_, bytes); }

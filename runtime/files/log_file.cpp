@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "layouts/messages.h"
 #include "runtime/files/file_errors.h"
 #include "runtime/files/files.h"
 
@@ -24,10 +23,8 @@ void LogFile::reopen() {
 
 // A stale descriptor stays so, and the next try opens another.
 void LogFile::fail_to_write() {
-  const int code = errno;
-  file_ = Descriptor();
-  throw FileError<Error>(code,
-                         fmt::format("cannot write {}: {}", path_.string(), describe_errno(code)));
+  const Descriptor stale = std::move(file_);
+  throw_errno<Error>("cannot write", path_);
 }
 
 void LogFile::append(std::string_view bytes) {

@@ -23,12 +23,11 @@ thread_local std::vector<const WatchedFile*>* used_files = nullptr;
 struct sigaction earlier_bus_action;
 size_t page_bytes;
 
+bool same_time(timespec a, timespec b) { return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec; }
+
 bool same_stamp(const struct stat& a, const struct stat& b) {
-  const auto same = [](timespec x, timespec y) {
-    return x.tv_sec == y.tv_sec && x.tv_nsec == y.tv_nsec;
-  };
-  return a.st_ino == b.st_ino && a.st_size == b.st_size && same(a.st_mtim, b.st_mtim) &&
-         same(a.st_ctim, b.st_ctim);
+  return a.st_ino == b.st_ino && a.st_size == b.st_size && same_time(a.st_mtim, b.st_mtim) &&
+         same_time(a.st_ctim, b.st_ctim);
 }
 
 }  // namespace
@@ -119,21 +118,19 @@ bool WatchedFile::has_its_samples(const InputFile& file) const {
 void WatchedFile::check() const {
   std::optional<InputFile> reopened;
   if (std::error_code error; !file_ && !std::filesystem::exists(name_, error) && !error)
-    throw ChangedFile(fmt::format("{} has been removed during the run", name_));
+    refuse("{} has been removed during the run", name_);
   const InputFile& file = file_ ? *file_ : reopened.emplace(name_);
   const struct stat now = file.status();
   if (now.st_size < size_) {
-    throw ChangedFile(fmt::format("{} has been cut short during the run, from {} bytes to {}",
-                                  name_, format_count(size_), format_count(now.st_size)));
+    refuse("{} has been cut short during the run, from {} bytes to {}", name_, format_count(size_),
+           format_count(now.st_size));
   }
   const std::lock_guard lock(mutex_);
   const bool touched = !same_stamp(now, seen_);
-  if (touched && !has_its_samples(file))
-    throw ChangedFile(fmt::format("{} has been rewritten during the run", name_));
+  if (touched && !has_its_samples(file)) refuse("{} has been rewritten during the run", name_);
   if (lost_a_page_)
     throw StatusError(kRetryStatus, fmt::format("a part of {} could not be read", name_));
-  const bool written =
-      now.st_mtim.tv_sec != seen_.st_mtim.tv_sec || now.st_mtim.tv_nsec != seen_.st_mtim.tv_nsec;
+  const bool written = !same_time(now.st_mtim, seen_.st_mtim);
   if (!warned_ && (now.st_size > size_ || (written && sampled_bytes_ + kSampleBytes < size_))) {
     warned_ = true;
     fmt::print(stderr, "weft: warning: {} {}\n", name_,

@@ -9,15 +9,9 @@
 #include <mutex>
 #include <optional>
 
-#include "layouts/error.h"
 #include "runtime/files/files.h"
 
 namespace weft {
-
-class ChangedFile : public InputError {
- public:
-  using InputError::InputError;
-};
 
 // It remembers what is read outside check_reads_of(), such as for the data's fingerprint, and later
 // compares those parts. Its reads are safe from several threads.
@@ -40,7 +34,7 @@ class WatchedFile {
   // From now on each read opens the file, since a process may have only so many open.
   void close() { file_.reset(); }
 
-  // Runs `reads`, and then throws ChangedFile if any watched file that this thread read in it no
+  // Runs `reads`, and then refuses any watched file that this thread read in it and that no
   // longer has the content that it was opened with. That also takes the place of any other error.
   static void check_reads_of(const std::function<void()>& reads);
 

@@ -31,8 +31,9 @@ class LmdbTable : public ImageTable {
       } catch (const InputError& error) {
         refuse("{}: {}", where_is(entry.key), error.what());
       }
-      offsets_.push_back(entry.offset);
-      sizes_.push_back(static_cast<int32_t>(entry.value.size()));
+      places_.push_back({entry.key_offset, entry.value_offset,
+                         static_cast<int32_t>(entry.key.size()),
+                         static_cast<int32_t>(entry.value.size())});
       digest = hash_bytes(entry.value, digest);
     });
     if (labels.empty()) refuse("{} is empty: it has no records", file_.name());
@@ -57,24 +58,29 @@ class LmdbTable : public ImageTable {
     });
   }
 
-  // Keys are not kept, so this looks for it.
   std::string where(int64_t index) const override {
-    std::string place = file_.name();
-    walk_lmdb(InputFile(file_.name()), [&](const LmdbRecord& entry) {
-      if (entry.offset == offsets_[index]) place = where_is(entry.key);
-    });
-    return place;
+    return where_is(bytes_at(places_[index].key_offset, places_[index].key_bytes));
   }
 
  private:
+  struct Place {
+    int64_t key_offset, value_offset;
+    int32_t key_bytes, value_bytes;
+  };
+
+  std::string bytes_at(int64_t offset, int32_t count) const {
+    std::string bytes(count, '\0');
+    file_.read(offset, bytes.data(), count);
+    return bytes;
+  }
+
   std::string where_is(std::string_view key) const {
     return fmt::format("{}, key '{}'", file_.name(), printable(key, 100));
   }
 
   CaffeRecord record_at(int64_t index) const {
-    std::string value(sizes_[index], '\0');
-    file_.read(offsets_[index], value.data(), sizes_[index]);
-    return parse_caffe_record(value, hint_);
+    const Place& place = places_[index];
+    return parse_caffe_record(bytes_at(place.value_offset, place.value_bytes), hint_);
   }
 
   template <class Work>
@@ -88,8 +94,7 @@ class LmdbTable : public ImageTable {
 
   WatchedFile file_;
   ImageShape hint_;
-  std::vector<int64_t> offsets_;
-  std::vector<int32_t> sizes_;
+  std::vector<Place> places_;
   float divisor_ = 255;
 };
 

@@ -119,12 +119,13 @@ class Walk {
       check(after_key + (node.flags == kOverflow ? 0 : node.number) <= page.size());
       LmdbRecord record{std::string_view(page).substr(at + sizeof node, node.key_bytes),
                         std::string_view(page).substr(after_key, node.number),
+                        offset + static_cast<int64_t>(at + sizeof node),
                         offset + static_cast<int64_t>(after_key)};
       if (node.flags == kOverflow) {
         if (node.number > kMaxRecordBytes)
           refuse("{}: record {} is larger than {}", file_.name(), records_ + 1,
                  format_bytes(kMaxRecordBytes));
-        record.offset =
+        record.value_offset =
             read(load<uint64_t>(page, after_key), sizeof header, node.number, large_value_);
         record.value = large_value_;
       } else {

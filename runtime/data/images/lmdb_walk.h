@@ -11,7 +11,8 @@ namespace weft {
 struct LmdbRecord {
   std::string_view key;
   std::string_view value;
-  int64_t offset = 0;  // Of the value in the file.
+  int64_t key_offset = 0;  // In the file.
+  int64_t value_offset = 0;
 };
 
 // Memory does not grow with the file. The views last until `visit` returns.

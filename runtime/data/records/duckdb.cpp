@@ -10,6 +10,7 @@
 
 #include "layouts/messages.h"
 #include "layouts/shape.h"
+#include "runtime/cluster/pipe.h"
 #include "runtime/files/files.h"
 
 namespace weft {
@@ -39,10 +40,9 @@ DuckDbProcess::DuckDbProcess(const std::filesystem::path& file, const std::strin
         name_);
   }
   const InputFile input(file);
-  int ends[2];
-  if (!errors_ || pipe2(ends, O_CLOEXEC) != 0) fail("cannot start duckdb: {}", describe_errno());
-  output_ = Descriptor(ends[0]);
-  const Descriptor writing_end(ends[1]);
+  if (!errors_) fail("cannot start duckdb: {}", describe_errno());
+  Pipe pipe;
+  output_ = std::move(pipe.outlet);
 
   // It reads no settings of the user's, fetches no extension, and with one thread holds least.
   Names words = {program->string(),
@@ -65,7 +65,7 @@ DuckDbProcess::DuckDbProcess(const std::filesystem::path& file, const std::strin
   check(posix_spawn_file_actions_init(&actions));
   const std::unique_ptr<posix_spawn_file_actions_t, int (*)(posix_spawn_file_actions_t*)> owner(
       &actions, posix_spawn_file_actions_destroy);
-  check(posix_spawn_file_actions_adddup2(&actions, writing_end.get(), STDOUT_FILENO));
+  check(posix_spawn_file_actions_adddup2(&actions, pipe.inlet.get(), STDOUT_FILENO));
   check(posix_spawn_file_actions_adddup2(&actions, errors_.get(), STDERR_FILENO));
   check(posix_spawn_file_actions_adddup2(&actions, input.descriptor(), 3));
   check(posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0));

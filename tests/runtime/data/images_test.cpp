@@ -216,6 +216,15 @@ TEST_F(ImageData, ABadRecordIsNamedByItsKey) {
   }
 }
 
+// LMDB keeps a value that is larger than a page apart from its key.
+TEST_F(ImageData, ALargeRecordIsNamedByItsKey) {
+  const std::string good = caffe_datum(random_images(1, {40, 41, 3}, 1, 0), 0);
+  std::vector<std::string> records(300, good);
+  records[271] += number_field(5, 7);
+  write_lmdb(folder / "db", records);
+  EXPECT_THAT(refusal("db", {.classes = 3}), HasSubstr("key '00000271': the label is 7"));
+}
+
 TEST_F(ImageData, ABadDatabaseIsRefused) {
   write_lmdb(folder / "empty", {});
   EXPECT_THAT(refusal("empty"), HasSubstr("no records"));
