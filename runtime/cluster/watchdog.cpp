@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <future>
 
 #include "layouts/messages.h"
 #include "runtime/cluster/cluster.h"
@@ -70,8 +71,11 @@ Watchdog::Watchdog(Cluster& cluster)
     weft::fail("this system has no robust shared mutexes");
   }
   cluster.barrier();
-  thread_ = std::thread([this] {
+  std::promise<void> holding;
+  const std::future<void> held = holding.get_future();
+  thread_ = std::thread([this, holding = std::move(holding)]() mutable {
     pthread_mutex_lock(lifeline(cluster_.local_rank()));
+    holding.set_value();
     try {
       run();
     } catch (const std::exception& error) {
@@ -81,6 +85,8 @@ Watchdog::Watchdog(Cluster& cluster)
     }
     pthread_mutex_unlock(lifeline(cluster_.local_rank()));
   });
+  // A rank that died without its lifeline would be missed until the timeout.
+  held.wait();
 }
 
 Watchdog::~Watchdog() {
