@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(weft VERSION 0.4.0 LANGUAGES C CXX)
+project(weft VERSION 0.5.0 LANGUAGES C CXX)
 
 option(WEFT_TESTS "Build the tests, the GPU emulator and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_CUDA "Build the CUDA back end where there is a CUDA toolkit" ON)

@@ -8,8 +8,10 @@ set(public_headers
     layouts/error.h
     layouts/shape.h
     kernels/dtype.h
+    models/cross_attention.h
     models/experts.h
     models/layers.h
+    models/routing.h
     runtime/data/dataset.h
     runtime/data/objective.h
     runtime/data/sizes.h

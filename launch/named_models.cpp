@@ -70,7 +70,8 @@ void fetch_named_models(Cluster& cluster, Invocation& invocation) {
     const Catalog& catalog = *invocation.catalog;
     const std::string* wanted = option("model");
     read_config(folder / "config.json", catalog.models,
-                wanted != nullptr ? &catalog.model(*wanted) : nullptr);
+                wanted != nullptr ? &catalog.model(*wanted) : nullptr,
+                invocation.options.get("task"));
   };
   fetch_if_named(cluster, option("tokenizer"), HubFiles::tokenizer);
   fetch_if_named(cluster, argument("--tokenizer"), HubFiles::tokenizer);

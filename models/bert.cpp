@@ -1,4 +1,4 @@
-// BERT (Devlin and others, 2018), with its head for masked tokens. All text is of segment 0.
+// BERT (Devlin and others, 2018), with its heads for masked tokens and for classes.
 #include "models/builtin.h"
 #include "models/layers.h"
 #include "models/transformer.h"
@@ -13,7 +13,7 @@ Tensor dense(const Scope& scope, Tensor x, const Shape& in, const Shape& out) {
 }
 
 struct Bert : Transformer {
-  using Transformer::Transformer;
+  explicit Bert(const Sizes& sizes) : Transformer(sizes), segments(sizes.dim("segments")) {}
 
   Tensor norm(const Scope& scope, Tensor x) const {
     return layer_norm(scope / "LayerNorm", x, embed, epsilon);
@@ -24,43 +24,69 @@ struct Bert : Transformer {
     return norm(scope, x + weft::dropout(scope, dense(scope / "dense", y, from, {embed}), dropout));
   }
 
-  Tensor block(const Scope& scope, Tensor x) const {
+  Tensor block(const Scope& scope, Tensor x, Tensor lengths) const {
     const Scope self = scope / "attention" / "self";
     const Tensor q = dense(self / "query", x, {embed}, {heads, head_dim});
     const Tensor k = dense(self / "key", x, {embed}, {heads, head_dim});
     const Tensor v = dense(self / "value", x, {embed}, {heads, head_dim});
-    const Tensor mixed = self_attention(self, q, k, v, {.dropout = dropout}, context);
+    const Tensor mixed =
+        self_attention(self, q, k, v, {.dropout = dropout, .lengths = lengths}, context);
     x = output(scope / "attention" / "output", x, mixed, {heads, head_dim});
     return output(scope / "output", x,
                   activate(dense(scope / "intermediate" / "dense", x, {embed}, {ff})), {ff});
   }
+
+  Tensor words(const Scope& root) const {
+    return embedding_table(root / "bert" / "embeddings" / "word_embeddings", vocab, embed, kInit);
+  }
+
+  // Without lengths nothing is padding, and without segments all is of segment 0.
+  Tensor encode(const Scope& root, const Model::Text& text) const {
+    const Scope tables = root / "bert" / "embeddings";
+    Tensor x = gather(words(root), text.tokens, vocab);
+    const Tensor kinds = embedding_table(tables / "token_type_embeddings", segments, embed, kInit);
+    x = x + (text.segments ? gather(kinds, text.segments, segments) : unstack(kinds, segments)[0]);
+    x = x + position_embedding(tables / "position_embeddings", x.dim("position"), positions, embed,
+                               kInit);
+    x = weft::dropout(tables, norm(tables, x), dropout);
+    for (int64_t layer = 0; layer < layers; ++layer)
+      x = block(root / "bert" / "encoder" / "layer" / layer, x, text.lengths);
+    return x;
+  }
+
+  Tensor square_layer(const Scope& scope, Tensor x) const {
+    return rename(dense(scope, x, {embed}, {{"transformed", embed.size}}), "transformed", embed);
+  }
+
+  Tensor token_logits(const Scope& root, Tensor x) const {
+    const Scope head = root / "cls" / "predictions";
+    x = norm(head / "transform", activate(square_layer(head / "transform" / "dense", x)));
+    const Scope decoder = tied ? head : head / "decoder";
+    x = dot(x, tied ? words(root) : embedding_table(decoder, vocab, embed, kInit), {embed});
+    return x + parameter(decoder, "bias", {vocab}, {});
+  }
+
+  Dim segments;
 };
 
 Prediction predict_bert(const Scope& root, Tensor tokens, const Sizes& sizes) {
   const Bert bert(sizes);
-  const Dim segments = sizes.dim("segments");
-  const Scope tables = root / "bert" / "embeddings";
+  return {bert.token_logits(root, bert.encode(root, {tokens}))};
+}
 
-  const Tensor words = embedding_table(tables / "word_embeddings", bert.vocab, bert.embed, kInit);
-  Tensor x = gather(words, tokens, bert.vocab);
-  x = x + unstack(embedding_table(tables / "token_type_embeddings", segments, bert.embed, kInit),
-                  segments)[0];
-  x = x + position_embedding(tables / "position_embeddings", tokens.dim("position"), bert.positions,
-                             bert.embed, kInit);
-  x = dropout(tables, bert.norm(tables, x), bert.dropout);
+Prediction predict_bert_at(const Scope& root, Tensor tokens, Tensor places, const Sizes& sizes) {
+  const Bert bert(sizes);
+  return {bert.token_logits(root, gather(bert.encode(root, {tokens}), places, "position"))};
+}
 
-  for (int64_t layer = 0; layer < bert.layers; ++layer) {
-    x = bert.block(root / "bert" / "encoder" / "layer" / layer, x);
-  }
-
-  const Scope head = root / "cls" / "predictions";
-  const Dim transformed{"transformed", bert.embed.size};
-  x = bert.activate(dense(head / "transform" / "dense", x, {bert.embed}, {transformed}));
-  x = bert.norm(head / "transform", rename(x, transformed, bert.embed));
-  const Scope decoder = bert.tied ? head : head / "decoder";
-  x = dot(x, bert.tied ? words : embedding_table(decoder, bert.vocab, bert.embed, kInit),
-          {bert.embed});
-  return {x + parameter(decoder, "bias", {bert.vocab}, {})};
+// The class is read off the first token, [CLS].
+Prediction classify_with_bert(const Scope& root, const Model::Text& text, const Sizes& sizes) {
+  const Bert bert(sizes);
+  const Tensor all = bert.encode(root, text);
+  Tensor x = cast(sum(slice(all, "position", 0, 1), {"position"}), all.type());
+  x = tanh(bert.square_layer(root / "bert" / "pooler" / "dense", x));
+  x = dropout(root / "classifier", x, bert.dropout);
+  return {dense(root / "classifier", x, {bert.embed}, {sizes.dim("classes")})};
 }
 
 Model bert(const std::string& name, const std::string& summary, double layers, double embed,
@@ -106,8 +132,11 @@ Model bert(const std::string& name, const std::string& summary, double layers, d
                   .fixed = {{"position_embedding_type", "\"absolute\""}, {"is_decoder", "false"}},
                   .words = transformer_words(),
                   .ties = {{"bert.embeddings.word_embeddings.weight",
-                            "cls.predictions.decoder.weight"}}},
-          .head = {"cls"}};
+                            "cls.predictions.decoder.weight"}},
+                  .classifier = "BertForSequenceClassification"},
+          .head = {"cls", "bert/pooler"},
+          .classify_text = classify_with_bert,
+          .predict_at = predict_bert_at};
 }
 
 }  // namespace

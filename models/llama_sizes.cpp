@@ -30,6 +30,9 @@ HuggingFaceForm llama_form(const std::string& type, const std::string& architect
                                   {"ff_bias", {"mlp_bias"}},
                                   {"window", {"sliding_window"}},
                                   {"full_layers", {"max_window_layers"}},
+                                  {"experts", {"num_local_experts"}},
+                                  {"top_k", {"num_experts_per_tok"}},
+                                  {"balance", {"router_aux_loss_coef"}},
                                   {"rope_theta", {"rope_theta"}},
                                   {"rope_factor", {"rope/factor"}},
                                   {"rope_low", {"rope/low_freq_factor"}},
@@ -38,6 +41,10 @@ HuggingFaceForm llama_form(const std::string& type, const std::string& architect
                        .words = transformer_words(),
                        .ties = {{"model.embed_tokens.weight", "lm_head.weight"}}};
   form.words["attention_bias"] = form.words["ff_bias"] = form.words["tied"];
+  if (keys.contains("experts")) {
+    form.fixed = {{"router_jitter_noise", "0.0"}};
+    form.unstacked = "experts";
+  }
   std::erase_if(form.fields, [&](const auto& field) { return !keys.contains(field.first); });
   return form;
 }
@@ -76,14 +83,6 @@ Model family_model(LlamaFamily family, const std::string& type, const std::strin
           .reads_prompt_at_once = true};
 }
 
-Model resized(Model model, const std::string& name, const std::string& summary, Keys keys) {
-  model.name = name;
-  model.summary = summary;
-  keys.merge(model.sizes);
-  model.sizes = std::move(keys);
-  return model;
-}
-
 }  // namespace
 
 std::vector<Model> llama_models() {
@@ -97,6 +96,18 @@ std::vector<Model> llama_models() {
   const Model mistral = family_model(
       LlamaFamily::llama, "mistral", "Mistral",
       {{"kv_heads", 8}, {"ff", 14336}, {"positions", 131072}, {"vocab", 32000}, {"window", 4096}});
+  const Model mixtral = family_model(LlamaFamily::llama, "mixtral", "Mixtral",
+                                     {{"kv_heads", 8},
+                                      {"ff", 14336},
+                                      {"positions", 131072},
+                                      {"vocab", 32000},
+                                      {"window", 0},
+                                      {"epsilon", 1e-5},
+                                      {"rope_theta", 1e6},
+                                      {"experts", 8},
+                                      {"top_k", 2},
+                                      {"capacity", 0},
+                                      {"balance", 0.001}});
   Keys qwen = {{"kv_heads", 32},  {"ff", 22016}, {"positions", 32768},
                {"vocab", 151936}, {"window", 0}, {"full_layers", 28}};
   const Model qwen2 = family_model(LlamaFamily::qwen2, "qwen2", "Qwen2", qwen);
@@ -129,6 +140,7 @@ std::vector<Model> llama_models() {
   return {
       llama,
       mistral,
+      mixtral,
       qwen2,
       qwen3,
       mini,

@@ -1,4 +1,4 @@
-// The sizes that GPT-2, BERT and Llama share.
+// The sizes that the transformers share.
 #pragma once
 
 #include <algorithm>
@@ -28,11 +28,23 @@ inline int64_t count_if_any(const Sizes& sizes, const std::string& key) {
   return sizes.values().contains(key) ? sizes.count(key, 0) : 0;
 }
 
+// `model` under another name, and with other values for some keys.
+inline Model resized(Model model, const std::string& name, const std::string& summary,
+                     std::map<std::string, double> keys) {
+  model.name = name;
+  model.summary = summary;
+  keys.merge(model.sizes);
+  model.sizes = std::move(keys);
+  return model;
+}
+
 struct Transformer {
+  static constexpr int64_t kMostLayers = 4096;
+
   explicit Transformer(const Sizes& sizes)
       : layers(sizes.count("layers")),
         context(sizes.count("context")),
-        positions(sizes.count("positions", 0) == 0 ? context : sizes.count("positions")),
+        positions(count_if_any(sizes, "positions") == 0 ? context : sizes.count("positions")),
         embed(sizes.dim("embed")),
         heads(sizes.dim("heads")),
         head_dim{"head_dim", count_if_any(sizes, "head_dim")},
@@ -45,7 +57,6 @@ struct Transformer {
     if (sizes.real("activation") > 3)
       refuse("activation must be 0 for GELU with tanh, 1 for exact GELU, 2 for ReLU or 3 for SiLU");
     if (sizes.count("tied", 0) > 1) refuse("tied must be 0 or 1");
-    constexpr int64_t kMostLayers = 4096;
     if (layers > kMostLayers) refuse("layers is {}, and the limit is {}", layers, kMostLayers);
     if (head_dim.size == 0 && embed.size % heads.size != 0)
       refuse("embed ({}) must be a multiple of heads ({})", embed.size, heads.size);

@@ -27,6 +27,8 @@ class SyntheticData {
         if (feed.name == "positions" && feed.type == DType::i32 && feed.shape.rank() == 2) {
           // Each row is one document, for which attention has the most to do.
           write_scalar(static_cast<int32_t>(feed.box[1].begin + i % feed.box[1].size()), out);
+        } else if (feed.name == "lengths" && feed.type == DType::i32 && limit > 0) {
+          write_scalar(static_cast<int32_t>(limit - 1), out);  // Likewise, no row has padding.
         } else if (feed.type == DType::i32) {
           write_scalar(static_cast<int32_t>(random * limit), out);
         } else {

@@ -101,7 +101,9 @@ int run_plan(Cluster& cluster, const Invocation& invocation) {
     refuse("--graph and --program have no --json form");
   if (std::error_code ignored; !job.task().sizes.empty() && !settings.data.empty()) {
     if (std::filesystem::exists(settings.data, ignored)) {
-      job.take_sizes_from(open_dataset(job, job.data_request())->info());
+      const DataInfo data = open_dataset(job, job.data_request())->info();
+      job.take_sizes_from(data);
+      job.take_rows_from(data);
     } else if (cluster.rank() == 0) {
       Names sizes;
       for (const auto& entry : job.task().sizes)

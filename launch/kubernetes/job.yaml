@@ -26,7 +26,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: weft
-          image: registry.example.com/weft:0.4.0
+          image: registry.example.com/weft:0.5.0
           args:
             - train
             - --model=gpt2

@@ -23,7 +23,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: launcher
-              image: registry.example.com/weft:0.4.0
+              image: registry.example.com/weft:0.5.0
               # Status 75 means that a worker is leaving and the run is saved. The operator would
               # count that as a failure, so this waits for the next worker and goes on. So it does,
               # ten times in a row at most, after 69 for a lost rank or over 128 for a killed one.
@@ -82,7 +82,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: worker
-              image: registry.example.com/weft:0.4.0
+              image: registry.example.com/weft:0.5.0
               command: [/usr/sbin/sshd, -D, -e, -f, /etc/ssh/weft_sshd_config]
               readinessProbe:
                 tcpSocket: {port: 2222}

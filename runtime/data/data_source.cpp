@@ -13,7 +13,7 @@ namespace weft {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataInfo, train_examples, test_examples, sizes, format, notes,
                                    class_names, fingerprint, saved, slow, pads_with_zeros,
-                                   skips_labels)
+                                   skips_labels, longest)
 
 namespace {
 

@@ -65,6 +65,9 @@ struct DataInfo {
   // A short batch is filled with copies of its first example, or else with zeros. Neither counts.
   bool pads_with_zeros = false;
   bool skips_labels = false;  // Whether some "labels" are negative, and so are no targets.
+  // For fields of one dimension that end in padding: the most elements that any example fills.
+  // `train` and `eval` then shorten the task's field to about that.
+  std::map<std::string, int64_t> longest = {};
 };
 
 struct DataRequest {
@@ -78,7 +81,7 @@ struct DataRequest {
   DataInfo former;
   std::string token_type = {};  // --token-type, which may be empty.
   bool resumes = false;         // Whether `former` is of the run that goes on, and not of --init.
-  // The rest is for open_next_tokens().
+  // The rest is for records and mixtures.
   std::vector<std::pair<std::string, double>> mixture =
       {};                                          // Paths and weights, in place of `path`.
   std::map<std::string, std::string> fields = {};  // --fields: {"text", "body"}
@@ -121,6 +124,13 @@ std::unique_ptr<Dataset> open_text(const DataRequest& request);
 // docs/records.md.
 std::unique_ptr<Dataset> open_next_tokens(const DataRequest& request);
 // "tokens" of which 15% are masked, the true ones as "labels", and "weights" that are 1 for those.
+// The i32 "places" list them, and then -1 up to 15% of the context.
 std::unique_ptr<Dataset> open_masked_text(const DataRequest& request);
+// Records with a class: the framed "tokens", their "segments", how many they are as "lengths", and
+// "labels". All are i32. Decides `classes`.
+std::unique_ptr<Dataset> open_labelled_texts(const DataRequest& request);
+// Records of source and target, or any text with spans hidden. The source is "tokens" and
+// "lengths". The target is "labels", and after a start token "decoder_tokens". All are i32.
+std::unique_ptr<Dataset> open_text_pairs(const DataRequest& request);
 
 }  // namespace weft

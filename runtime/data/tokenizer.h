@@ -30,6 +30,14 @@ class Tokenizer {
   std::vector<int32_t> encode(std::string_view text) const;
   // The ids of tokenizer(text): with the special tokens that go around a text, such as <s>.
   std::vector<int32_t> encode_framed(std::string_view text) const;
+  // Frames one text or a pair, as encode() gave them, and cuts them so that all fit `limit`:
+  // tokenizer(first, second, truncation=True, max_length=limit).
+  struct Row {
+    std::vector<int32_t> ids;
+    std::vector<int32_t> segments;  // transformers' token_type_ids.
+  };
+  Row frame(std::span<const int32_t> first, std::optional<std::span<const int32_t>> second,
+            int64_t limit) const;
   // The text, special tokens included. Bytes that make no whole character come out as U+FFFD, and
   // a space at the start may be dropped, so decode a sequence whole and not token by token.
   // An id without a token gives nothing.

@@ -35,6 +35,7 @@ struct Tracing {
   Names frozen;
   Adapters adapters;
   int64_t most_tokens = INT64_MAX;  // While generating, no cache needs room for more.
+  bool reads_source = false;        // While generating: whether this program runs the encoder.
   bool masked_documents = false;    // Whether attention has used `positions`.
   bool predicts_only = false;       // There may be no labels.
   double label_smoothing = 0;

@@ -19,8 +19,11 @@ Names names_in(const std::vector<Named>& all) {
 // would be shown the very tokens that it is to predict.
 void require_suitable(const Model& model, Objective objective, const std::vector<Task>& tasks) {
   const std::string& name = tasks[static_cast<int>(objective)].name;
-  if (!model.predict)
-    refuse("the task {} needs a model with a predict function, which '{}' lacks", name, model.name);
+  const bool has_source = model.objective == Objective::text_to_text;
+  if (has_source ? !model.predict_target : !model.predict) {
+    refuse("the task {} needs a model with a {} function, which '{}' lacks", name,
+           has_source ? "predict_target" : "predict", model.name);
+  }
   const bool suits = objective == model.objective || (objective == Objective::masked_tokens &&
                                                       model.objective == Objective::next_token);
   if (!suits) {
@@ -55,6 +58,7 @@ Task Catalog::task(const std::string& name, const Model& model) const {
   for (const Task& own : own_tasks) names.push_back(own.name);
   const auto objective =
       name.empty() ? model.objective : OptionValue{"--task", name}.choice<Objective>(names);
+  if (objective == Objective::classify_images && model.classify_text) return classify_texts_task();
   require_suitable(model, objective, builtin);
   return builtin[static_cast<int>(objective)];
 }

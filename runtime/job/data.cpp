@@ -2,6 +2,7 @@
 
 #include "layouts/messages.h"
 #include "runtime/data/arrays/arrays.h"
+#include "runtime/data/tokenizers/tokenizer.h"
 #include "runtime/job/provenance.h"
 #include "runtime/job/special_tokens.h"
 
@@ -20,7 +21,8 @@ DataRequest request_after(const Job& job, DataInfo provenance) {
 }
 
 DataSource open_test_split(Cluster& cluster, const Job& job, DataRequest request,
-                           const Names& optional) {
+                           const Names& optional,
+                           const std::function<void(const DataInfo&)>& take) {
   request.sizes = job.sizes();
   request.needs_train = false;
   return {cluster, [&] { return open_dataset(job, request, optional); },
@@ -31,6 +33,7 @@ DataSource open_test_split(Cluster& cluster, const Job& job, DataRequest request
               refuse("{} is {} in the data, and {} in the model", key, value,
                      request.sizes.real(key));
             }
+            take(info);
             return job.fields();
           },
           /*needs_train=*/false, request.skips_bad_examples};
@@ -51,24 +54,32 @@ DataSource open_for_training(Cluster& cluster, Job& job) {
           [&](const DataInfo& info) {
             if (info.train_examples == 0) refuse("the data has no training examples");
             job.take_sizes_from(info);
-            job.take_targets_from(info);
+            job.take_rows_from(info);
             return job.fields();
           },
           /*needs_train=*/true, job.settings().skip_bad_examples};
 }
 
 DataSource open_for_testing(Cluster& cluster, Job& job) {
-  DataSource data =
-      open_test_split(cluster, job, request_after(job, find_provenance(job.settings())), {});
-  job.take_targets_from(data.info());
-  return data;
+  return open_test_split(cluster, job, request_after(job, find_provenance(job.settings())), {},
+                         [&](const DataInfo& info) { job.take_rows_from(info); });
 }
 
 DataSource open_for_predicting(Cluster& cluster, const Job& job, const DataInfo& provenance,
                                const Names& unread) {
   DataRequest request = request_after(job, provenance);
   request.holds_out = false;
-  return open_test_split(cluster, job, std::move(request), unread);
+  return open_test_split(cluster, job, std::move(request), unread, [](const DataInfo&) {});
+}
+
+RecordEncoder encoder_for(const Job& job, RecordKind kind) {
+  DataRequest request = request_after(job, {});
+  request.path = job.settings().init;
+  request.needs_train = false;
+  if (const int64_t vocab = job.sizes().count("vocab");
+      request.tokenizer.empty() && vocab != kByteVocabulary)
+    refuse("{} has no tokenizer.json; name one with --tokenizer", request.path);
+  return {kind, request};
 }
 
 }  // namespace weft

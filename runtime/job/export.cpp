@@ -5,10 +5,13 @@
 #include <set>
 
 #include "runtime/files/files.h"
+#include "runtime/job/class_config.h"
 #include "runtime/job/graphs.h"
 #include "runtime/job/hugging_face.h"
+#include "runtime/job/provenance.h"
 #include "runtime/job/special_tokens.h"
 #include "runtime/job/weights.h"
+#include "runtime/weights/names.h"
 #include "runtime/weights/write.h"
 
 namespace weft {
@@ -62,8 +65,7 @@ std::set<std::string> target_modules(const std::set<std::string>& adapted,
   return names;
 }
 
-Names write_adapter(const Job& job, const Exporting& how, WeightSource& source,
-                    const ReadWhole& read) {
+Names write_adapter(const Job& job, const Exporting& how, WeightSource& source) {
   std::vector<Variable> halves, frozen;
   for (Variable& variable : weights_of(job))
     (is_adapter(variable.name) ? halves : frozen).push_back(std::move(variable));
@@ -81,6 +83,7 @@ Names write_adapter(const Job& job, const Exporting& how, WeightSource& source,
     const Variable& weight = *std::ranges::find(frozen, module + ".weight", &Variable::name);
     in_first = weight.storage.file_order[0] == half.storage.file_order[1];
   }
+  const auto read = [&](const Variable& half) { return source.read(half, whole_box(half.shape)); };
   write_weights(how.folder / kAdapterWeights, halves, read, how.type, "base_model.model.");
 
   using Json = nlohmann::json;
@@ -92,29 +95,61 @@ Names write_adapter(const Job& job, const Exporting& how, WeightSource& source,
         "note: the run did not start from a Hugging Face folder, so the adapter names no base "
         "model. Export the run that it started from, and load the adapter onto that.\n");
   }
+  const Objective objective = job.model().objective;
   const bool whole_alpha = adapters.alpha == std::floor(adapters.alpha);
-  const Json config = {
-      {"peft_type", "LORA"},
-      {"task_type", job.model().objective == Objective::next_token ? Json("CAUSAL_LM") : Json()},
-      {"base_model_name_or_path", base ? Json(public_name(base->path)) : Json()},
-      {"r", adapters.rank},
-      {"lora_alpha",
-       whole_alpha ? Json(static_cast<int64_t>(adapters.alpha)) : Json(adapters.alpha)},
-      {"lora_dropout", 0.0},
-      {"bias", "none"},
-      {"fan_in_fan_out", in_first},
-      {"inference_mode", true},
-      {"target_modules", target_modules(adapted, frozen)}};
+  const Json config = {{"peft_type", "LORA"},
+                       {"task_type", objective == Objective::next_token     ? Json("CAUSAL_LM")
+                                     : objective == Objective::text_to_text ? Json("SEQ_2_SEQ_LM")
+                                                                            : Json()},
+                       {"base_model_name_or_path", base ? Json(public_name(base->path)) : Json()},
+                       {"r", adapters.rank},
+                       {"lora_alpha", whole_alpha ? Json(static_cast<int64_t>(adapters.alpha))
+                                                  : Json(adapters.alpha)},
+                       {"lora_dropout", 0.0},
+                       {"bias", "none"},
+                       {"fan_in_fan_out", in_first},
+                       {"inference_mode", true},
+                       {"target_modules", target_modules(adapted, frozen)}};
   write_whole_file(how.folder / kAdapterConfig,
                    config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
   return {kAdapterWeights, kAdapterConfig};
 }
 
-Names write_merged(const Job& job, const Exporting& how, const ReadWhole& read) {
+nlohmann::json config_fields_of(const Job& job, const HuggingFaceForm& form) {
+  nlohmann::json fields = special_token_fields(job);
+  if (form.classifier.empty() || !job.is_builtin_task(classify_texts_task().name)) return fields;
+  fields["architectures"] = {form.classifier};
+  fields.update(
+      class_fields({job.sizes().count("classes"), find_provenance(job.settings()).class_names}));
+  return fields;
+}
+
+// As files hold them, which may be a tensor for each expert.
+Names write_variables(const std::vector<Variable>& variables, const std::string& unstacked,
+                      const Exporting& how, WeightSource& source) {
+  std::vector<Variable> in_files;
+  std::map<std::string, std::pair<const Variable*, Box>> origins;
+  for (const Variable& variable : variables) {
+    const bool in_slices = is_stacked(variable, unstacked);
+    Box box = whole_box(variable.shape);
+    for (int64_t i = 0; i < (in_slices ? variable.shape[0].size : 1); ++i) {
+      if (in_slices) box[0] = {i, i + 1};
+      in_files.push_back(in_slices ? slice_of(variable, i) : variable);
+      origins[in_files.back().name] = {&variable, box};
+    }
+  }
+  const auto read = [&](const Variable& variable) {
+    const auto& [whole, box] = origins.at(variable.name);
+    return source.read(*whole, box);
+  };
+  return write_model(how.folder, in_files, read, how.type, how.shard_bytes);
+}
+
+Names write_merged(const Job& job, const Exporting& how, WeightSource& source) {
   std::vector<Variable> variables = weights_of(job);
   if (job.settings().lora > 0)
     std::erase_if(variables, [](const Variable& v) { return is_adapter(v.name); });
-  Names names = write_model(how.folder, variables, read, how.type, how.shard_bytes);
+  Names names = write_variables(variables, naming_for(job).unstacked, how, source);
 
   // A key left at 0 for the model to work out has the size of the dimension of that name.
   std::map<std::string, double> values = job.sizes().values();
@@ -128,7 +163,7 @@ Names write_merged(const Job& job, const Exporting& how, const ReadWhole& read) 
   const std::optional<HuggingFaceForm>& form = job.model().hugging_face;
   if (form && std::ranges::all_of(form->extensions,
                                   [&](const std::string& key) { return sizes.real(key) == 0; })) {
-    write_config(how.folder / "config.json", *form, sizes, special_token_fields(job), how.type);
+    write_config(how.folder / "config.json", *form, sizes, config_fields_of(job, *form), how.type);
     names.emplace_back("config.json");
   }
   return names;
@@ -146,10 +181,7 @@ Names export_weights(Cluster& cluster, const Job& job, const Exporting& how) {
   with_weights(cluster, job.settings().init, naming, [&](WeightSource& source) {
     if (cluster.rank() != 0) return;
     prepare_folder(how, source.base());
-    const auto read = [&](const Variable& variable) {
-      return source.read(variable, whole_box(variable.shape));
-    };
-    names = how.adapter ? write_adapter(job, how, source, read) : write_merged(job, how, read);
+    names = how.adapter ? write_adapter(job, how, source) : write_merged(job, how, source);
     for (std::string& name : export_tokenizer(job, how.folder)) names.push_back(std::move(name));
   });
   return names;

@@ -7,7 +7,9 @@
 #include "layouts/messages.h"
 #include "runtime/files/files.h"
 #include "runtime/files/json.h"
+#include "runtime/job/class_config.h"
 #include "runtime/job/rotary_config.h"
+#include "runtime/job/t5_config.h"
 #include "runtime/weights/names.h"
 
 namespace weft {
@@ -38,10 +40,22 @@ double meaning_of(const Json& value, const std::vector<Names>& words, const std:
   refuse("{} = {}, and weft supports only {}", where, printable(value.dump()), join(all));
 }
 
+std::string architecture_in(const Json& json) {
+  const Json all = json.value("architectures", Json());
+  return all.is_array() && !all.empty() && all[0].is_string() ? all[0] : "";
+}
+
 }  // namespace
 
+Names configured_class_names(const std::filesystem::path& folder) try {
+  const Json json = read_json(folder / "config.json");
+  return architecture_in(json).ends_with("Classification") ? read_classes(json, "").names : Names();
+} catch (const InputError&) {
+  return {};  // Bare weights have no such file, and read_config() says what is wrong with one.
+}
+
 Options read_config(const std::filesystem::path& config, const std::vector<Model>& models,
-                    const Model* wanted) {
+                    const Model* wanted, const std::string& task) {
   Json json = read_json(config);
   const Json type = json.value("model_type", Json());
   const auto has_type = [&](const Model& model) {
@@ -68,6 +82,7 @@ Options read_config(const std::filesystem::path& config, const std::vector<Model
   const HuggingFaceForm& form = *base->hugging_face;
   const bool rotary = form.fields.contains("rope_theta");
   if (rotary) flatten_rotary_config(json, config.string());
+  if (form.fields.contains("scaled_head")) flatten_t5_config(json, config.string());
   for (const auto& [field, value] : form.fixed) {
     if (json.contains(field) && json[field] != Json::parse(value)) {
       refuse("{} has {} = {}, and weft's {} supports only {}", config.string(), field,
@@ -88,6 +103,11 @@ Options read_config(const std::filesystem::path& config, const std::vector<Model
     }
     options.sizes[key] = value.is_null() ? 0 : value.get<double>();
   }
+  if (!form.classifier.empty() && architecture_in(json) == form.classifier &&
+      (task.empty() || task == "classify")) {
+    options.values["task"] = "classify";
+    options.sizes["classes"] = static_cast<double>(read_classes(json, config.string()).count);
+  }
   // Such a model may have 100,000 positions, far more than most machines can train on at once.
   if (rotary)
     options.sizes["context"] = std::min(options.sizes["positions"], base->sizes.at("context"));
@@ -95,11 +115,11 @@ Options read_config(const std::filesystem::path& config, const std::vector<Model
 }
 
 void write_config(const std::filesystem::path& config, const HuggingFaceForm& form,
-                  const Sizes& sizes, const Json& special_tokens, DType type) {
+                  const Sizes& sizes, const Json& more, DType type) {
   Json json = {{"model_type", form.model_type},
                {"architectures", Json::array({form.architecture})},
                {"dtype", type == DType::bf16 ? "bfloat16" : "float32"}};
-  json.update(special_tokens);
+  json.update(more);
   for (const auto& [field, value] : form.fixed) json[field] = Json::parse(value);
   for (const auto& [key, fields] : form.fields) {
     const double value = sizes.real(key);
@@ -115,7 +135,8 @@ void write_config(const std::filesystem::path& config, const HuggingFaceForm& fo
     }
   }
   if (form.fields.contains("rope_theta")) unflatten_rotary_config(json);
-  write_whole_file(config, json.dump(2) + "\n");
+  if (form.fields.contains("scaled_head")) unflatten_t5_config(json);
+  write_whole_file(config, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
 bool has_untied_weights(const std::filesystem::path& path, const HuggingFaceForm& form) try {

@@ -46,7 +46,8 @@ Options described_by(const Catalog& catalog, const fs::path& path, const Options
       if (saved.has(name)) options.values[name] = saved.get(name);
     }
   } else if (present(path / "config.json")) {
-    options = read_config(path / "config.json", catalog.models, wanted);
+    options = read_config(path / "config.json", catalog.models, wanted, given.get("task"));
+    if (catalog.takes_own_task(catalog.model(options.get("model")))) options.values.erase("task");
   } else if (present(path / "adapter_config.json")) {
     refuse("{} holds a PEFT adapter, which weft only writes. Give its run, or a merged export",
            path.string());
@@ -152,23 +153,31 @@ void Job::read_settings() {
     refuse("--min-lr {} is above --lr {}", schedule.least_rate, schedule.rate);
 }
 
-// Only the built-in next-token task reads records and mixtures, and its rows depend on them.
+bool Job::is_builtin_task(const std::string& name) const {
+  return task_.name == name && std::ranges::count(catalog_->own_tasks, name, &Task::name) == 0;
+}
+
+// Only built-in tasks read records and mixtures, and the rows of next-token depend on them.
 void Job::shape_rows(bool skips_labels) {
-  const bool is_own = std::ranges::count(catalog_->own_tasks, task_.name, &Task::name) > 0;
-  if (!is_own && task_.name == next_token_task().name) {
+  if (is_builtin_task(next_token_task().name)) {
     task_ = next_token_task({skips_labels, settings_.pack || settings_.document_masks});
     return;
   }
-  const auto refuse_if = [&](bool given, const char* option) {
-    if (given) refuse("{} is for the built-in task next-token, not for '{}'", option, task_.name);
+  const auto refuse_if = [&](bool given, const char* option, const char* tasks) {
+    if (given) refuse("{} is for the built-in {}, not for '{}'", option, tasks, task_.name);
   };
-  refuse_if(settings_.pack, "--pack");
-  refuse_if(settings_.document_masks, "--document-masks");
-  refuse_if(!settings_.fields.empty(), "--fields");
-  refuse_if(!settings_.mixture.empty(), "a mixture of --data");
+  refuse_if(settings_.pack, "--pack", "task next-token");
+  refuse_if(settings_.document_masks, "--document-masks", "task next-token");
+  if (is_builtin_task(text_to_text_task().name)) return;
+  refuse_if(!settings_.mixture.empty(), "a mixture of --data", "tasks next-token and text-to-text");
+  if (model_->classify_text && is_builtin_task(classify_texts_task().name)) return;
+  refuse_if(!settings_.fields.empty(), "--fields", "tasks that read records");
 }
 
-void Job::take_targets_from(const DataInfo& data) { shape_rows(data.skips_labels); }
+void Job::take_rows_from(const DataInfo& data) {
+  shape_rows(data.skips_labels);
+  longest_ = data.longest;
+}
 
 Sizes Job::sizes() const {
   std::map<std::string, double> values = options_.sizes;
@@ -182,7 +191,7 @@ Sizes Job::sizes() const {
 
 Fields Job::fields() const {
   Fields fields = task_.fields(sizes());
-  for (const Field& field : fields) {
+  for (Field& field : fields) {
     const auto refuse_if = [&](bool wrong, const char* why) {
       if (wrong) refuse("the field '{}' of the task '{}' {}", field.name, task_.name, why);
     };
@@ -191,6 +200,10 @@ Fields Job::fields() const {
     refuse_if(field.type == DType::bf16, "must be f32 or i32");
     refuse_if(field.shape.has("batch"), "has `batch`. Give the shape of one example");
     Check{"fields"}.valid(field.shape);
+    if (!longest_.contains(field.name) || field.shape.rank() != 1) continue;
+    // Tensor cores work best on multiples of 8.
+    const int64_t enough = ceil_div(std::max<int64_t>(longest_.at(field.name), 1), 8) * 8;
+    field.shape = {{field.shape[0].name, std::min(field.shape[0].size, enough)}};
   }
   return fields;
 }

@@ -29,6 +29,7 @@ class Job {
 
   const Model& model() const { return *model_; }
   const Task& task() const { return task_; }
+  bool is_builtin_task(const std::string& name) const;
   const Options& options() const { return options_; }
   const Settings& settings() const { return settings_; }
   // A key that is left to the data has the value that `--init` was trained with, or else the
@@ -43,8 +44,9 @@ class Job {
   // Of `former`, it has only the sizes.
   DataRequest data_request() const;
   void take_sizes_from(const DataInfo& data);
-  // Weights the loss if only some of the data's labels are targets.
-  void take_targets_from(const DataInfo& data);
+  // Weights the loss if only some of the data's labels are targets, and shortens the fields that
+  // the data never fills.
+  void take_rows_from(const DataInfo& data);
 
   Target target(int ranks, int rank, kernels::Backend backend) const {
     return target_of(settings_, ranks, rank, backend);
@@ -61,6 +63,7 @@ class Job {
   const Model* model_;
   Task task_;
   std::map<std::string, double> former_sizes_;
+  std::map<std::string, int64_t> longest_;
   Options options_;
   Settings settings_;
 };

@@ -3,6 +3,7 @@
 #include "layouts/messages.h"
 #include "runtime/checkpoint/checkpoint.h"
 #include "runtime/checkpoint/run_folder.h"
+#include "runtime/job/hugging_face.h"
 
 namespace weft {
 
@@ -33,7 +34,8 @@ DataInfo find_provenance(const Settings& settings) {
       }
     }
   }
-  return {};
+  if (settings.init.empty()) return {};
+  return {.class_names = configured_class_names(settings.init)};
 }
 
 }  // namespace weft

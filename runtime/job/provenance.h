@@ -12,7 +12,8 @@ RunState state_for(const DataInfo& data);
 // And back.
 DataInfo provenance_of(const RunState& state);
 
-// That of the checkpoint that training will resume or start from. Empty for other weights.
+// That of the checkpoint that training will resume or start from. Other weights have at most the
+// names of their classes.
 DataInfo find_provenance(const Settings& settings);
 
 }  // namespace weft

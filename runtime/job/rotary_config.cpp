@@ -72,6 +72,8 @@ void unflatten_rotary_config(Json& config) {
   for (const char* field : {"factor", "low_freq_factor", "high_freq_factor"})
     scaling[field] = scaling[field].get<double>();
   config["rope_theta"] = config["rope_theta"].get<double>();
+  if (config.contains("router_aux_loss_coef"))
+    config["router_aux_loss_coef"] = config["router_aux_loss_coef"].get<double>();
   config["rope_scaling"] = scaling["factor"] == 1 ? Json() : scaling;
 
   if (config["num_key_value_heads"] == 0)

@@ -139,17 +139,20 @@ nlohmann::json special_token_fields(const Job& job) {
   }
   if (!fields["eos_token_id"].is_null()) return fields;
   const std::optional<Tokenizer> tokenizer = readable_tokenizer(job);
+  const bool has_encoder = job.model().objective == Objective::text_to_text;
   if (!tokenizer) {
     // Records of bytes end with 0.
     if (job.sizes().count("vocab") == kByteVocabulary &&
-        find_provenance(job.settings()).saved.contains(kSavedPacking))
+        (has_encoder || find_provenance(job.settings()).saved.contains(kSavedPacking)))
       fields["eos_token_id"] = 0;
     return fields;
   }
   const fs::path folder = tokenizer_file(job.settings().tokenizer).parent_path();
   for (const std::string role : {"bos_token", "eos_token", "pad_token"}) {
-    const std::optional<int32_t> id = tokenizer->id_of(
-        named_token(folder, role.c_str()).value_or(role == "pad_token" ? "" : "<|endoftext|>"));
+    const char* usual = role == "pad_token" ? "" : "<|endoftext|>";
+    if (has_encoder && role == "eos_token" && tokenizer->id_of("</s>")) usual = "</s>";
+    const std::optional<int32_t> id =
+        tokenizer->id_of(named_token(folder, role.c_str()).value_or(usual));
     if (id && fields.value(role + "_id", nlohmann::json()).is_null()) fields[role + "_id"] = *id;
   }
   return fields;

@@ -37,7 +37,7 @@ std::vector<Variable> weights_of(const Job& job) {
 WeightNames naming_for(const Job& job) {
   const std::optional<HuggingFaceForm>& form = job.model().hugging_face;
   WeightNames naming;
-  if (form) naming = {form->prefix, form->ties};
+  if (form) naming = {.prefix = form->prefix, .ties = form->ties, .unstacked = form->unstacked};
   if (const Sizes sizes = job.sizes(); sizes.values().contains("tied") && sizes.real("tied") == 0)
     naming.ties.clear();
   naming.merges_adapters = job.settings().lora == 0;
@@ -65,7 +65,7 @@ DataInfo load_weights(Cluster& cluster, const Job& job, Engine& engine, bool may
       });
   if (!notes.empty() && cluster.rank() == 0)
     fmt::print(stderr, "note: {}\n", join(notes, "\nnote: "));
-  return run ? provenance_of(*run) : DataInfo{};
+  return run ? provenance_of(*run) : find_provenance(job.settings());
 }
 
 std::optional<BaseWeights> base_for(const Job& job, const CheckpointNotes& earlier,

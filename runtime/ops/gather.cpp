@@ -3,6 +3,7 @@
 #include "runtime/graph/graph.h"
 #include "runtime/ops/decoder.h"
 #include "runtime/ops/ops.h"
+#include "runtime/ops/scatter.h"
 
 namespace weft {
 namespace {
@@ -17,8 +18,10 @@ struct Lookup {
 
 class ScatterAddOp final : public Op {
  public:
-  ScatterAddOp(const Sharding& how, Lookup dims) : Op("scatter_add", how), dims_(std::move(dims)) {
-    differentiable = false;
+  ScatterAddOp(const Sharding& how, Lookup dims) : Op("scatter_add", how), dims_(std::move(dims)) {}
+
+  Tensors gradient(const Backward& backward) const override {
+    return {cast(gather(backward.gradient(), backward.inputs[1], dims_.row[0]), backward.type(0))};
   }
 
   void lower(Lowering& lowering) const override {
@@ -64,14 +67,18 @@ class GatherOp final : public Op {
   Lookup dims_;
 };
 
-Tensor look_up(Tensor table, Tensor index, const std::string& dim, bool may_stay_in_shards,
-               const Check& check) {
-  check.countable(check.dim(table.shape(), dim));
+void check_index(Tensor index, const Dim& dim, const Check& check) {
+  check.countable(dim);
   if (index.type() != DType::i32)
     check.fail("the index is {}; cast it to i32", name_of(index.type()));
-  if (index.shape().has(dim)) {
-    check.fail("the index {} has '{}' itself; rename it", to_string(index.shape()), dim);
+  if (index.shape().has(dim.name)) {
+    check.fail("the index {} has '{}' itself; rename it", to_string(index.shape()), dim.name);
   }
+}
+
+Tensor look_up(Tensor table, Tensor index, const std::string& dim, bool may_stay_in_shards,
+               const Check& check) {
+  check_index(index, check.dim(table.shape(), dim), check);
   const Shape all = check.united(index.shape(), table.shape());
   Lookup dims{.row = {dim}, .indices = index.shape().without(table.shape().names()).names()};
   dims.shared = index.shape().without(dims.indices).names();
@@ -94,6 +101,22 @@ Tensor look_up(Tensor table, Tensor index, const std::string& dim, bool may_stay
 
 Tensor gather(Tensor table, Tensor index, const std::string& dim, Where where) {
   return look_up(table, index, dim, false, {"gather", where});
+}
+
+Tensor scatter_sum(Tensor updates, Tensor index, const Names& over, const Dim& into, Where where) {
+  const Check check{"scatter_sum", where};
+  check_index(index, into, check);
+  check.has_all(index.shape(), over);
+  check.same(check.united(index.shape(), updates.shape()), updates.shape());
+  const Lookup dims{.shared = index.shape().without(over).names(),
+                    .row = {into.name},
+                    .indices = over,
+                    .width = updates.shape().without(index.shape().names()).names()};
+  const Shape all = updates.shape() + Shape{into};
+  check.valid(all);
+  return add_op(std::make_shared<ScatterAddOp>(Sharding{all}, dims),
+                {updates.type() == DType::i32 ? cast(updates, DType::f32) : updates, index},
+                {arranged(all, {dims.shared, dims.row, dims.width})}, check);
 }
 
 Tensor gather_in_shards(Tensor table, Tensor index, const std::string& dim, Where where) {

@@ -77,14 +77,14 @@ std::span<const OptionSpec> option_specs() {
   static const std::vector<OptionSpec> kSpecs = {
       {"model", "NAME", "", step, "The model", read_by_job},
       {"task", "NAME", "", step,
-       "What it learns: classify, next-token or masked-tokens (default: the model's)", read_by_job,
-       2},
+       "What it learns: classify, next-token, masked-tokens or text-to-text (default: the model's)",
+       read_by_job, 2},
       {"data", "PATH", "", training,
        "A file or folder; its format is found from its content. For a mixture, repeat it as "
        "PATH=WEIGHT",
        read_as_a_whole, 1, true},
       {"fields", "text=NAME,...", "", training,
-       "Which of a record's fields are its text, its prompt and completion, or its messages",
+       "Which of a record's fields are its text, label, prompt, source, messages and so on",
        [](S s, V v) { read_fields_option(v.text, s); }, 3},
       {"pack", "", "", step, "Put several completions or chats in a row, masked from each other",
        [](S s, V v) { s.pack = v.flag(); }, 3},

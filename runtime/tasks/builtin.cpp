@@ -4,9 +4,8 @@
 
 namespace weft {
 
-Prediction predict_checked(const Scope& scope, const Model& model, Tensor input, const Sizes& sizes,
-                           const Shape& labelled, int64_t classes) {
-  Prediction prediction = model.predict(scope, input, sizes);
+Prediction checked(const Prediction& prediction, const Model& model, const Shape& labelled,
+                   int64_t classes) {
   const Shape& shape = prediction.logits.shape();
   if (shape.rank() == 0 || shape[shape.rank() - 1].size != classes ||
       shape.without({shape[shape.rank() - 1]}) != labelled) {

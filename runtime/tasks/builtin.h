@@ -14,14 +14,17 @@ struct RowForm {
 Task classify_task();
 Task next_token_task(RowForm form = {});
 Task masked_tokens_task();
+Task text_to_text_task();
+Task classify_texts_task();  // It has the name of classify_task(), and the model chooses between
+                             // them.
 
 // In the order of Objective.
 inline std::vector<Task> builtin_tasks() {
-  return {classify_task(), next_token_task(), masked_tokens_task()};
+  return {classify_task(), next_token_task(), masked_tokens_task(), text_to_text_task()};
 }
 
-// Calls the model. Refuses logits that are not `labelled` and then a dimension of that size.
-Prediction predict_checked(const Scope& scope, const Model& model, Tensor input, const Sizes& sizes,
-                           const Shape& labelled, int64_t classes);
+// Refuses logits that are not `labelled` and then a dimension of the size `classes`.
+Prediction checked(const Prediction& prediction, const Model& model, const Shape& labelled,
+                   int64_t classes);
 
 }  // namespace weft

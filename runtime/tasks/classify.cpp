@@ -11,9 +11,9 @@ Fields classify_fields(const Sizes& sizes) {
 
 Loss classify_loss(const Scope& scope, const Batch& batch, const Model& model, const Sizes& sizes) {
   const Tensor labels = batch["labels"];
-  Loss loss = cross_entropy_loss(
-      predict_checked(scope, model, batch["images"], sizes, labels.shape(), sizes.count("classes")),
-      labels);
+  Loss loss = cross_entropy_loss(checked(model.predict(scope, batch["images"], sizes), model,
+                                         labels.shape(), sizes.count("classes")),
+                                 labels);
   loss.weight = {};  // Every label counts, and knowing that saves an all-reduce.
   return loss;
 }

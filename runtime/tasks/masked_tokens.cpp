@@ -1,4 +1,7 @@
 // Predicting the tokens that were masked in a text, as BERT does.
+#include <algorithm>
+
+#include "runtime/ops/ops.h"
 #include "runtime/tasks/builtin.h"
 
 namespace weft {
@@ -7,16 +10,27 @@ namespace {
 Fields masked_tokens_fields(const Sizes& sizes) {
   const Shape row = {{"position", sizes.count("context")}};
   const int64_t vocab = sizes.count("vocab");
-  return {{"tokens", row, DType::i32, vocab}, {"labels", row, DType::i32, vocab}, {"weights", row}};
+  const Shape masked = {{"masked", std::max<int64_t>((row[0].size * 15 + 50) / 100, 1)}};
+  return {{"tokens", row, DType::i32, vocab},
+          {"labels", row, DType::i32, vocab},
+          {"weights", row},
+          {"places", masked, DType::i32, row[0].size}};
 }
 
+// Tests and predictions are of every position.
 Loss masked_tokens_loss(const Scope& scope, const Batch& batch, const Model& model,
                         const Sizes& sizes) {
-  const Tensor labels = batch["labels"];
-  Loss loss = cross_entropy_loss(
-      predict_checked(scope, model, batch["tokens"], sizes, labels.shape(), sizes.count("vocab")),
-      labels);
-  loss.weight = batch["weights"];
+  const bool only_masked = scope.training() && model.predict_at;
+  const auto picked = [&](Tensor row) {
+    return only_masked ? gather(cast(row, DType::f32), batch["places"], "position") : row;
+  };
+  const Tensor labels = cast(picked(batch["labels"]), DType::i32);
+  const Prediction prediction =
+      only_masked ? model.predict_at(scope, batch["tokens"], batch["places"], sizes)
+                  : model.predict(scope, batch["tokens"], sizes);
+  Loss loss =
+      cross_entropy_loss(checked(prediction, model, labels.shape(), sizes.count("vocab")), labels);
+  loss.weight = picked(batch["weights"]);
   return loss;
 }
 

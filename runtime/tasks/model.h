@@ -31,6 +31,11 @@ struct HuggingFaceForm {
   // Tensors that files may hold under a second name, the head's. Where the two differ, the key
   // `tied` is 0.
   std::map<std::string, std::string> ties = {};
+  // The architecture of a model of texts with the task classify.
+  std::string classifier = {};
+  // A dimension along which files hold a tensor for each index. With "experts", the parameter
+  // "a.experts.b" is "a.experts.0.b", "a.experts.1.b" and so on.
+  std::string unstacked = {};
 };
 
 struct Model {
@@ -50,6 +55,26 @@ struct Model {
   // Whether `generate` may give it many positions at once, from scope.offset() on, and not just
   // one. That suits a model whose only memory of earlier tokens is self_attention's.
   bool reads_prompt_at_once = false;
+
+  // Rows of tokens that end in padding. All are i32.
+  struct Text {
+    Tensor tokens;         // [batch, position]
+    Tensor lengths;        // [batch], for Attending::lengths.
+    Tensor segments = {};  // Like the tokens: 1 in the second text of a pair. Only for classifying.
+  };
+  // With this the model can learn the task classify from texts. Its logits are [batch, classes].
+  std::function<Prediction(const Scope& scope, const Text& text, const Sizes& sizes)>
+      classify_text = {};
+  // For Objective::text_to_text: the logits after each of the decoder's `tokens`. Their positions
+  // are at most the key `target_context`, or else `context`, and the first is the key
+  // `start_token`, or else 0.
+  std::function<Prediction(const Scope& scope, const Text& source, Tensor tokens,
+                           const Sizes& sizes)>
+      predict_target = {};
+  // Optional: `predict` for only the i32 `places` [batch, masked] of each row, which saves most of
+  // the head's work in masked training. The logits are [batch, masked, vocab].
+  std::function<Prediction(const Scope& scope, Tensor tokens, Tensor places, const Sizes& sizes)>
+      predict_at = {};
 };
 
 }  // namespace weft

@@ -16,9 +16,9 @@ Loss next_token_loss(RowForm form, const Scope& scope, const Batch& batch, const
                      const Sizes& sizes) {
   if (form.has_documents) scope.set_positions(batch["positions"]);
   const Tensor labels = batch["labels"];
-  Loss loss = cross_entropy_loss(
-      predict_checked(scope, model, batch["tokens"], sizes, labels.shape(), sizes.count("vocab")),
-      labels);
+  Loss loss = cross_entropy_loss(checked(model.predict(scope, batch["tokens"], sizes), model,
+                                         labels.shape(), sizes.count("vocab")),
+                                 labels);
   // Knowing that every label counts saves an all-reduce.
   if (!form.skips_labels) loss.weight = {};
   return loss;

@@ -7,6 +7,7 @@
 #include "layouts/messages.h"
 #include "runtime/data/records/record_data.h"
 #include "runtime/data/tokenizers/tokenizer.h"
+#include "runtime/job/data.h"
 #include "runtime/job/provenance.h"
 #include "runtime/job/special_tokens.h"
 
@@ -43,6 +44,12 @@ std::vector<int32_t> Codec::encode(const std::vector<Message>& chat) {
   return start_with(format.encode(chat, /*add_generation_prompt=*/true).ids);
 }
 
+std::vector<int32_t> Codec::encode_source(const std::string& prompt) {
+  skips_specials_ = true;
+  const RecordEncoder encoder = encoder_for(job_, RecordKind::pair);
+  return encoder.frame(TwoTexts::of(encoder.encode({prompt})).first, std::nullopt, INT64_MAX).ids;
+}
+
 std::vector<int32_t> Codec::start_with(std::vector<int32_t> tokens) {
   const int64_t vocab = job_.sizes().count("vocab");
   for (size_t i = 0; i < tokens.size(); ++i) {
@@ -63,6 +70,7 @@ std::string Codec::waiting_text() const {
 std::string Codec::decode(int32_t token) {
   constexpr size_t kMostWaiting = 64;
   if (!tokenizer_) return {static_cast<char>(token)};
+  if (skips_specials_ && tokenizer_->is_special(token)) return "";
   waiting_.push_back(token);
   std::string text = waiting_text();
   if (text.ends_with("\uFFFD") && waiting_.size() < kMostWaiting) return "";

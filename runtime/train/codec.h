@@ -18,11 +18,14 @@ class Codec {
   // Both also start the text that decode() continues.
   std::vector<int32_t> encode(const std::string& prompt);
   std::vector<int32_t> encode(const std::vector<Message>& chat);
+  // For an encoder-decoder. The text starts empty, and decode() leaves out special tokens.
+  std::vector<int32_t> encode_source(const std::string& prompt);
 
   // A token may end within a character, whose bytes then wait for the next token or for finish().
   std::string decode(int32_t token);
   std::string finish();
 
+  const std::vector<int32_t>& ends() const { return ends_; }
   bool ends_text(int32_t token) const;
 
  private:
@@ -34,6 +37,7 @@ class Codec {
   std::vector<int32_t> ends_;
   // Whether the model has learned from framed texts, as the Llama family and runs on records have.
   bool frames_ = false;
+  bool skips_specials_ = false;
   // A token's text depends on those before it: at the very start it may lose a space.
   std::vector<int32_t> last_shown_;
   std::vector<int32_t> waiting_;

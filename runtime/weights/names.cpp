@@ -20,6 +20,22 @@ std::string without_wrappers(std::string name) {
 
 }  // namespace
 
+bool is_stacked(const Variable& variable, const std::string& dim) {
+  return variable.shape.rank() > 0 && variable.shape[0].name == dim &&
+         variable.storage.file_order[0] == dim &&
+         variable.name.find(dim + ".") != std::string::npos;
+}
+
+Variable slice_of(const Variable& stacked, int64_t index) {
+  const std::string& dim = stacked.shape[0].name;
+  Variable slice = stacked;
+  slice.name.insert(slice.name.rfind(dim + ".") + dim.size(), "." + std::to_string(index));
+  slice.shape = stacked.shape.without({dim});
+  slice.storage.file_order.erase(slice.storage.file_order.begin());
+  slice.storage.file_shape.erase(slice.storage.file_shape.begin());
+  return slice;
+}
+
 TensorNames::TensorNames(const TensorFiles& files, std::string prefix)
     : files_(files), prefix_(std::move(prefix)) {
   for (const std::string& name : files.names()) unwrapped_.emplace(without_wrappers(name), name);
@@ -33,6 +49,10 @@ const TensorEntry* TensorNames::find(const std::string& name) const {
   // BERT's last bias has two names, and transformers saves either.
   if (name == "cls.predictions.bias") spellings.emplace_back("cls.predictions.decoder.bias");
   if (name == "cls.predictions.decoder.bias") spellings.emplace_back("cls.predictions.bias");
+  // T5's table has three, of which safetensors may keep any one.
+  if (name == "shared.weight")
+    spellings.insert(spellings.end(),
+                     {"encoder.embed_tokens.weight", "decoder.embed_tokens.weight"});
   for (size_t i = 0, count = spellings.size(); i < count && name.starts_with(prefix_); ++i)
     spellings.push_back(spellings[i].substr(prefix_.size()));
   for (const std::string& spelling : spellings) {

@@ -2,8 +2,14 @@
 #pragma once
 
 #include "runtime/files/safetensors.h"
+#include "runtime/graph/graph.h"
 
 namespace weft {
+
+// Whether files hold a tensor for each index of the variable's first dimension, which is `dim`.
+bool is_stacked(const Variable& variable, const std::string& dim);
+// One of those tensors.
+Variable slice_of(const Variable& stacked, int64_t index);
 
 class TensorNames {
  public:

@@ -20,9 +20,19 @@ std::string to_string(const std::vector<int64_t>& sizes) {
 class FileWeights final : public WeightSource {
  public:
   FileWeights(std::string path, const WeightNames& naming)
-      : path_(std::move(path)), files_(path_), names_(files_, naming.prefix), ties_(naming.ties) {}
+      : path_(std::move(path)),
+        files_(path_),
+        names_(files_, naming.prefix),
+        ties_(naming.ties),
+        unstacked_(naming.unstacked) {}
 
   Match match(const Variable& variable) override {
+    if (is_stacked(variable, unstacked_)) {
+      Match worst = Match::fits;
+      for (int64_t i = 0; i < variable.shape[0].size; ++i)
+        worst = std::max(worst, match(slice_of(variable, i)));
+      return worst;
+    }
     const TensorEntry* entry = find(variable.name);
     if (entry == nullptr) return Match::missing;
     used_.insert(entry->name);
@@ -31,6 +41,7 @@ class FileWeights final : public WeightSource {
   }
 
   std::vector<float> read(const Variable& variable, const Box& box) override {
+    if (is_stacked(variable, unstacked_)) return read_slices(variable, box);
     const Match found = match(variable);
     if (found == Match::missing) {
       refuse("{} has no tensor '{}'. {}", path_, variable.name,
@@ -57,15 +68,32 @@ class FileWeights final : public WeightSource {
 
   Names unused() const {
     Names names = files_.names();
-    std::erase_if(names, [&](const std::string& name) {  // Constants are saved beside real weights.
-      return used_.contains(name) || name.ends_with(".attn.bias") ||
-             name.ends_with("masked_bias") || name.ends_with("position_ids") ||
-             name.ends_with("rotary_emb.inv_freq");
-    });
+    std::erase_if(
+        names,
+        [&](const std::string& name) {  // Constants and copies are saved beside real weights.
+          return used_.contains(name) || name.ends_with(".attn.bias") ||
+                 name.ends_with("masked_bias") || name.ends_with("position_ids") ||
+                 name.ends_with("rotary_emb.inv_freq") ||
+                 name.ends_with("coder.embed_tokens.weight") ||
+                 name.ends_with("EncDecAttention.relative_attention_bias.weight");
+        });
     return names;
   }
 
  private:
+  // Every rank checks all slices, also those that it does not hold.
+  std::vector<float> read_slices(const Variable& variable, const Box& box) {
+    std::vector<float> values;
+    values.reserve(volume(box));
+    for (int64_t i = 0; i < variable.shape[0].size; ++i) {
+      Box part(box.begin() + 1, box.end());
+      if (i < box[0].begin || i >= box[0].end) part[0] = {};
+      const std::vector<float> slice = read(slice_of(variable, i), part);
+      values.insert(values.end(), slice.begin(), slice.end());
+    }
+    return values;
+  }
+
   const TensorEntry* tied_to(const std::string& name) const {
     return ties_.contains(name) ? names_.find(ties_.at(name)) : nullptr;
   }
@@ -79,6 +107,7 @@ class FileWeights final : public WeightSource {
   TensorFiles files_;
   TensorNames names_;
   std::map<std::string, std::string> ties_;
+  std::string unstacked_;
   std::set<std::string> used_;
 };
 

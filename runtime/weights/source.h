@@ -32,6 +32,7 @@ struct WeightNames {
   std::string prefix = {};                       // Files may leave it out.
   std::map<std::string, std::string> ties = {};  // A tensor may be there under this name instead.
   bool merges_adapters = true;  // Whether a weight is read with its adapter's change in it.
+  std::string unstacked = {};   // See HuggingFaceForm.
 };
 
 // Whether `path` is a run, one of its checkpoints or a Session's folder, and not safetensors.

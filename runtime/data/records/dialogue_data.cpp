@@ -2,29 +2,14 @@
 #include <algorithm>
 
 #include "layouts/messages.h"
-#include "runtime/data/hold_out.h"
 #include "runtime/data/records/packing.h"
-#include "runtime/data/records/record_data.h"
+#include "runtime/data/records/record_selection.h"
 #include "runtime/data/records/token_row.h"
 
 namespace weft {
 namespace {
 
 constexpr int32_t kNoTarget = -1;
-
-// Which of the stored records a split has.
-struct RecordSelection {
-  std::shared_ptr<const StoredRecords> stored;  // Null for a split that is not read.
-  std::vector<int64_t> held = {};               // The ascending numbers of those held out.
-  bool takes_held = false;                      // Those, or else the others.
-
-  int64_t size() const {
-    return takes_held ? std::ssize(held) : stored ? stored->records() - std::ssize(held) : 0;
-  }
-  const RecordSpan& operator[](int64_t i) const {
-    return stored->index()[takes_held ? held[i] : training_row(held, i)];
-  }
-};
 
 class DialogueRows {
  public:
@@ -96,17 +81,9 @@ class DialogueRows {
 
 class DialogueData final : public Dataset {
  public:
-  DialogueData(TokenizedSplits splits, const DataRequest& request) : info_(std::move(splits.info)) {
-    RecordSelection train{splits.train}, test{splits.test};
-    if (!splits.test) {
-      if (train.size() < 2)
-        refuse("{} has one record, which cannot serve both training and testing", request.path);
-      HoldOut held = hold_out(request.path, train.size(), splits.hold_out_seed);
-      info_.notes.push_back(held.note);
-      train.held = held.rows;
-      test = {splits.train, std::move(held.rows), true};
-    }
-    if (!request.needs_train) train = {};
+  DialogueData(TokenizedSplits splits, const DataRequest& request) {
+    auto [train, test] = select_records(splits, request);
+    info_ = std::move(splits.info);
     const int64_t context = request.sizes.count("context");
     train_.emplace(std::move(train), context, request.pack);
     test_.emplace(std::move(test), context, request.pack);
@@ -121,6 +98,7 @@ class DialogueData final : public Dataset {
     describe(needed, request);
     info_.train_examples = train_->rows();
     info_.test_examples = test_->rows();
+    info_.fields = TokenRow::fields(context);
     info_.skips_labels = true;
     info_.fingerprint = hash_bytes(request.pack ? "packed" : "", info_.fingerprint);
   }

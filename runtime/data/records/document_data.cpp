@@ -21,6 +21,7 @@ class DocumentData final : public Dataset {
       info_.notes.push_back(fmt::format(
           "{} has no test split, so the last tenth of its tokens is held out.", request.path));
     }
+    info_.fields = TokenRow::fields(context_);
     info_.train_examples = examples_in(train_);
     info_.test_examples = examples_in(test_);
     if (request.needs_train ? info_.train_examples == 0 : info_.test_examples == 0) {

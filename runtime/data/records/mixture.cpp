@@ -81,6 +81,8 @@ class Mixture final : public Dataset {
     info_.notes.push_back(note);
     for (const std::string& more : own.notes) info_.notes.push_back("  " + more);
     info_.fields = own.fields;
+    for (const auto& [field, length] : own.longest)
+      info_.longest[field] = std::max(info_.longest[field], length);
     info_.saved.insert(own.saved.begin(), own.saved.end());
     info_.skips_labels = info_.skips_labels || own.skips_labels;
     info_.fingerprint = hash_bytes(

@@ -7,6 +7,7 @@
 #include "layouts/messages.h"
 #include "runtime/cluster/resources.h"
 #include "runtime/data/fetch.h"
+#include "runtime/data/records/record_labels.h"
 #include "runtime/files/cache_lock.h"
 #include "runtime/files/progress_bar.h"
 
@@ -14,7 +15,7 @@ namespace weft {
 namespace {
 
 // Raise it when the stored form changes, or when the same files and tokenizer give other tokens.
-constexpr int kRecordCacheVersion = 1;
+constexpr int kRecordCacheVersion = 2;
 
 // Reading all of the files to hash them would take too long. The time of the last change to a
 // file's inode also catches an edit that keeps its size and its date.
@@ -58,11 +59,12 @@ class RecordTokenizing {
       bytes_done += bytes;
     }
     write_until(0);
+    out_.commit(fields_.kind() == RecordKind::labelled ? labels_.to_bytes() : "");
   }
 
  private:
   using Bundle = std::vector<std::pair<int64_t, Passage>>;  // With their lines.
-  using Encoded = std::vector<std::vector<MarkedToken>>;
+  using Encoded = std::vector<std::pair<std::vector<MarkedToken>, std::string>>;  // With labels.
 
   static double size_of_file(const TextFile& file) {
     return static_cast<double>(InputFile(file.path).size());
@@ -90,13 +92,15 @@ class RecordTokenizing {
     }
   }
 
-  bool fill(Bundle& bundle, const TextFile& file, RecordReader& reader) const {
+  bool fill(Bundle& bundle, const TextFile& file, RecordReader& reader) {
     constexpr size_t kBundleBytes = 1 << 18;
     for (size_t bytes = 0; bytes < kBundleBytes;) {
       const std::optional<FileRecord> record = reader.next();
       if (!record) return false;
       Passage passage =
           at_line(file, record->line, [&] { return fields_.passage_of(record->fields); });
+      if (!passage.label.empty())
+        labels_.add(passage.label, [&] { return place_in(file, record->line); });
       bytes += sizeof passage + passage.prompt.size() + passage.text.size();
       for (const Message& message : passage.messages)
         bytes += sizeof message + message.content.size();
@@ -109,8 +113,9 @@ class RecordTokenizing {
     running_.push_back(std::async(std::launch::async, [this, &file, all = std::move(bundle)] {
       Encoded encoded;
       for (const auto& entry : all)
-        encoded.push_back(
-            at_line(file, entry.first, [&] { return encoder_.encode(entry.second); }));
+        encoded.emplace_back(
+            at_line(file, entry.first, [&] { return encoder_.encode(entry.second); }),
+            entry.second.label);
       return encoded;
     }));
   }
@@ -118,13 +123,14 @@ class RecordTokenizing {
   // Writes the oldest bundles, until only so many are left.
   void write_until(size_t left) {
     for (; running_.size() > left; running_.pop_front()) {
-      for (const std::vector<MarkedToken>& record : running_.front().get()) out_.add(record);
+      for (const auto& [tokens, label] : running_.front().get()) out_.add(tokens, label);
     }
   }
 
   const RecordFields& fields_;
   const RecordEncoder& encoder_;
   RecordStoreWriter& out_;
+  RecordLabels labels_;
   size_t most_running_ = threads_for(0, {affinity()}, cpu_quota()) + 1;
   ProgressBar progress_{"tokenized", "tokens"};
   std::deque<std::future<Encoded>> running_;
@@ -143,7 +149,6 @@ std::unique_ptr<StoredRecords> cached_records(const std::vector<TextFile>& files
   {
     RecordStoreWriter out(path, encoder.vocabulary(), fields.kind() != RecordKind::document);
     RecordTokenizing(fields, encoder, out).run(files);
-    out.commit();
   }
   return std::make_unique<StoredRecords>(path);
 }

@@ -2,7 +2,6 @@
 
 #include "layouts/messages.h"
 #include "runtime/data/records/record_cache.h"
-#include "runtime/data/records/token_row.h"
 
 namespace weft {
 namespace {
@@ -44,9 +43,8 @@ std::unique_ptr<Dataset> open_records(const RecordSource& source, const RecordFi
     splits.train = cached_records(source.files.train, fields, encoder);
 
   DataInfo& info = splits.info;
-  constexpr const char* kKinds[] = {"documents", "completions", "chats"};
+  constexpr const char* kKinds[] = {"documents", "completions", "chats", "pairs", "texts"};
   info.format = kKinds[static_cast<int>(fields.kind())];
-  info.fields = TokenRow::fields(request.sizes.count("context"));
   info.pads_with_zeros = true;
   info.notes = source.files.notes;
   info.notes.push_back(fmt::format("The {} are read from the field{} {}, {}.", info.format,
@@ -59,8 +57,12 @@ std::unique_ptr<Dataset> open_records(const RecordSource& source, const RecordFi
     info.saved[kSavedTurnEnd] = std::to_string(chat->end_of_turn());
   for (const auto& [use, name] : request.fields) info.saved[std::string(kSavedField) + use] = name;
   if (!splits.test) choose_hold_out(splits, request);
-  return fields.kind() == RecordKind::document ? make_document_data(std::move(splits), request)
-                                               : make_dialogue_data(std::move(splits), request);
+  switch (fields.kind()) {
+    case RecordKind::document: return make_document_data(std::move(splits), request);
+    case RecordKind::pair: return make_pair_data(std::move(splits), encoder, request);
+    case RecordKind::labelled: return make_labelled_data(std::move(splits), encoder, request);
+    default: return make_dialogue_data(std::move(splits), request);
+  }
 }
 
 }  // namespace weft

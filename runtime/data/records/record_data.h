@@ -1,4 +1,4 @@
-// The data sets that records make for the next-token task.
+// The data sets that records make.
 #pragma once
 
 #include "runtime/data/records/record_source.h"
@@ -27,5 +27,9 @@ std::unique_ptr<Dataset> open_records(const RecordSource& source, const RecordFi
 std::unique_ptr<Dataset> make_document_data(TokenizedSplits splits, const DataRequest& request);
 // Completions and chats, of which an example has one, or with --pack several.
 std::unique_ptr<Dataset> make_dialogue_data(TokenizedSplits splits, const DataRequest& request);
+std::unique_ptr<Dataset> make_pair_data(TokenizedSplits splits, const RecordEncoder& encoder,
+                                        const DataRequest& request);
+std::unique_ptr<Dataset> make_labelled_data(TokenizedSplits splits, const RecordEncoder& encoder,
+                                            const DataRequest& request);
 
 }  // namespace weft

@@ -18,6 +18,15 @@ struct MarkedToken {
   uint32_t bits = 0;
 };
 
+// The bare tokens of a source and its target, or of one or two texts to classify. They are framed
+// and cut when they are read. As a record, each follows a token 0, which is marked for the second.
+struct TwoTexts {
+  static TwoTexts of(std::span<const MarkedToken> record);
+
+  std::vector<int32_t> first;
+  std::optional<std::vector<int32_t>> second;
+};
+
 // Safe to use from several threads.
 class RecordEncoder {
  public:
@@ -26,6 +35,10 @@ class RecordEncoder {
 
   // Never empty, and not cut to any length.
   std::vector<MarkedToken> encode(const Passage& passage) const;
+  // For TwoTexts. A source or a target always ends with a special token: EOS, failing any other.
+  Tokenizer::Row frame(const std::vector<int32_t>& first,
+                       const std::optional<std::vector<int32_t>>& second, int64_t limit) const;
+  std::string text_of(std::span<const int32_t> ids) const;
 
   int64_t vocabulary() const { return vocabulary_; }
   const std::optional<ChatFormat>& chat() const { return chat_; }  // Only for chats.
@@ -35,13 +48,15 @@ class RecordEncoder {
   std::string description() const;
 
  private:
+  bool needs_end() const;
+  void check_token(int32_t id) const;
   std::vector<int32_t> ids_of(std::string_view text, bool framed) const;
 
   RecordKind kind_;
   int64_t vocabulary_;
   std::optional<Tokenizer> tokenizer_;  // Without one, the tokens are bytes.
   std::optional<ChatFormat> chat_;
-  int32_t end_ = 0;
+  std::optional<int32_t> end_;  // If it adds one.
   uint64_t fingerprint_ = 0;
 };
 

@@ -1,8 +1,11 @@
 #include "runtime/data/records/record_fields.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include "layouts/messages.h"
+#include "runtime/data/tokenizers/unicode.h"
 #include "runtime/files/files.h"
 #include "runtime/files/json.h"
 
@@ -10,11 +13,6 @@ namespace weft {
 namespace {
 
 using nlohmann::json;
-
-Names uses_in(RecordKind kind) {
-  if (kind == RecordKind::completion) return {"prompt", "completion"};
-  return {kind == RecordKind::chat ? "messages" : "text"};
-}
 
 // "an array", "a number" or "null".
 std::string type_with_article(const json& value) {
@@ -34,6 +32,25 @@ json list_in_cell(const std::string& cell, const std::string& field) {
   return parse_json("{\"\":" + cell + "}", fmt::format("the field '{}'", field)).at("");
 }
 
+// 2, 2.0 and " 2" are one label, as are true and "True": that is how tables come to spell them.
+std::string label_in(const json& value, const std::string& field) {
+  if (value.is_structured())
+    refuse("the field '{}' is {}, and must be one class", field, type_with_article(value));
+  const std::string spelled = value.is_string() ? value.get<std::string>() : value.dump();
+  if (valid_utf8_prefix(spelled) < spelled.size())
+    refuse("the field '{}' is not valid UTF-8. Save the file as UTF-8", field);
+  std::string label(without_first_spaces(without_last_spaces(spelled)));
+  if (label.empty()) refuse("the field '{}' is empty", field);
+  if (label == "True" || label == "TRUE") return "true";
+  if (label == "False" || label == "FALSE") return "false";
+  double number = 0;
+  const char* end = label.data() + label.size();
+  if (label.find('.') == std::string::npos || std::from_chars(label.data(), end, number).ptr != end)
+    return label;
+  if (number == std::floor(number)) return fmt::format("{:.0f}", number);
+  refuse("the field '{}' is {}, and a class is a whole number or a name", field, label);
+}
+
 }  // namespace
 
 std::optional<std::string> find_field(const json& record, const std::string& name) {
@@ -51,20 +68,21 @@ std::string list_fields(const json& record) {
 }
 
 Names RecordFields::possible_names(const FieldNames& given) {
-  Names names = {"text", "prompt", "completion", "response", "messages", "source", "target"};
+  Names names = {"text",   "prompt", "completion", "response", "messages",
+                 "source", "target", "label",      "text_pair"};
   for (const auto& entry : given) names.push_back(entry.second);
   return names;
 }
 
-RecordFields::RecordFields(const json& first, const FieldNames& given) {
+RecordFields::RecordFields(const json& first, const FieldNames& given, RecordUse task) {
   for (const auto& [use, name] : given) {
     if (is_part_of_message(use) || find_field(first, name)) renamed_[use] = name;
   }
-  kind_ = choose_kind(first);
-  uses_ = uses_in(kind_);
-  if (const json* prompt = find(first, "prompt");
-      kind_ == RecordKind::completion && prompt != nullptr && prompt->is_array())
-    kind_ = RecordKind::chat;
+  switch (task) {
+    case RecordUse::next_token: choose_for_next_token(first); break;
+    case RecordUse::text_to_text: choose_for_text_to_text(first); break;
+    default: choose_for_classifying(first, /*needs_label=*/task == RecordUse::classify);
+  }
   for (const std::string& use : uses_) {
     const bool may_be_response = use == "completion" && !renamed_.contains(use);
     for (const std::string& name :
@@ -76,40 +94,90 @@ RecordFields::RecordFields(const json& first, const FieldNames& given) {
   }
 }
 
-RecordKind RecordFields::choose_kind(const json& first) const {
+void RecordFields::choose(RecordKind kind, Names uses) {
+  kind_ = kind;
+  uses_ = std::move(uses);
+}
+
+void RecordFields::choose_for_next_token(const json& first) {
   const auto has = [&](const char* use) { return find(first, use) != nullptr; };
   const auto named = [&](const char* use) { return renamed_.contains(use); };
   const auto refuse_labels = [&] {
     refuse(
-        "records of text and label are for classifying texts, which weft cannot do yet. To learn "
+        "records of text and label are for --task classify, with a model such as BERT. To learn "
         "the text alone, give --fields text={}",
         name_for("text"));
   };
   const auto refuse_pairs = [&] {
     refuse(
-        "records of source and target are for encoder-decoder models, which weft does not have "
-        "yet. To learn them as completions, give --fields prompt={},completion={}",
+        "records of source and target are for an encoder-decoder, such as T5. To learn them as "
+        "completions, give --fields prompt={},completion={}",
         name_for("source"), name_for("target"));
+  };
+  const auto chat = [&] { choose(RecordKind::chat, {"messages"}); };
+  const auto document = [&] { choose(RecordKind::document, {"text"}); };
+  const auto completion = [&] {
+    const bool is_chat = has("prompt") && find(first, "prompt")->is_array();
+    choose(is_chat ? RecordKind::chat : RecordKind::completion, {"prompt", "completion"});
   };
   if (named("label") || named("text_pair")) refuse_labels();
   if (named("source") || named("target")) refuse_pairs();
-  if (named("messages")) return RecordKind::chat;
-  if (named("prompt") || named("completion")) return RecordKind::completion;
-  if (named("text")) return RecordKind::document;
+  if (named("messages")) return chat();
+  if (named("prompt") || named("completion")) return completion();
+  if (named("text")) return document();
 
-  if (has("messages")) return RecordKind::chat;
-  if (has("prompt") && has("completion")) return RecordKind::completion;
+  if (has("messages")) return chat();
+  if (has("prompt") && has("completion")) return completion();
   if (has("source") && has("target")) refuse_pairs();
   if (has("text") && has("label")) refuse_labels();
-  if (has("text")) return RecordKind::document;
+  if (has("text")) return document();
   // Where a field is there but null, reading the record will say so.
-  if (find_field(first, "messages")) return RecordKind::chat;
-  if (find_field(first, "text")) return RecordKind::document;
-  if (find_field(first, "prompt")) return RecordKind::completion;
+  if (find_field(first, "messages")) return chat();
+  if (find_field(first, "text")) return document();
+  if (find_field(first, "prompt")) return completion();
   refuse(
       "a record needs the field text, or prompt and completion, or messages. {}. Name others with "
       "--fields, as in --fields text=NAME or --fields prompt=NAME,completion=NAME",
       list_fields(first));
+}
+
+void RecordFields::choose_for_text_to_text(const json& first) {
+  const auto has = [&](const char* use) { return find_field(first, name_for(use)).has_value(); };
+  const auto named = [&](const char* use) { return renamed_.contains(use); };
+  const auto pair = [&] { choose(RecordKind::pair, {"source", "target"}); };
+  const auto completion = [&] { choose(RecordKind::pair, {"prompt", "completion"}); };
+  const auto document = [&] { choose(RecordKind::document, {"text"}); };
+  if (named("source") || named("target")) return pair();
+  if (named("prompt") || named("completion")) return completion();
+  if (named("text") && !named("label")) return document();
+
+  if (has("source") && has("target")) return pair();
+  if (has("prompt") && (has("completion") || has("response"))) return completion();
+  // Text with an answer beside it is more likely meant as a pair than as a document.
+  for (const char* answer : {"label", "target", "summary"}) {
+    if (!has("text") || !has(answer)) continue;
+    refuse(
+        "the record has the fields {0} and {1}. To learn one from the other, give --fields "
+        "source={0},target={1}. To learn the text alone, give --fields text={0}",
+        name_for("text"), name_for(answer));
+  }
+  if (has("text")) return document();
+  refuse(
+      "a record needs the fields source and target, or text. {}. Name others with --fields, as in "
+      "--fields source=NAME,target=NAME",
+      list_fields(first));
+}
+
+void RecordFields::choose_for_classifying(const json& first, bool needs_label) {
+  choose(RecordKind::labelled, {"text", "text_pair"});
+  if (needs_label) uses_.emplace_back("label");
+  needs_second_text_ = find(first, "text_pair") != nullptr;
+  if (find_field(first, name_for("text")) && (!needs_label || find_field(first, name_for("label"))))
+    return;
+  refuse(
+      "a record needs the field{}, and perhaps text_pair. {}. Name others with --fields, as in "
+      "--fields text=NAME,label=NAME",
+      needs_label ? "s text and label" : " text", list_fields(first));
 }
 
 std::string RecordFields::name_for(const std::string& use) const {
@@ -191,10 +259,20 @@ std::vector<Message> RecordFields::messages_of(const json& record, const std::st
   return messages;
 }
 
+Passage RecordFields::labelled_passage(const json& record) const {
+  Passage passage{.prompt = text_of(record, "text"),
+                  .has_text = needs_second_text_ || find(record, "text_pair") != nullptr};
+  if (passage.has_text) passage.text = text_of(record, "text_pair");
+  if (uses_.back() == "label")
+    passage.label = label_in(require(record, "label"), name_for("label"));
+  return passage;
+}
+
 Passage RecordFields::passage_of(const json& record) const {
+  if (kind_ == RecordKind::labelled) return labelled_passage(record);
   if (kind_ == RecordKind::document) return {.text = text_of(record, "text")};
-  if (kind_ == RecordKind::completion)
-    return {.prompt = text_of(record, "prompt"), .text = text_of(record, "completion")};
+  if (kind_ != RecordKind::chat)
+    return {.prompt = text_of(record, uses_[0]), .text = text_of(record, uses_[1])};
   if (uses_.size() == 1) return {.messages = messages_of(record, "messages")};
   std::vector<Message> messages = messages_of(record, "prompt");
   for (Message& message : messages) message.learned = false;

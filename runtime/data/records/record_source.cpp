@@ -6,18 +6,18 @@
 namespace weft {
 
 RecordFields RecordSource::fields(const FieldNames& given) const try {
-  return {first.fields, given};
+  return {first.fields, given, use};
 } catch (const InputError& error) {
   refuse("{}: {}", place_of_first, error.what());
 }
 
 std::optional<RecordSource> find_records(const std::filesystem::path& path, const FieldNames& given,
-                                         const DataRequest& request) {
+                                         RecordUse use, const DataRequest& request) {
   const WantedFields wanted{RecordFields::possible_names(given)};
   const auto is_data = [&](const TextFile& file) {
     try {
       const std::optional<FileRecord> first = read_records(file, wanted)->next();
-      return first && !RecordFields(first->fields, given).names().empty();
+      return first && !RecordFields(first->fields, given, use).names().empty();
     } catch (const InputError&) {
       // Nobody describes data in Parquet, so such a file is data that cannot be read.
       return file.format == Format::parquet;
@@ -30,7 +30,7 @@ std::optional<RecordSource> find_records(const std::filesystem::path& path, cons
   for (const TextFile& file : files.train.empty() ? files.test : files.train) {
     if (std::optional<FileRecord> first = read_records(file, wanted)->next()) {
       std::string place = place_in(file, first->line);
-      return RecordSource{path, files, std::move(*first), std::move(place)};
+      return RecordSource{path, files, std::move(*first), std::move(place), use};
     }
   }
   refuse(

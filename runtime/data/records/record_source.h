@@ -11,6 +11,7 @@ struct RecordSource {
   SplitFiles files;
   FileRecord first;
   std::string place_of_first;
+  RecordUse use;
 
   // Refuses records of no known kind.
   RecordFields fields(const FieldNames& given) const;
@@ -18,6 +19,6 @@ struct RecordSource {
 
 // Nothing where `path` stands for texts or tokens.
 std::optional<RecordSource> find_records(const std::filesystem::path& path, const FieldNames& given,
-                                         const DataRequest& request);
+                                         RecordUse use, const DataRequest& request);
 
 }  // namespace weft

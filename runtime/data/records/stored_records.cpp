@@ -17,13 +17,13 @@ std::string_view bytes_of_one(const T& value) {
 
 // The index starts at a multiple of 8 bytes.
 int64_t start_of_index(const StoreFooter& footer) {
-  return ceil_div(footer.tokens * footer.width, 8) * 8;
+  return ceil_div(footer.tokens * footer.width + footer.appendix, 8) * 8;
 }
 
 template <class Index>
-uint64_t checksum_of(StoreFooter footer, const Index& index) {
+uint64_t checksum_of(StoreFooter footer, std::string_view appendix, const Index& index) {
   footer.checksum = 0;
-  uint64_t hash = hash_bytes(bytes_of_one(footer));
+  uint64_t hash = hash_bytes(appendix, hash_bytes(bytes_of_one(footer)));
   for (const RecordSpan& span : index) hash = hash_bytes(bytes_of_one(span), hash);
   return hash;
 }
@@ -46,7 +46,14 @@ StoredRecords::StoredRecords(const std::filesystem::path& path)
   file_.read(body, &footer_, sizeof footer_);
   require(footer_.indexed >= 0 && footer_.indexed <= body / int64_t{sizeof(RecordSpan)});
   const int64_t start = body - footer_.indexed * int64_t{sizeof(RecordSpan)};
-  require(checksum_of(footer_, index()) == footer_.checksum && start == start_of_index(footer_));
+  require(footer_.tokens >= 0 && footer_.tokens <= start && footer_.width >= 0 &&
+          footer_.width <= int64_t{sizeof(MarkedToken)} && footer_.appendix >= 0 &&
+          footer_.appendix <= start && start == start_of_index(footer_));
+  require(checksum_of(footer_, appendix(), index()) == footer_.checksum);
+}
+
+std::string_view StoredRecords::appendix() const {
+  return file_.bytes().substr(footer_.tokens * footer_.width, footer_.appendix);
 }
 
 std::span<const RecordSpan> StoredRecords::index() const {
@@ -79,7 +86,7 @@ void RecordStoreWriter::write(std::string_view bytes) {
   unwritten_.clear();
 }
 
-void RecordStoreWriter::add(std::span<const MarkedToken> record) {
+void RecordStoreWriter::add(std::span<const MarkedToken> record, std::string_view label) {
   if (has_index_) {
     const auto target = std::ranges::find_if(record.subspan(1), &MarkedToken::marked);
     index_.push_back({footer_.tokens, static_cast<int32_t>(record.size()),
@@ -87,15 +94,19 @@ void RecordStoreWriter::add(std::span<const MarkedToken> record) {
   }
   for (const MarkedToken& token : record) write(bytes_of_one(token.bits).substr(0, footer_.width));
   footer_.fingerprint = hash_bytes(bytes_of(record), footer_.fingerprint);
+  if (!label.empty()) footer_.fingerprint = hash_bytes(label, footer_.fingerprint);
   footer_.tokens += std::ssize(record);
   ++footer_.records;
 }
 
-void RecordStoreWriter::commit() {
-  write(std::string(start_of_index(footer_) - footer_.tokens * footer_.width, '\0'));
+void RecordStoreWriter::commit(std::string_view appendix) {
+  footer_.appendix = std::ssize(appendix);
+  write(appendix);
+  write(std::string(start_of_index(footer_) - footer_.tokens * footer_.width - footer_.appendix,
+                    '\0'));
   for (const RecordSpan& span : index_) write(bytes_of_one(span));
   footer_.indexed = std::ssize(index_);
-  footer_.checksum = checksum_of(footer_, index_);
+  footer_.checksum = checksum_of(footer_, appendix, index_);
   write(bytes_of_one(footer_));
   file_.append(unwritten_);
   file_.commit();

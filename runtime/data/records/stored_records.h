@@ -1,4 +1,5 @@
-// The tokens of many records in one file of the cache: the tokens, then an index, then a footer.
+// The tokens of many records in one file of the cache: the tokens, an appendix, an index and a
+// footer.
 #pragma once
 
 #include <deque>
@@ -15,6 +16,11 @@ struct RecordSpan {
   int32_t length = 0;
   // The first marked token that has another before it to be predicted from, or else `length`.
   int32_t first_target = 0;
+
+  // Of a record of TwoTexts.
+  bool has_second_text() const { return first_target < length; }
+  int64_t in_first_text() const { return first_target - 1; }
+  int64_t in_second_text() const { return has_second_text() ? length - first_target - 1 : 0; }
 };
 
 struct StoreFooter {
@@ -22,8 +28,9 @@ struct StoreFooter {
   int64_t records = 0;
   int64_t indexed = 0;       // All records, or none: documents are one stream, and need no index.
   int64_t width = 0;         // The bytes of a MarkedToken.
-  uint64_t fingerprint = 0;  // Of all tokens.
-  uint64_t checksum = 0;     // Of the index and the members above.
+  int64_t appendix = 0;      // Its bytes.
+  uint64_t fingerprint = 0;  // Of all tokens and labels.
+  uint64_t checksum = 0;     // Of the appendix, the index and the members above.
 };
 
 class StoredRecords {
@@ -37,11 +44,14 @@ class StoredRecords {
   // The same for the same tokens, whatever files they came from.
   uint64_t fingerprint() const { return footer_.fingerprint; }
   std::span<const RecordSpan> index() const;
+  // The RecordLabels, if there are any.
+  std::string_view appendix() const;
   // Safe to call from several threads.
   std::vector<MarkedToken> read(int64_t first, int64_t count) const;
 
  private:
-  // Only the index is read through the mapping. Mapped tokens would count as the process's memory.
+  // Only the index and the appendix are read through the mapping. Mapped tokens would count as the
+  // process's memory.
   WatchedFile file_;
   StoreFooter footer_;
 };
@@ -51,9 +61,10 @@ class RecordStoreWriter {
  public:
   RecordStoreWriter(const std::filesystem::path& path, int64_t vocabulary, bool has_index);
 
-  void add(std::span<const MarkedToken> record);
+  // The label only goes into the fingerprint.
+  void add(std::span<const MarkedToken> record, std::string_view label);
   int64_t tokens() const { return footer_.tokens; }
-  void commit();
+  void commit(std::string_view appendix);
 
  private:
   void write(std::string_view bytes);

@@ -23,6 +23,16 @@ std::string name_of_format(Format format, bool has_tokenizer) {
   }
 }
 
+int64_t masked_among(int64_t tokens) { return std::max<int64_t>((tokens * 15 + 50) / 100, 1); }
+
+void list_places(std::span<const float> weights, std::span<int32_t> places) {
+  auto next = places.begin();
+  for (int32_t i = 0; i < std::ssize(weights); ++i) {
+    if (weights[i] != 0) *next++ = i;
+  }
+  std::fill(next, places.end(), -1);
+}
+
 class TextData final : public Dataset {
  public:
   TextData(const DataRequest& request, bool masked, bool as_in_0_1)
@@ -50,7 +60,10 @@ class TextData final : public Dataset {
     info_.pads_with_zeros = true;
     const Shape row = {{"position", context_}};
     info_.fields = {{"tokens", row, DType::i32}, {"labels", row, DType::i32}};
-    if (masked) info_.fields.push_back({"weights", row});
+    if (masked) {
+      info_.fields.push_back({"weights", row});
+      info_.fields.push_back({"places", {{"masked", masked_among(context_)}}, DType::i32});
+    }
     check_sizes(request);
     info_.saved[kTrainingTokens] = std::to_string(train_.end);
     const auto is_renamed = [](const TextFile& file) {
@@ -93,8 +106,10 @@ class TextData final : public Dataset {
     // Every test pass sees the same masks.
     const uint64_t key = key_for(seed_, SeedUse::masks, split == Split::train ? epoch : -1);
     std::vector<float> spare_weights;
+    const std::span<float> weights = place_of(example, "weights", context_, spare_weights);
     mask(kernels::random_bits(key, index), tokens.subspan(offset, body_),
-         place_of(example, "weights", context_, spare_weights).subspan(offset, body_));
+         weights.subspan(offset, body_));
+    if (example.has("places")) list_places(weights, example.integers("places"));
   }
 
  private:
@@ -164,7 +179,7 @@ class TextData final : public Dataset {
   // 15% of the positions are chosen. Of those 80% become the mask, 10% a random token, and 10%
   // stay.
   void mask(uint64_t key, std::span<int32_t> tokens, std::span<float> weights) const {
-    int64_t wanted = std::max<int64_t>((body_ * 15 + 50) / 100, 1);
+    int64_t wanted = masked_among(body_);
     for (int64_t i = 0; i < body_; ++i) {
       if (kernels::random_bits(key, 2 * i) % (body_ - i) >= wanted) continue;
       --wanted;

@@ -7,14 +7,6 @@
 namespace weft {
 namespace {
 
-char32_t take_last_character(std::string_view& text) {
-  size_t start = text.size() - 1;
-  while (start > 0 && (text[start] & 0xC0) == 0x80) --start;
-  std::string_view last = text.substr(start);
-  text.remove_suffix(last.size());
-  return take_character(last);
-}
-
 bool is_in_word(char32_t character) {
   const utf8proc_category_t category = utf8proc_category(static_cast<int32_t>(character));
   return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
@@ -24,11 +16,6 @@ bool is_in_word(char32_t character) {
 bool touches_word(std::string_view before, std::string_view after) {
   return (!before.empty() && is_in_word(take_last_character(before))) ||
          (!after.empty() && is_in_word(take_character(after)));
-}
-
-std::string_view without_spaces(std::string_view text, char32_t (*take)(std::string_view&)) {
-  for (std::string_view rest = text; !rest.empty() && is_white_space(take(rest));) text = rest;
-  return text;
 }
 
 }  // namespace
@@ -64,11 +51,10 @@ void AddedTokens::split(std::string_view text, std::vector<int32_t>& ids,
         (token->single_word && touches_word(text.substr(0, found), text.substr(at))))
       continue;
     std::string_view before = text.substr(start, found - start);
-    if (token->strip_left) before = without_spaces(before, take_last_character);
+    if (token->strip_left) before = without_last_spaces(before);
     if (!before.empty()) plain(before);
     ids.push_back(token->id);
-    if (token->strip_right)
-      at = text.size() - without_spaces(text.substr(at), take_character).size();
+    if (token->strip_right) at = text.size() - without_first_spaces(text.substr(at)).size();
     start = at;
   }
   if (start < text.size()) plain(text.substr(start));

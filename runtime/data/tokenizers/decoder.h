@@ -1,4 +1,4 @@
-// The "decoder" of a BPE tokenizer.json, which turns tokens back into text.
+// The "decoder" of a tokenizer.json, which turns tokens back into text.
 #pragma once
 
 #include <functional>

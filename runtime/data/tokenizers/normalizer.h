@@ -1,4 +1,4 @@
-// The "normalizer" of a BPE tokenizer.json, which rewrites a text before it is cut into words.
+// The "normalizer" of a tokenizer.json, which rewrites a text before it is cut into words.
 #pragma once
 
 #include <functional>

@@ -17,6 +17,8 @@ PreTokenizer::PreTokenizer(const nlohmann::json& section, const std::string& nam
       add_metaspace(step, name);
     } else if (type == "Split") {
       add_split(step, name);
+    } else if (type == "WhitespaceSplit") {
+      steps_.emplace_back(KeepMatches{Pattern(R"(\S+)", name)});
     } else if (type == "Digits") {
       const bool one_by_one = field_or(step, "individual_digits", false);
       steps_.emplace_back(Pattern(one_by_one ? R"(\p{N})" : R"(\p{N}+)", name));
@@ -61,11 +63,13 @@ void PreTokenizer::split_from(size_t step, std::string_view text, bool at_start,
       marked.insert(0, spaces->mark);
     return split_from(step + 1, marked, at_start, take);
   }
-  // Both the matches and what lies between them are pieces.
-  const auto& pattern = std::get<Pattern>(steps_[step]);
+  // With a bare pattern, both the matches and what lies between them are pieces.
+  const auto* only = std::get_if<KeepMatches>(&steps_[step]);
+  const Pattern& pattern = only != nullptr ? only->pattern : std::get<Pattern>(steps_[step]);
   for (size_t at = 0; at < text.size();) {
     const auto [begin, end] = pattern.find(text, at);
-    split_from(step + 1, text.substr(at, begin - at), at_start && at == 0, take);
+    if (only == nullptr)
+      split_from(step + 1, text.substr(at, begin - at), at_start && at == 0, take);
     split_from(step + 1, text.substr(begin, end - begin), at_start && begin == 0, take);
     at = end;
   }

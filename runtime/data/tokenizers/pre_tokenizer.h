@@ -1,4 +1,4 @@
-// The "pre_tokenizer" of a BPE tokenizer.json, which cuts a text into words. No token spans two.
+// The "pre_tokenizer" of a tokenizer.json, which cuts a text into words. No token spans two.
 #pragma once
 
 #include <functional>
@@ -33,13 +33,18 @@ class PreTokenizer {
     bool before_others = false;
   };
 
+  // Keeps only what matches.
+  struct KeepMatches {
+    Pattern pattern;
+  };
+
   void add_byte_level(const nlohmann::json& step, const std::string& name);
   void add_metaspace(const nlohmann::json& step, const std::string& name);
   void add_split(const nlohmann::json& step, const std::string& name);
   void split_from(size_t step, std::string_view text, bool at_start, const TakeWord& take) const;
 
   // Each works on the pieces that the one before it leaves.
-  std::vector<std::variant<Pattern, MarkSpaces>> steps_;
+  std::vector<std::variant<Pattern, KeepMatches, MarkSpaces>> steps_;
   bool byte_level_ = false;
 };
 

@@ -51,7 +51,7 @@ std::string prepend_scheme_of(const nlohmann::json& step, const std::string& nam
 void refuse_tokenizer(const std::string& name, std::string_view what, std::string_view value) {
   refuse(
       "{}: the {} '{}' is not supported. weft reads the BPE of GPT-2, Llama, Mistral, Qwen and "
-      "SmolLM, and BERT's WordPiece",
+      "SmolLM, BERT's WordPiece and T5's Unigram",
       name, what, printable(value));
 }
 

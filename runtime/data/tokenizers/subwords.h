@@ -1,4 +1,4 @@
-// The two ways of cutting text into the pieces of a vocabulary.
+// The three ways of cutting text into the pieces of a vocabulary.
 #pragma once
 
 #include <cstdint>
@@ -34,6 +34,8 @@ class Subwords {
 // `file` is a tokenizer.json, and `name` is for errors.
 std::unique_ptr<Subwords> make_bpe(const Vocabulary& vocabulary, const nlohmann::json& file,
                                    const std::string& name);
+std::unique_ptr<Subwords> make_unigram(const Vocabulary& vocabulary, const nlohmann::json& file,
+                                       const std::string& name);
 std::unique_ptr<Subwords> make_word_piece(Vocabulary vocabulary, const nlohmann::json& file,
                                           const std::string& name);
 

@@ -20,16 +20,26 @@ struct Tokenizer::Parts {
     const nlohmann::json& model = file.at("model");
     // Old files do not name their model.
     const char* guess = model.contains("merges")                     ? "BPE"
+                        : model.contains("unk_id")                   ? "Unigram"
                         : model.contains("max_input_chars_per_word") ? "WordPiece"
                                                                      : "unnamed";
     const auto type = field_or<std::string>(model, "type", guess);
-    if (type != "BPE" && type != "WordPiece") refuse_tokenizer(name, "model", type);
+    if (type != "BPE" && type != "WordPiece" && type != "Unigram")
+      refuse_tokenizer(name, "model", type);
     Vocabulary vocabulary;
-    vocabulary.reserve(model.at("vocab").size());
-    for (const auto& [token, id] : model.at("vocab").items())
+    const nlohmann::json& listed = model.at("vocab");
+    vocabulary.reserve(listed.size());
+    const auto take = [&](const std::string& token, const nlohmann::json& id) {
       add(vocabulary[token] = checked_token_id(id, name), {token});
-    subwords = type == "BPE" ? make_bpe(vocabulary, file, name)
-                             : make_word_piece(std::move(vocabulary), file, name);
+    };
+    if (type == "Unigram") {  // Its tokens stand in the order of their ids, each with its score.
+      for (size_t id = 0; id < listed.size(); ++id) take(listed.at(id).at(0), id);
+    } else {
+      for (const auto& [token, id] : listed.items()) take(token, id);
+    }
+    subwords = type == "BPE"       ? make_bpe(vocabulary, file, name)
+               : type == "Unigram" ? make_unigram(vocabulary, file, name)
+                                   : make_word_piece(std::move(vocabulary), file, name);
     for (const nlohmann::json& entry : section_of(file, "added_tokens")) {
       AddedToken token{entry.at("content"), checked_token_id(entry.at("id"), name),
                        field_or(entry, "single_word", false), field_or(entry, "lstrip", false),
@@ -85,11 +95,13 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text) const {
 }
 
 std::vector<int32_t> Tokenizer::encode_framed(std::string_view text) const {
-  const auto& [before, after] = parts_->framing;
-  std::vector<int32_t> ids = encode(text);
-  ids.insert(ids.begin(), before.begin(), before.end());
-  ids.insert(ids.end(), after.begin(), after.end());
-  return ids;
+  return frame(encode(text), std::nullopt, INT64_MAX).ids;
+}
+
+Tokenizer::Row Tokenizer::frame(std::span<const int32_t> first,
+                                std::optional<std::span<const int32_t>> second,
+                                int64_t limit) const {
+  return parts_->framing.frame(first, second, limit);
 }
 
 std::string Tokenizer::decode(std::span<const int32_t> ids) const {

@@ -104,6 +104,10 @@ json word_piece(const fs::path& file, const json& config) {
                                            {"[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]"})}};
 }
 
+bool is_like_roberta(const std::string& kind) {
+  return kind.starts_with("Roberta") || kind.starts_with("Bart");
+}
+
 // The tokens before and after a text, or "". Without a tokenizer.json, the class and its settings
 // choose them.
 std::array<std::string, 2> framing_tokens(const fs::path& file, const json& config,
@@ -113,8 +117,7 @@ std::array<std::string, 2> framing_tokens(const fs::path& file, const json& conf
   };
   if (file.filename() == "vocab.txt")
     return {token("cls_token", "[CLS]"), token("sep_token", "[SEP]")};
-  if (kind.starts_with("Roberta") || kind.starts_with("Bart"))
-    return {token("cls_token", "<s>"), token("sep_token", "</s>")};
+  if (is_like_roberta(kind)) return {token("cls_token", "<s>"), token("sep_token", "</s>")};
   return {field_or(config, "add_bos_token", false) ? token("bos_token", "<|endoftext|>") : "",
           field_or(config, "add_eos_token", false) ? token("eos_token", "<|endoftext|>") : ""};
 }
@@ -125,13 +128,26 @@ json template_around(const std::array<std::string, 2>& tokens, const json& whole
     for (const json& added : whole.at("added_tokens")) {
       if (added.at("content") != token) continue;
       step["single"].push_back({{"SpecialToken", {{"id", token}}}});
-      step["special_tokens"][token]["ids"].push_back(added.at("id"));
+      step["special_tokens"][token]["ids"] = {added.at("id")};
     }
   };
   add(tokens[0]);
-  step["single"].push_back({{"Sequence", "A"}});
+  step["single"].push_back({{"Sequence", {{"id", "A"}}}});
   add(tokens[1]);
   return step;
+}
+
+// The second text of a pair ends as the first does. BERT gives it the segment 1, and RoBERTa also
+// starts it with that token.
+void add_pair_template(json& step, bool is_roberta) {
+  json& pair = step["pair"] = step["single"];
+  json end = pair.back();
+  if (end.contains("SpecialToken") && is_roberta) pair.push_back(end);
+  const int segment = is_roberta ? 0 : 1;
+  pair.push_back({{"Sequence", {{"id", "B"}, {"type_id", segment}}}});
+  if (!end.contains("SpecialToken")) return;
+  end["SpecialToken"]["type_id"] = segment;
+  pair.push_back(end);
 }
 
 // What transformers takes from tokenizer_config.json over a tokenizer.json. Since version 5 that
@@ -140,6 +156,13 @@ void apply_settings(const json& config, json& whole) {
   const json prefix = config.value("add_prefix_space", json());
   if (prefix.is_boolean() && step_type(whole["pre_tokenizer"]) == "ByteLevel")
     whole["pre_tokenizer"]["add_prefix_space"] = prefix;
+  // Like SentencePiece, T5's class drops the spaces at a text's end, which flan-T5's file keeps.
+  if (const json kind = config.value("tokenizer_class", json());
+      (kind == "T5Tokenizer" || kind == "T5TokenizerFast") &&
+      step_type(whole["pre_tokenizer"]) == "Metaspace") {
+    whole["pre_tokenizer"] = json::parse(R"({"type": "Sequence", "pretokenizers": [
+        {"type": "WhitespaceSplit"}, {"type": "Metaspace", "replacement": "\u2581"}]})");
+  }
   std::set<std::string> known;
   for (const json& token : whole["added_tokens"]) known.insert(content_of(token));
   for (const auto& [id, token] : section_of(config, "added_tokens_decoder").items()) {
@@ -189,6 +212,7 @@ json read_tokenizer_files(const fs::path& file) {
   }
   json whole = is_bpe ? byte_level_bpe(file, config) : word_piece(file, config);
   whole["post_processor"] = template_around(framing_tokens(file, config, kind), whole);
+  add_pair_template(whole["post_processor"], is_like_roberta(kind));
   return whole;
 }
 

@@ -39,6 +39,11 @@ struct Unicode9Nfc {
   std::unique_ptr<icu::Normalizer2> normalizer;
 };
 
+std::string_view without_spaces(std::string_view text, char32_t (*take)(std::string_view&)) {
+  for (std::string_view rest = text; !rest.empty() && is_white_space(take(rest));) text = rest;
+  return text;
+}
+
 }  // namespace
 
 size_t valid_utf8_prefix(std::string_view text) {
@@ -61,6 +66,14 @@ char32_t take_character(std::string_view& text) {
   return character;
 }
 
+char32_t take_last_character(std::string_view& text) {
+  size_t start = text.size() - 1;
+  while (start > 0 && (text[start] & 0xC0) == 0x80) --start;
+  std::string_view last = text.substr(start);
+  text.remove_suffix(last.size());
+  return take_character(last);
+}
+
 void append_utf8(char32_t character, std::string& out) {
   uint8_t bytes[4];
   out.append(reinterpret_cast<const char*>(bytes),
@@ -72,6 +85,14 @@ bool is_white_space(char32_t character) {
     return character == ' ' || (character >= '\t' && character <= '\r') || character == 0x85;
   const utf8proc_category_t category = utf8proc_category(static_cast<int32_t>(character));
   return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
+}
+
+std::string_view without_first_spaces(std::string_view text) {
+  return without_spaces(text, take_character);
+}
+
+std::string_view without_last_spaces(std::string_view text) {
+  return without_spaces(text, take_last_character);
 }
 
 std::string to_nfc(std::string_view text) {

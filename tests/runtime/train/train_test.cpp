@@ -5,7 +5,7 @@
 #include "runtime/plan/hardware.h"
 #include "runtime/report/timing.h"
 #include "runtime/settings/settings.h"
-#include "runtime/train/generate.h"
+#include "runtime/train/sampling.h"
 #include "tests/support/gpus.h"
 
 namespace weft::test {
