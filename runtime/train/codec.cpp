@@ -7,11 +7,22 @@
 #include "layouts/messages.h"
 #include "runtime/data/records/record_data.h"
 #include "runtime/data/tokenizers/tokenizer.h"
+#include "runtime/data/tokenizers/tokenizer_files.h"
+#include "runtime/data/tokenizers/unicode.h"
 #include "runtime/job/data.h"
 #include "runtime/job/provenance.h"
 #include "runtime/job/special_tokens.h"
 
 namespace weft {
+namespace {
+
+std::string with_spaces_cleaned_up(std::string text) {
+  for (const std::string spaced : {" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"})
+    text = with_replaced(text, spaced, with_replaced(spaced, " ", ""));
+  return text;
+}
+
+}  // namespace
 
 Codec::Codec(const Job& job)
     : job_(job),
@@ -46,6 +57,10 @@ std::vector<int32_t> Codec::encode(const std::vector<Message>& chat) {
 
 std::vector<int32_t> Codec::encode_source(const std::string& prompt) {
   skips_specials_ = true;
+  if (tokenizer_) {
+    const auto folder = tokenizer_file(job_.settings().tokenizer).parent_path();
+    cleans_up_spaces_ = json_if_there(folder / "tokenizer_config.json")["clean_up_tokenization_spaces"] == true;
+  }
   const RecordEncoder encoder = encoder_for(job_, RecordKind::pair);
   return encoder.frame(TwoTexts::of(encoder.encode({prompt})).first, std::nullopt, INT64_MAX).ids;
 }
@@ -72,13 +87,17 @@ std::string Codec::decode(int32_t token) {
   if (!tokenizer_) return {static_cast<char>(token)};
   if (skips_specials_ && tokenizer_->is_special(token)) return "";
   waiting_.push_back(token);
+  if (cleans_up_spaces_) return "";
   std::string text = waiting_text();
   if (text.ends_with("\uFFFD") && waiting_.size() < kMostWaiting) return "";
   last_shown_ = std::exchange(waiting_, {});
   return text;
 }
 
-std::string Codec::finish() { return waiting_.empty() ? "" : waiting_text(); }
+std::string Codec::finish() {
+  if (waiting_.empty()) return "";
+  return cleans_up_spaces_ ? with_spaces_cleaned_up(waiting_text()) : waiting_text();
+}
 
 bool Codec::ends_text(int32_t token) const { return std::ranges::count(ends_, token) > 0; }
 

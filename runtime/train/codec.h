@@ -38,6 +38,8 @@ class Codec {
   // Whether the model has learned from framed texts, as the Llama family and runs on records have.
   bool frames_ = false;
   bool skips_specials_ = false;
+  // As tokenizer_config.json may ask, "it 's so ." becomes "it's so.". All text then waits.
+  bool cleans_up_spaces_ = false;
   // A token's text depends on those before it: at the very start it may lose a space.
   std::vector<int32_t> last_shown_;
   std::vector<int32_t> waiting_;

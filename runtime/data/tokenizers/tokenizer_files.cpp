@@ -143,7 +143,7 @@ void add_pair_template(json& step, bool is_roberta) {
   json& pair = step["pair"] = step["single"];
   json end = pair.back();
   if (end.contains("SpecialToken") && is_roberta) pair.push_back(end);
-  const int segment = is_roberta ? 0 : 1;
+  const unsigned segment = is_roberta ? 0 : 1;
   pair.push_back({{"Sequence", {{"id", "B"}, {"type_id", segment}}}});
   if (!end.contains("SpecialToken")) return;
   end["SpecialToken"]["type_id"] = segment;
