@@ -1,13 +1,13 @@
 // Llama and its relatives: their folders, their plans, and the text that they generate.
 #include <gmock/gmock.h>
 
-#include "tests/models/runs.h"
+#include "tests/models/plans.h"
 #include "tests/support/gpus.h"
 
 namespace weft::test {
 namespace {
 
-constexpr std::array kFamilies = {"llama", "mistral", "qwen2", "qwen3"};
+constexpr std::array kFamilies = {"llama", "mistral", "qwen2", "qwen3", "mixtral"};
 
 class Llama : public Runs {
  protected:
@@ -15,9 +15,9 @@ class Llama : public Runs {
     return source_path("tests/reference/family-" + family);
   }
 
-  static double loss_of(const std::filesystem::path& folder) {
-    return Json::parse(output_of(weft() + "eval --json --device cpu --set context=16 --from " +
-                                 quote(folder) + " --data " +
+  static double loss_of(const std::filesystem::path& folder, const std::string& options = "") {
+    return Json::parse(output_of(weft() + "eval --json --device cpu --set context=16 " + options +
+                                 " --from " + quote(folder) + " --data " +
                                  quote(source_path("tests/reference/gpt/text.txt"))))
         .at("loss");
   }
@@ -32,10 +32,10 @@ class Llama : public Runs {
     return folder;
   }
 
-  static void expect_greedy_text(const std::string& family, const std::string& launcher,
-                                 const std::string& options) {
+  static void expect_text(const std::string& family, const std::string& launcher,
+                          const std::string& options, const char* field = "greedy") {
     const Json expected = Json::parse(read_file(case_of(family) / "case.json"));
-    const std::vector<unsigned char> bytes = expected.at("greedy");
+    const std::vector<unsigned char> bytes = expected.at(field);
     EXPECT_EQ(output_of(launcher + weft() + "generate --tokens 20 --from " +
                         quote(case_of(family) / "init") + " --prompt " +
                         quote(expected.at("prompt")) + " " + options),
@@ -43,23 +43,57 @@ class Llama : public Runs {
         << family << " " << options;
   }
 
-  static Json plan(const std::string& options) {
-    return Json::parse(output_of(weft() + "plan --json " + options));
-  }
-
  private:
   int copies_ = 0;
 };
 
 TEST_F(Llama, GeneratesTheTextOfTransformers) {
-  for (const char* family : kFamilies) expect_greedy_text(family, "", "--device cpu");
+  for (const char* family : kFamilies) expect_text(family, "", "--device cpu");
   for (const char* layout : {"tensor", "key_position:all", "position:all", "embed:all"})
-    expect_greedy_text("qwen2", "", std::string("--device cpu --mesh all:3 --layout ") + layout);
+    expect_text("qwen2", "", std::string("--device cpu --mesh all:3 --layout ") + layout);
 }
 
 TEST_F(Llama, GeneratesThatTextOnGpus) {
   SKIP_WITHOUT_CUDA();
-  expect_greedy_text("mistral", on_gpus(1), "--device cuda --mesh all:1");
+  expect_text("mistral", on_gpus(1), "--device cuda --mesh all:1");
+}
+
+TEST_F(Llama, BeamsFindTheTextOfTransformers) {
+  for (const char* layout : {"all:1", "all:3 --layout batch:all", "all:2 --layout tensor",
+                             "all:2 --layout experts:all", "all:2 --layout layers:all"}) {
+    expect_text("mixtral", "", std::string("--beams 4 --device cpu --mesh ") + layout,
+                "of_four_beams");
+  }
+  SKIP_WITHOUT_CUDA();
+  expect_text("mixtral", on_gpus(1), "--beams 4 --device cuda --mesh all:1", "of_four_beams");
+}
+
+TEST_F(Llama, BeamsGoOnPastAFullContext) {
+  const std::string generate =
+      weft() + "generate --device cpu --beams 3 --set context=8 --tokens 12 --prompt warp --from " +
+      quote(case_of("llama") / "init");
+  const std::string text = output_of(generate);
+  EXPECT_EQ(text.size(), 17);
+  EXPECT_EQ(output_of(generate + " --mesh all:3 --layout batch:all"), text);
+  expect_refusal(generate + " --top-k 5", {"--beams"});
+}
+
+TEST_F(Llama, MixtralsDispatchGrowsLinearly) {
+  const auto flops = [&](int context) {
+    return total(plan(fmt::format("--model mixtral --cluster h100:1 --batch 1 --set layers=1 --set "
+                                  "embed=64 --set heads=2 --set kv_heads=2 --set ff=64 "
+                                  "--set vocab=256 --set capacity=1 --set context={}",
+                                  context)),
+                 {"product"}, "flops");
+  };
+  EXPECT_EQ(flops(8192), 8 * flops(1024));
+}
+
+TEST_F(Llama, ACapacityDropsTokensOnlyWhereItIsShort) {
+  const std::filesystem::path init = case_of("mixtral") / "init";
+  // Two of four experts are chosen, so twice an even share is all tokens.
+  EXPECT_EQ(loss_of(init, "--set capacity=2"), loss_of(init));
+  EXPECT_GT(std::abs(loss_of(init, "--set capacity=0.5") - loss_of(init)), 1e-3);
 }
 
 TEST_F(Llama, AFullContextStartsAgainFromItsLaterHalf) {

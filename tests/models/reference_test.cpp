@@ -56,7 +56,7 @@ class Reference : public Runs {
     }
   }
 
-  void expect_pipelines(const std::filesystem::path& folder) {
+  void expect_pipelines(const std::filesystem::path& folder, bool whole = false) {
     for (const char* options : {
              "--mesh pipe:2 --layout layers:pipe --micro-batches 4",
              "--mesh pipe:3 --layout layers:pipe --micro-batches 2 --pipeline-chunks 2",
@@ -66,7 +66,25 @@ class Reference : public Runs {
              "--mesh pipe:3,model:2 --layout pipeline+tensor",
              "--mesh pipe:2,data:2,model:2 --layout pipeline+zero1+sequence --micro-batches 2",
          }) {
-      expect_match(folder, "", std::string("--device cpu ") + options);
+      expect_match(folder, "", std::string("--device cpu ") + options, whole);
+    }
+  }
+
+  // The larger case of $WEFT_TEST_DATA, if it is there, and the project's own.
+  void expect_everywhere(const std::string& shared, const std::string& own) {
+    for (const std::string& name : {shared, own}) {
+      if (!exists(find_case(name) / "case.json")) continue;
+      expect_match(find_case(name), "", "--device cpu", true);
+      expect_strategies(find_case(name), "", "cpu", true);
+      expect_pipelines(find_case(name), true);
+    }
+  }
+
+  void expect_on_gpus(const std::filesystem::path& folder) {
+    for (const char* options :
+         {"--mesh all:1", "--mesh all:2 --layout fsdp", "--mesh all:2 --layout tensor",
+          "--mesh pipe:2 --layout layers:pipe --micro-batches 2"}) {
+      expect_match(folder, on_gpus(2), std::string("--device cuda ") + options, true);
     }
   }
 
@@ -226,6 +244,26 @@ TEST_F(Reference, LlamaOnTextAndRecordsOnGpus) {
                "--device cuda --mesh all:2 --layout tensor --micro-batches 2", true);
   expect_match(find_case("llama-documents"), on_gpus(2),
                "--device cuda --mesh all:2 --layout context", true);
+}
+
+TEST_F(Reference, T5UnderEveryStrategy) { expect_everywhere("t5", "t5-gated"); }
+TEST_F(Reference, BertOnLabelsUnderEveryStrategy) {
+  expect_everywhere("bert-labels", "bert-pairs");
+}
+
+TEST_F(Reference, MixtralUnderEveryStrategy) {
+  expect_everywhere("", "family-mixtral");
+  for (const char* options : {"--mesh all:4 --layout batch:all,experts:all",
+                              "--mesh x:3,y:2 --layout experts:x,ff:y,position:x"}) {
+    expect_match(find_case("family-mixtral"), "", std::string("--device cpu ") + options, true);
+  }
+}
+
+TEST_F(Reference, T5BertAndMixtralOnGpus) {
+  SKIP_WITHOUT_CUDA();
+  for (const char* name : {"t5", "t5-gated", "bert-labels", "bert-pairs", "family-mixtral"}) {
+    if (exists(find_case(name))) expect_on_gpus(find_case(name));
+  }
 }
 
 TEST_F(Reference, LenetLearnsMnistInTwoHundredSteps) {

@@ -82,8 +82,8 @@ TEST_F(Text, OtherTokenizersAreRefused) {
   const auto refusal = [&](const std::string& json) {
     return error_of([&] { Tokenizer::load(file("t.json", json)); });
   };
-  EXPECT_THAT(refusal(R"({"model": {"type": "Unigram"}})"),
-              HasSubstr("'Unigram' is not supported"));
+  EXPECT_THAT(refusal(R"({"model": {"type": "WordLevel"}})"),
+              HasSubstr("'WordLevel' is not supported"));
   EXPECT_THAT(refusal(bpe_json(R"(["a a"])")), HasSubstr("needs 'aa'"));
   EXPECT_THAT(refusal(R"({"model": {"type": "BPE", "vocab": {"a": 99999999999}}})"),
               HasSubstr("token id 99999999999"));

@@ -29,22 +29,39 @@ class Families : public testing::Test {
   nlohmann::json expected = read_json(reference / "expected.json").at("texts");
 };
 
+void expect_recorded(const Tokenizer& tokenizer, const nlohmann::json& cases) {
+  ASSERT_FALSE(cases.at("encoded").empty());
+  for (const auto& pair : cases.at("encoded")) {
+    EXPECT_EQ(tokenizer.encode_framed(pair[0].get<std::string>()),
+              pair[1].get<std::vector<int32_t>>())
+        << pair[0];
+  }
+  for (const auto& pair : cases.at("decoded"))
+    EXPECT_EQ(tokenizer.decode(pair[0].get<std::vector<int32_t>>()), pair[1].get<std::string>());
+}
+
 TEST_F(Families, EncodeAndDecodeAsHuggingFaceDoes) {
   ASSERT_EQ(expected.size(), 7);
   for (const auto& [family, cases] : expected.items()) {
     const Tokenizer tokenizer = Tokenizer::load(reference / family);
-    for (const auto& pair : cases.at("encoded")) {
-      EXPECT_EQ(tokenizer.encode_framed(pair[0].get<std::string>()),
-                pair[1].get<std::vector<int32_t>>())
-          << family << ": " << pair[0];
-    }
-    for (const auto& pair : cases.at("decoded")) {
-      EXPECT_EQ(tokenizer.decode(pair[0].get<std::vector<int32_t>>()), pair[1].get<std::string>())
-          << family;
-    }
+    SCOPED_TRACE(family);
+    expect_recorded(tokenizer, cases);
     EXPECT_TRUE(tokenizer.is_special(0));
     EXPECT_FALSE(tokenizer.is_special(tokenizer.id_of("<word>").value_or(0)));
   }
+}
+
+TEST_F(Families, UnigramEncodesAndDecodesAsHuggingFaceDoes) {
+  const std::filesystem::path t5 = source_path("tests/reference/t5-gated");
+  expect_recorded(Tokenizer::load(t5 / "init"), read_json(t5 / "tokens.json"));
+}
+
+TEST_F(Families, APairIsCutFromItsLongerText) {
+  write_file(folder / "vocab.txt", "[UNK]\n[CLS]\n[SEP]\n");
+  const std::vector<int32_t> first = {10, 11, 12, 13, 14}, second = {20, 21};
+  const Tokenizer::Row row = Tokenizer::load(folder.path()).frame(first, second, 8);
+  EXPECT_THAT(row.ids, ElementsAre(1, 10, 11, 12, 2, 20, 21, 2));
+  EXPECT_THAT(row.segments, ElementsAre(0, 0, 0, 0, 0, 1, 1, 1));
 }
 
 TEST_F(Families, PartsGiveTheIdsOfTheWholeText) {
@@ -87,7 +104,7 @@ TEST_F(Families, WhatWouldDifferIsRefusedByName) {
            regex + R"("}}})";
   };
   const std::pair<std::string, const char*> cases[] = {
-      {R"({"normalizer": {"type": "Precompiled"}})", "normalizer 'Precompiled'"},
+      {R"({"normalizer": {"type": "Nmt"}})", "normalizer 'Nmt'"},
       {R"({"pre_tokenizer": {"type": "Whitespace"}})", "pre_tokenizer 'Whitespace'"},
       {R"({"pre_tokenizer": {"type": "Split", "behavior": "Removed"}})", "behavior 'Removed'"},
       {R"({"pre_tokenizer": {"prepend_scheme": "last"}})", "prepend_scheme 'last'"},

@@ -5,6 +5,7 @@
 #include "runtime/ops/classifier.h"
 #include "runtime/ops/decoder.h"
 #include "runtime/ops/gradients.h"
+#include "runtime/ops/scatter.h"
 
 namespace weft::test {
 namespace {
@@ -27,6 +28,11 @@ OpCase of_three_dimensions(const char* name, const std::function<Tensor(Draw&, T
 
 OpCase stepped(OpCase op) {
   op.differentiable = false;
+  return op;
+}
+
+OpCase in_bf16_too(OpCase op) {
+  op.in_bf16 = true;
   return op;
 }
 
@@ -113,7 +119,9 @@ Tensor Draw::ordered_operand(const Shape& shape) {
   const Scope own = scope_ / ("x" + std::to_string(parameters.size()));
   parameters.push_back(parameter(own, "value", shape, {Init::uniform(1)}));
   directions.push_back(random_uniform(own, shape) * 2 - 1);
-  return enter(scope(), parameters.back() + directions.back() * nudge_);
+  Tensor value = parameters.back() + directions.back() * nudge_;
+  if (rounds_) value = cast(cast(value, DType::bf16), scope_.graph().options().compute_type);
+  return enter(scope(), value);
 }
 
 Tensor Draw::indices(const Shape& shape, int64_t limit) {
@@ -272,6 +280,11 @@ std::vector<OpCase> op_cases() {
                           [](Draw& x, T t) {
                             return gather(t, x.indices({x.d, x.a}, x.b.size), "b");
                           }),
+      in_bf16_too(of_three_dimensions(
+          "scatter_sum",
+          [](Draw& x, T t) {
+            return scatter_sum(t, x.indices({x.a, x.b}, x.d.size + 1), {"b"}, x.d);
+          })),
       {"convolve",
        [](Draw& x) {
          const int64_t rows = x.number(1, 4);

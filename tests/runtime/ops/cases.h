@@ -12,8 +12,9 @@ namespace weft::test {
 // Gives a case its sizes and operands. The same seed gives the same ones.
 class Draw {
  public:
-  Draw(Scope scope, unsigned seed, Tensor nudge)
-      : scope_(std::move(scope)), random_(seed), nudge_(nudge) {}
+  // With `rounds`, operands have only values that bf16 has, and the graph's compute type.
+  Draw(Scope scope, unsigned seed, Tensor nudge, bool rounds)
+      : scope_(std::move(scope)), random_(seed), nudge_(nudge), rounds_(rounds) {}
 
   int64_t number(int64_t least, int64_t most) {
     return least + static_cast<int64_t>(random_() % (most - least + 1));
@@ -32,6 +33,7 @@ class Draw {
   Scope scope_;
   std::mt19937 random_;
   Tensor nudge_;
+  bool rounds_;
 };
 
 struct OpCase {
@@ -39,6 +41,7 @@ struct OpCase {
   std::function<Tensor(Draw&)> build;
   bool differentiable = true;  // Otherwise finite differences do not apply.
   bool slow = false;           // Then it runs only when it is named.
+  bool in_bf16 = false;        // Whether it is also checked in bf16, against fp32.
 };
 
 std::vector<OpCase> op_cases();

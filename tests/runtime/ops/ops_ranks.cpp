@@ -1,7 +1,8 @@
 // Runs every op case and its gradient on random sizes, meshes and layouts, and compares with the
-// plain form on one CPU rank, which in turn is compared with finite differences.
+// plain form on one CPU rank, which in turn is compared with finite differences. In bf16, the
+// plain form has the same operands but works in fp32.
 //
-//   ops_ranks cpu|cuda FIRST_SEED SEEDS [CASE]
+//   ops_ranks cpu|cuda|cpu-bf16|cuda-bf16 FIRST_SEED SEEDS [CASE]
 #include <cmath>
 #include <map>
 
@@ -18,13 +19,16 @@ using Values = std::map<std::string, std::vector<float>>;
 
 class Trial {
  public:
-  Trial(Cluster& cluster, const OpCase& op, unsigned seed)
-      : cluster_(cluster), op_(op), seed_(seed) {}
+  Trial(Cluster& cluster, const OpCase& op, unsigned seed, bool bf16)
+      : cluster_(cluster), op_(op), seed_(seed), bf16_(bf16) {}
 
   // The outputs, for each of `nudges`.
   std::vector<Values> run(Device& device, const Target& target,
                           const std::vector<float>& nudges) const {
-    Graph graph({.training = true, .seed = seed_, .fusing_rules = fusing_rules_of(target)});
+    Graph graph({.training = true,
+                 .compute_type = bf16_ && target.optimize ? DType::bf16 : DType::f32,
+                 .seed = seed_,
+                 .fusing_rules = fusing_rules_of(target)});
     build(graph);
     Programs programs(target);
     programs.add(graph);
@@ -69,9 +73,9 @@ class Trial {
  private:
   void build(Graph& graph) const {
     const Scope scope(graph);
-    Draw draw(scope, seed_, input(scope, "nudge", {}));
+    Draw draw(scope, seed_, input(scope, "nudge", {}), bf16_);
     for (Dim* dim : {&draw.a, &draw.b, &draw.c, &draw.d}) dim->size = draw.number(1, 7);
-    const Tensor y = op_.build(draw);
+    const Tensor y = cast(op_.build(draw), DType::f32);
     const Tensor weight = random_uniform(scope / "weight", y.shape()) + 0.5;
     graph.add_output("y", y);
     graph.add_output("weight", weight);
@@ -87,16 +91,19 @@ class Trial {
   Cluster& cluster_;
   const OpCase& op_;
   unsigned seed_;
+  bool bf16_;
 };
 
-std::string compare(const Values& expected, const Values& actual) {
+std::string compare(const Values& expected, const Values& actual, bool bf16) {
+  // bf16 has 8 bits, and a result is rounded a few times.
+  const float tolerance = bf16 ? 4.0F / 256 : 2e-5F;
   for (const auto& [name, values] : expected) {
     float scale = 1;
     for (const float value : values) scale = std::max(scale, std::abs(value));
     const bool exact = name == "weight" || name.starts_with("direction");
     for (size_t i = 0; i < values.size(); ++i) {
       const float got = actual.at(name).at(i);
-      if (!(std::abs(got - values[i]) <= (exact ? 0 : 2e-5F * scale)))
+      if (!(std::abs(got - values[i]) <= (exact ? 0 : tolerance * scale)))
         return fmt::format("{}[{}] is {}, not {}", name, i, got, values[i]);
     }
   }
@@ -132,25 +139,31 @@ std::string check_gradient(const std::vector<Values>& runs, float nudge) {
 int run(Cluster& cluster, const Names& args) {
   constexpr float kNudge = 1.0F / 2048;
   const auto device =
-      open_device(cluster, args.at(1) == "cuda" ? DeviceChoice::cuda : DeviceChoice::cpu, 1).device;
+      open_device(cluster, args.at(1).starts_with("cuda") ? DeviceChoice::cuda : DeviceChoice::cpu,
+                  1)
+          .device;
   const auto plain = make_cpu_device(cluster, 1);
+  const bool bf16 = args[1].ends_with("-bf16");
   int passed = 0;
   int failed = 0;
   unsigned case_number = 0;
   for (const OpCase& op : op_cases()) {
     ++case_number;
+    if (bf16 && !op.in_bf16) continue;
     for (int i = 0; i < std::stoi(args.at(3)) && (args.size() < 5 ? !op.slow : args[4] == op.name);
          ++i) {
       const unsigned seed = 1000 * (std::stoi(args.at(2)) + i) + case_number;
-      const Trial trial(cluster, op, seed);
+      const Trial trial(cluster, op, seed, bf16);
       const Rules rules = trial.random_rules();
       const std::vector<Values> expected =
           trial.run(*plain, {.rules = Rules(), .optimize = false}, {0, kNudge, -kNudge});
       // The second run of a GPU program is a replay of the first.
       const std::vector<Values> actual =
           trial.run(*device, {rules, cluster.rank(), device->backend()}, {0, kNudge});
-      std::string problem = compare(expected[0], actual[0]) + compare(expected[1], actual[1]);
-      if (op.differentiable && cluster.rank() == 0) problem += check_gradient(expected, kNudge);
+      std::string problem =
+          compare(expected[0], actual[0], bf16) + compare(expected[1], actual[1], bf16);
+      if (op.differentiable && !bf16 && cluster.rank() == 0)
+        problem += check_gradient(expected, kNudge);
       if (!problem.empty()) {
         fmt::print("{}, seed {}, rank {} of {} under {}: {}\n", op.name, seed / 1000,
                    cluster.rank(), to_string(rules.mesh()), to_string(rules), problem);

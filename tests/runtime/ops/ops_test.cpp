@@ -31,6 +31,13 @@ TEST(EveryOp, AgreesOnGpus) {
   expect_agreement(on_ranks(4) + on_gpus(4), "cuda 40 1");
 }
 
+TEST(SomeOps, AgreeInBf16) {
+  expect_agreement("", "cpu-bf16 1 10");
+  expect_agreement(on_ranks(4), "cpu-bf16 20 6");
+  SKIP_WITHOUT_CUDA();
+  expect_agreement(on_ranks(2) + on_gpus(2), "cuda-bf16 40 2");
+}
+
 // Large enough for several bands, and on GPUs for padded classes.
 TEST(Classifier, AgreesWithItsPlainFormInBands) {
   expect_agreement("", "cpu 1 2 'wide classifier'");
