@@ -72,9 +72,9 @@ TEST_F(Llama, BeamsGoOnPastAFullContext) {
   const std::string generate =
       weft() + "generate --device cpu --beams 3 --set context=8 --tokens 12 --prompt warp --from " +
       quote(case_of("llama") / "init");
-  const std::string text = output_of(generate);
-  EXPECT_EQ(text.size(), 17);
-  EXPECT_EQ(output_of(generate + " --mesh all:3 --layout batch:all"), text);
+  const std::string found = output_of(generate);
+  EXPECT_EQ(found.size(), 17);
+  EXPECT_EQ(output_of(generate + " --mesh all:3 --layout batch:all"), found);
   expect_refusal(generate + " --top-k 5", {"--beams"});
 }
 
