@@ -8,6 +8,7 @@ set(public_headers
     layouts/error.h
     layouts/shape.h
     kernels/dtype.h
+    models/convolution.h
     models/cross_attention.h
     models/experts.h
     models/layers.h
@@ -21,6 +22,7 @@ set(public_headers
     runtime/ops/gradients.h
     runtime/ops/logging.h
     runtime/ops/ops.h
+    runtime/ops/spatial.h
     runtime/optimizers/optimizer.h
     runtime/tasks/model.h
     runtime/tasks/task.h

@@ -4,6 +4,7 @@
 
 #include "launch/command.h"
 #include "layouts/messages.h"
+#include "models/caffe/caffe.h"
 #include "runtime/settings/data_options.h"
 
 namespace weft {
@@ -74,7 +75,8 @@ void describe_command(CLI::App& app, const Command& command, const std::string& 
   }
   if (app.get_option_no_throw("--model") != nullptr) {
     add_option(app, "--set", "KEY=VALUE", "One of the model's sizes; repeats");
-    add_option(app, "--config", "FILE", "The same settings as Protobuf text; options override it");
+    add_option(app, "--config", "FILE",
+               "The same settings as Protobuf text, or a Caffe solver; options override it");
   }
   std::string footer = "Examples:\n";
   for (const std::string& example : command.examples)
@@ -138,10 +140,14 @@ Invocation collect(const CLI::App& app, const Command& command, const Catalog& c
   }
   for (const std::string& assignment : given("--set")) invocation.options.set_size(assignment);
   if (const Names files = given("--config"); !files.empty()) {
+    const std::optional<Options> solver = read_solver(files.back());
     const Options file =
-        read_options(files.back(), [&](const std::string& option, const std::string& value) {
-          if (Optimizer unused; option == "optimizer") catalog.choose_optimizer(value, unused);
-        });
+        solver
+            ? *solver
+            : read_options(files.back(), [&](const std::string& option, const std::string& value) {
+                if (Optimizer unused; option == "optimizer")
+                  catalog.choose_optimizer(value, unused);
+              });
     if (const std::string init = invocation.options.get("init");
         speaks && !init.empty() && file.has("init") && !file.sizes.empty() &&
         !file.get("init").ends_with(init)) {

@@ -11,6 +11,7 @@
 #include "layouts/messages.h"
 #include "layouts/status.h"
 #include "models/builtin.h"
+#include "models/caffe/caffe.h"
 #include "runtime/cluster/last_words.h"
 #include "runtime/cluster/lasting_output.h"
 #include "runtime/cluster/launcher.h"
@@ -38,6 +39,7 @@ class Request {
     if (!catalog_.models.empty()) own_model_ = catalog_.models.front().name;
     catalog_.own_models = catalog_.models.size();
     for (Model& model : builtin_models()) catalog_.models.push_back(std::move(model));
+    catalog_.describe = describe_caffe;
     try {
       parsed_ = parse_command_line(argc, argv, commands_, catalog_, find_launcher().rank == 0);
       if (const auto* invocation = std::get_if<Invocation>(&parsed_))

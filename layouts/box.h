@@ -30,6 +30,11 @@ inline Range intersect(Range a, Range b) {
   return {begin, std::max(begin, std::min(a.end, b.end))};
 }
 
+// The least range that contains both.
+inline Range enclose(Range a, Range b) {
+  return a.empty() ? b : b.empty() ? a : Range{std::min(a.begin, b.begin), std::max(a.end, b.end)};
+}
+
 inline Box intersect(Box a, const Box& b) {
   for (size_t d = 0; d < a.size(); ++d) a[d] = intersect(a[d], b[d]);
   return a;

@@ -1,2 +1,2 @@
-weft_library(models PUBLIC weft_train)
+weft_library(models PUBLIC weft_train FOLDERS caffe)
 weft_set_up_code(weft_models)

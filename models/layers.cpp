@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime/graph/graph.h"
+#include "runtime/ops/batch_norm.h"
 #include "runtime/ops/cache.h"
 #include "runtime/ops/sources.h"
 
@@ -75,18 +76,6 @@ Tensor linear(const Scope& scope, Tensor x, const Linear& layer, Where where) {
          Operand(parameter(scope, "bias", layer.each + layer.out, bias, where), where);
 }
 
-Tensor conv2d(const Scope& scope, Tensor image, const Conv& layer, Where where) {
-  const Dim channels =
-      image.shape().rank() > 0 ? image.shape()[image.shape().rank() - 1] : Dim{"channels", 1};
-  const Dim rows{"window_rows", layer.window};
-  const Dim cols{"window_cols", layer.window};
-  const Init init = by_fan_in(layer.window * layer.window * channels.size);
-  const Tensor filter = parameter(scope, "weight", {rows, cols, channels, layer.filters},
-                                  {init, true, {layer.filters, channels, rows, cols}}, where);
-  const Tensor y = convolve(enter(scope, image), filter, {layer.stride, layer.padding}, where);
-  return layer.bias ? y + parameter(scope, "bias", {layer.filters}, {init}, where) : y;
-}
-
 Tensor embedding_table(const Scope& scope, const Dim& rows, const Dim& width, Init init,
                        Where where) {
   return parameter(scope, "weight", {rows, width}, {init, true}, where);
@@ -113,27 +102,21 @@ Tensor rms_norm(const Scope& scope, Tensor x, const Dim& over, float epsilon, Wh
 }
 
 Tensor batch_norm(const Scope& scope, Tensor x, const Dim& channels, Where where) {
-  constexpr double kMomentum = 0.1;
+  constexpr double kMomentum = 0.1, kEpsilon = 1e-5;
   const Tensor weight = gain(scope, channels, where);
   const Tensor bias = parameter(scope, "bias", {channels}, {}, where);
   const Tensor running_mean = state(scope, "running_mean", {channels});
   const Tensor running_variance = state(scope, "running_var", {channels}, Init::constant(1));
   x = enter(scope, x);
   if (!scope.training() || scope.frozen())
-    return (x - running_mean) * (rsqrt(running_variance + 1e-5) * weight) + bias;
+    return (x - running_mean) * (rsqrt(running_variance + kEpsilon) * weight) + bias;
 
-  // The examples that fill a short batch are no part of its statistics.
-  const Names others = x.shape().without({channels}).names();
-  const Tensor real = scope.real_examples() ? scope.real_examples() : constant(scope, {}, 1);
-  const Tensor count = maximum(sum(broadcast(real, x.shape().without({channels})), others), 1);
-  const Tensor average = sum(cast(x, DType::f32) * real, others) / count;
-  const Tensor centered = x - average;
-  const Tensor variance = sum(square(cast(centered, DType::f32)) * real, others) / count;
+  const auto [y, average, variance, count] = normalize_batch(scope, x, weight, bias, kEpsilon);
   const Tensor rate = kMomentum * greater(count, 1);
   assign(running_mean, running_mean + rate * (average - running_mean));
   assign(running_variance,
          running_variance + rate * (variance * count / maximum(count - 1, 1) - running_variance));
-  return centered * (rsqrt(variance + 1e-5) * weight) + bias;
+  return y;
 }
 
 Tensor self_attention(const Scope& scope, Tensor q, Tensor k, Tensor v, const Attending& how,

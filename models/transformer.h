@@ -38,33 +38,26 @@ inline Model resized(Model model, const std::string& name, const std::string& su
   return model;
 }
 
-struct Transformer {
+// Those of a stack of attention and feed-forward layers.
+struct Blocks {
   static constexpr int64_t kMostLayers = 4096;
 
-  explicit Transformer(const Sizes& sizes)
+  explicit Blocks(const Sizes& sizes)
       : layers(sizes.count("layers")),
-        context(sizes.count("context")),
-        positions(count_if_any(sizes, "positions") == 0 ? context : sizes.count("positions")),
         embed(sizes.dim("embed")),
         heads(sizes.dim("heads")),
         head_dim{"head_dim", count_if_any(sizes, "head_dim")},
         ff{"ff", sizes.count("ff", 0) == 0 ? 4 * embed.size : sizes.count("ff")},
-        vocab(sizes.dim("vocab")),
         dropout(static_cast<float>(sizes.real("dropout"))),
         epsilon(static_cast<float>(sizes.real("epsilon"))),
-        activation(static_cast<Nonlinearity>(sizes.count("activation", 0))),
-        tied(sizes.real("tied") == 1) {
+        activation(static_cast<Nonlinearity>(sizes.count("activation", 0))) {
     if (sizes.real("activation") > 3)
       refuse("activation must be 0 for GELU with tanh, 1 for exact GELU, 2 for ReLU or 3 for SiLU");
-    if (sizes.count("tied", 0) > 1) refuse("tied must be 0 or 1");
     if (layers > kMostLayers) refuse("layers is {}, and the limit is {}", layers, kMostLayers);
     if (head_dim.size == 0 && embed.size % heads.size != 0)
       refuse("embed ({}) must be a multiple of heads ({})", embed.size, heads.size);
     if (head_dim.size == 0) head_dim.size = embed.size / heads.size;
     if (dropout >= 1) refuse("dropout is {}, and must be less than 1", dropout);
-    // Rotary positions need no table, and so have no end.
-    if (context > positions && !sizes.values().contains("rope_theta"))
-      refuse("context is {}, but the model has only {} positions", context, positions);
   }
 
   Tensor activate(Tensor x) const {
@@ -77,14 +70,30 @@ struct Transformer {
   }
 
   int64_t layers;
-  int64_t context;
-  int64_t positions;  // Rows of the position table; the key's 0 means the context.
   Dim embed, heads, head_dim;
   Dim ff;  // The key's 0 means 4 * embed.
-  Dim vocab;
   float dropout;
   float epsilon;
   Nonlinearity activation;
+};
+
+// And those of a model of texts.
+struct Transformer : Blocks {
+  explicit Transformer(const Sizes& sizes)
+      : Blocks(sizes),
+        context(sizes.count("context")),
+        positions(count_if_any(sizes, "positions") == 0 ? context : sizes.count("positions")),
+        vocab(sizes.dim("vocab")),
+        tied(sizes.real("tied") == 1) {
+    if (sizes.count("tied", 0) > 1) refuse("tied must be 0 or 1");
+    // Rotary positions need no table, and so have no end.
+    if (context > positions && !sizes.values().contains("rope_theta"))
+      refuse("context is {}, but the model has only {} positions", context, positions);
+  }
+
+  int64_t context;
+  int64_t positions;  // Rows of the position table; the key's 0 means the context.
+  Dim vocab;
   bool tied;  // Whether the head uses the table of embeddings, or has its own.
 };
 

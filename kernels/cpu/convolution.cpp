@@ -3,6 +3,8 @@
 #include "kernels/cpu/sparse_convolution.h"
 #include "kernels/cpu/sparse_product.h"
 #include "kernels/cpu/sparsity.h"
+#include "kernels/cpu/staging.h"
+#include "kernels/cpu/winograd.h"
 
 namespace weft::kernels::cpu {
 namespace {
@@ -97,6 +99,7 @@ Task filter_gradient(const Geometry& g, const Site& site, const float* x, const 
 }  // namespace
 
 Tasks tasks_of(const Convolution& convolution, const Call& call, const Site& site) {
+  if (suits_winograd(call)) return winograd_tasks(convolution, call, site);
   const View &first = call.inputs[0], &second = call.inputs[1], &output = call.outputs[0];
   const float *a = site.data(first), *b = site.data(second);
   float* result = site.data(output);

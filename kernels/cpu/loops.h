@@ -81,6 +81,21 @@ struct MatrixVector {
   float* y;
 };
 
+// Winograd's transforms, each from one small square to another, for each of n channels. The
+// squares are given row by row, as the address of each element's first channel.
+enum class Transform : uint8_t {
+  patch,    // 4 x 4 pixels of x -> 4 x 4 factors
+  filter,   // 3 x 3 of w -> 4 x 4 factors
+  slopes,   // 2 x 2 pixels of dy -> 4 x 4 factors
+  pixels,   // 4 x 4 products -> 2 x 2 pixels of y, each added to what is in `addends`
+  weights,  // 4 x 4 products -> 3 x 3 of dw, likewise
+};
+struct Squares {
+  const float* from[16];
+  float* to[16];
+  const float* addends[9];
+};
+
 // One image of a Pool call. `large` is x or dx, and `small` is y or dy.
 struct PoolImage {
   Pool pool;
@@ -154,6 +169,9 @@ struct Loops {
   int64_t sparse_vectors;  // The greatest v.
   int64_t sparse_steps;    // So many rows of the widest `b` fit the first-level cache.
   double least_zeros;      // The share of zeros in `a` from which skipping them pays.
+
+  // Indexed by Transform.
+  void (*transform[5])(const Squares&, int64_t n);
 
   void (*pool)(const PoolImage&);
   void (*layer_norm)(const NormRows&);

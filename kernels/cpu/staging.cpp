@@ -63,6 +63,13 @@ class Stager {
     call_.kernel = pool;
   }
 
+  // Sixteen for each channel and filter, of which either may be rounded up to whole panels.
+  void add_room_for_factors() {
+    const Extents& w = call_.inputs[1].extents;
+    const auto padded = [](int64_t n) { return (n + kPanel - 1) / kPanel * kPanel; };
+    call_.outputs.push_back(allocate({16, padded(w[2]) + 1, padded(w[3]) + 1}));
+  }
+
   // An output that is the very view of an input stays so.
   void widen() {
     const std::vector<View> narrow = call_.inputs;
@@ -121,10 +128,24 @@ bool multiplies_one_row(const Call& call) {
   return a.extents[0] == 1 && a.extents[1] == 1 && a.extents[2] > 0 && a.is_dense();
 }
 
+bool suits_winograd(const Call& call) {
+  const auto* convolution = std::get_if<Convolution>(&call.kernel);
+  if (convolution == nullptr) return false;
+  const bool writes_w = convolution->pass == Convolution::Pass::filter_gradient;
+  const Extents& w = (writes_w ? call.outputs[0] : call.inputs[1]).extents;
+  const Extents& made = (writes_w ? call.inputs[1] : call.outputs[0]).extents;
+  return w[0] == 3 && w[1] == 3 && convolution->rows.stride == 1 && convolution->cols.stride == 1 &&
+         std::min(w[2], w[3]) >= 32 && std::min(made[1], made[2]) >= 2 &&
+         made[0] * made[1] * made[2] >= 64;
+}
+
 Staged staged_form(const Call& call) {
   Stager stager(call);
-  if (const auto* convolution = std::get_if<Convolution>(&call.kernel)) stager.pad(*convolution);
+  const auto* convolution = std::get_if<Convolution>(&call.kernel);
+  if (convolution != nullptr && !suits_winograd(call)) stager.pad(*convolution);
   if (!is_one_of<Map, Reduce, Gather, ScatterAdd>(call.kernel)) stager.widen();
+  if (suits_winograd(call) && convolution->pass != Convolution::Pass::filter_gradient)
+    stager.add_room_for_factors();
   if (const auto* pool = std::get_if<Pool>(&call.kernel); pool != nullptr && pool->sums) {
     stager.split_off_sums(*pool);
   }

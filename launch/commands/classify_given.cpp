@@ -4,6 +4,7 @@
 
 #include "launch/commands/json_line.h"
 #include "launch/commands/startup.h"
+#include "runtime/data/images/image_table.h"
 #include "runtime/data/pictures/drawing.h"
 #include "runtime/files/files.h"
 #include "runtime/job/data.h"
@@ -59,6 +60,61 @@ int64_t choose_batch(Job& job, int64_t examples) {
   return batch;
 }
 
+void predict_at_one_size(Cluster& cluster, Device& device, Job job, const Names& files,
+                         bool as_json) {
+  const int64_t batch = choose_batch(job, std::ssize(files));
+  Engine engine(cluster, device, compile_alone(cluster, device, job, probabilities_graph));
+  DataInfo training = load_weights(cluster, job, engine);
+  // Bare weights are taken to be from MNIST.
+  training.saved.insert({{"dark_background", job.model().hugging_face ? "false" : "true"},
+                         {"figure_share", fmt::format("{}", 20.0 / 28)}});
+  const bool dark_background = training.saved["dark_background"] == "true";
+  const double figure_share =
+      parse_real(training.saved["figure_share"], "the checkpoint's figure_share", 0, 1);
+
+  const Sizes sizes = job.sizes();
+  const Shape image = job.fields()[0].shape;
+  const ImageShape shape{image[0].size, image[1].size, image[2].size};
+  const int64_t classes = sizes.count("classes");
+  for (int64_t first = 0; first < std::ssize(files); first += batch) {
+    const int64_t count = std::min(batch, std::ssize(files) - first);
+    // Rank 0 reads the pictures, since other hosts may not have them.
+    std::string images;
+    cluster.together([&] {
+      for (int64_t i = 0; i < count && cluster.rank() == 0; ++i) {
+        const std::vector<float> pixels = load_picture(files[first + i], shape, dark_background,
+                                                       figure_share, Fitting::of(sizes));
+        if (std::ranges::max(pixels) == 0)
+          fmt::print(stderr, "note: {} is blank\n", files[first + i]);
+        images += bytes_of(pixels);
+      }
+    });
+    images = cluster.broadcast(std::move(images));
+    images.resize(images.size() / count * batch);
+    const Results results = engine.run(0, 0, [&](const Feed& feed, std::byte* out) {
+      if (asks_for_step(feed)) return write_scalar(int32_t{0}, out);
+      copy_box(images.data(), whole_box(feed.shape), feed.box, out);
+    });
+    for (int64_t i = 0; i < count && cluster.rank() == 0; ++i) {
+      print_prediction({{"file", files[first + i]}}, files[first + i],
+                       results["probabilities"].subspan(i * classes, classes), training.class_names,
+                       as_json);
+    }
+  }
+}
+
+// "ROWS COLS", as rank 0 finds them.
+std::string size_of_picture(Cluster& cluster, const std::string& file) {
+  std::string size;
+  cluster.together([&] {
+    if (cluster.rank() != 0) return;
+    const ImageShape shape = decode_picture(read_whole_file(file, kMaxPictureBytes), file).shape;
+    check_shape(shape, file);
+    size = fmt::format("{} {}", shape.rows, shape.cols);
+  });
+  return cluster.broadcast(std::move(size));
+}
+
 std::vector<Tokenizer::Row> rows_of_texts(const Cluster& cluster, const Job& job,
                                           const Names& texts, const Names& seconds) {
   const RecordEncoder encoder = encoder_for(job, RecordKind::labelled);
@@ -97,46 +153,23 @@ void predict_pictures(Cluster& cluster, const Invocation& invocation, Job job) {
         "command generate",
         job.model().name, job.task().name);
   }
-  const int64_t batch = choose_batch(job, std::ssize(files));
   cluster.require_same("numbers of pictures", std::to_string(files.size()));
   const std::unique_ptr<Device> device = open_and_show(cluster, job.settings(), stderr);
-  Engine engine(cluster, *device, compile_alone(cluster, *device, job, probabilities_graph));
-  DataInfo training = load_weights(cluster, job, engine);
-  // Weights that do not say otherwise are taken to be from MNIST.
-  training.saved.insert(
-      {{"dark_background", "true"}, {"figure_share", fmt::format("{}", 20.0 / 28)}});
-  const bool dark_background = training.saved["dark_background"] == "true";
-  const double figure_share =
-      parse_real(training.saved["figure_share"], "the checkpoint's figure_share", 0, 1);
-
-  const Sizes sizes = job.sizes();
-  const Shape image = job.fields()[0].shape;
-  const ImageShape shape{image[0].size, image[1].size, image[2].size};
-  const int64_t classes = sizes.count("classes");
-  for (int64_t first = 0; first < std::ssize(files); first += batch) {
-    const int64_t count = std::min(batch, std::ssize(files) - first);
-    // Rank 0 reads the pictures, since other hosts may not have them.
-    std::string images;
-    cluster.together([&] {
-      for (int64_t i = 0; i < count && cluster.rank() == 0; ++i) {
-        const std::vector<float> pixels =
-            load_picture(files[first + i], shape, dark_background, figure_share);
-        if (std::ranges::max(pixels) == 0)
-          fmt::print(stderr, "note: {} is blank\n", files[first + i]);
-        images += bytes_of(pixels);
-      }
-    });
-    images = cluster.broadcast(std::move(images));
-    images.resize(images.size() / count * batch);
-    const Results results = engine.run(0, 0, [&](const Feed& feed, std::byte* out) {
-      if (asks_for_step(feed)) return write_scalar(int32_t{0}, out);
-      copy_box(images.data(), whole_box(feed.shape), feed.box, out);
-    });
-    for (int64_t i = 0; i < count && cluster.rank() == 0; ++i) {
-      print_prediction({{"file", files[first + i]}}, files[first + i],
-                       results["probabilities"].subspan(i * classes, classes), training.class_names,
-                       invocation.has("--json"));
-    }
+  const bool as_json = invocation.has("--json");
+  const DataRequest request = job.data_request();
+  if (!job.model().hugging_face || request.sizes.real("rows") > 0 ||
+      request.former.sizes.contains("rows"))
+    return predict_at_one_size(cluster, *device, job, files, as_json);
+  // A folder that names no size takes each picture as it is. Neighbours of one size share a
+  // program.
+  Names sizes;
+  for (const std::string& file : files) sizes.push_back(size_of_picture(cluster, file));
+  for (int64_t first = 0, end = 0; first < std::ssize(files); first = end) {
+    while (end < std::ssize(files) && sizes[end] == sizes[first]) ++end;
+    job.set_size("rows", std::stod(sizes[first]));
+    job.set_size("cols", std::stod(sizes[first].substr(sizes[first].find(' '))));
+    predict_at_one_size(cluster, *device, job, {files.begin() + first, files.begin() + end},
+                        as_json);
   }
 }
 

@@ -114,7 +114,7 @@ Job agree_on_job(Cluster& cluster, const std::function<Job()>& make) {
   });
   Options shared = job->options();
   // Hosts may keep the same files in different places, and have different CPUs.
-  for (const char* name : {"data", "tokenizer", "threads"}) shared.values.erase(name);
+  for (const char* name : {"data", "tokenizer", "caffe", "threads"}) shared.values.erase(name);
   if (shared.has("init")) shared.values["init"] = without_cache_folder(shared.get("init"));
   cluster.require_same("settings", to_text(shared));
   // A host's first rank reads for all of its ranks, so another's --data would be ignored.

@@ -45,6 +45,15 @@ void check_fields(const Fields& wanted, const Fields& given) {
 
 }  // namespace
 
+FieldParts::FieldParts(const Fields& whole, ExampleParts parts)
+    : boxes(std::move(parts)), fields(whole) {
+  for (size_t f = 0; f < fields.size(); ++f) {
+    fields[f].shape = {};
+    for (int d = 0; d < whole[f].shape.rank(); ++d)
+      fields[f].shape.push_back({whole[f].shape[d].name, boxes[f][d].size()});
+  }
+}
+
 DataSource::DataSource(Cluster& cluster, const std::function<std::unique_ptr<Dataset>()>& open,
                        const std::function<Fields(const DataInfo&)>& fields_for, bool needs_train,
                        bool skips_bad_examples)
@@ -71,14 +80,16 @@ DataSource::DataSource(Cluster& cluster, const std::function<std::unique_ptr<Dat
                   info_.train_examples, info_.test_examples, info_.format, info_.fingerprint));
 }
 
-void DataSource::read(Split split, int64_t index, int64_t epoch,
+void DataSource::read(Split split, int64_t index, int64_t epoch, const FieldParts& parts,
                       std::span<std::byte* const> places) const {
-  const Example example(fields_, places);
+  const Example example(parts.fields, places);
   const auto name = [&] {
     return fmt::format("{} example {}", split == Split::train ? "training" : "test", index);
   };
   try {
-    dataset_->read(split, index, epoch, example);
+    const auto* in_parts = dynamic_cast<const ReadsParts*>(dataset());
+    in_parts != nullptr ? in_parts->read_parts(split, index, parts.boxes, example)
+                        : dataset_->read(split, index, epoch, example);
   } catch (const Error&) {
     throw;
   } catch (const std::exception& error) {
@@ -95,28 +106,30 @@ void DataSource::read(Split split, int64_t index, int64_t epoch,
   }
 }
 
-void DataSource::clear(std::span<std::byte* const> places) const {
-  for (size_t f = 0; f < places.size(); ++f) std::memset(places[f], 0, bytes_in(fields_[f]));
+void DataSource::clear(const FieldParts& parts, std::span<std::byte* const> places) {
+  for (size_t f = 0; f < places.size(); ++f) std::memset(places[f], 0, bytes_in(parts.fields[f]));
 }
 
 std::optional<std::string> DataSource::try_read(Split split, int64_t index, int64_t epoch,
+                                                const FieldParts& parts,
                                                 std::span<std::byte* const> places) const {
   const auto work = [&] {
-    clear(places);
-    read(split, index, epoch, places);
+    clear(parts, places);
+    read(split, index, epoch, parts, places);
   };
   try {
     patiently(std::ref(work), Denial::lasts);
     return std::nullopt;
   } catch (const Error& error) {
     if (status_of(error) == kRetryStatus || !skips_bad_examples_) throw;
-    clear(places);
+    clear(parts, places);
     return error.what();
   }
 }
 
 uint64_t DataSource::hash_some_examples(bool needs_train) const {
   constexpr int64_t kSamples = 8;
+  const FieldParts whole(fields_, whole_example(fields_));
   uint64_t hash = 0;
   for (const Split split : {Split::train, Split::test}) {
     const int64_t count = split == Split::test || needs_train ? examples_in(split) : 0;
@@ -126,7 +139,7 @@ uint64_t DataSource::hash_some_examples(bool needs_train) const {
       std::vector<std::byte*> places;
       for (const Field& field : fields_)
         places.push_back(values.emplace_back(bytes_in(field)).data());
-      try_read(split, sample * std::max<int64_t>(count / kSamples, 1), 0, places);
+      try_read(split, sample * std::max<int64_t>(count / kSamples, 1), 0, whole, places);
       for (const auto& bytes : values) hash = hash_bytes(bytes_of(bytes), hash);
     }
   }

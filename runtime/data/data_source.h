@@ -4,12 +4,20 @@
 #include <functional>
 
 #include "runtime/cluster/cluster.h"
+#include "runtime/data/example_parts.h"
 #include "runtime/data/skipped_examples.h"
 
 namespace weft {
 
 // The bytes of one example's field.
 inline int64_t bytes_in(const Field& field) { return field.shape.elements() * size_of(field.type); }
+
+// What a node reads of each example.
+struct FieldParts {
+  FieldParts(const Fields& whole, ExampleParts parts);
+  ExampleParts boxes;
+  Fields fields;  // With the extents of those.
+};
 
 class DataSource {
  public:
@@ -27,16 +35,20 @@ class DataSource {
   }
   // Null except on a node's first rank.
   const Dataset* dataset() const { return dataset_.get(); }
-  // Reads an example into zeroed `places`, one for each field, and checks the fields' limits.
-  void read(Split split, int64_t index, int64_t epoch, std::span<std::byte* const> places) const;
-  // The same for any `places`. With `skips_bad_examples` it gives why the example cannot be read,
-  // and leaves zeros. A file system that falters is no fault of the example, and is still thrown.
+  // Whether it can read less than whole examples. False except on a node's first rank.
+  bool reads_parts() const { return dynamic_cast<const ReadsParts*>(dataset()) != nullptr; }
+  // Reads an example into `places`, one for each field, and checks the fields' limits. With
+  // `skips_bad_examples` it gives why the example cannot be read, and leaves zeros. A file system
+  // that falters is no fault of the example, and is still thrown.
   std::optional<std::string> try_read(Split split, int64_t index, int64_t epoch,
+                                      const FieldParts& parts,
                                       std::span<std::byte* const> places) const;
-  void clear(std::span<std::byte* const> places) const;
+  static void clear(const FieldParts& parts, std::span<std::byte* const> places);
   SkippedExamples& skipped() { return skipped_; }
 
  private:
+  void read(Split split, int64_t index, int64_t epoch, const FieldParts& parts,
+            std::span<std::byte* const> places) const;
   uint64_t hash_some_examples(bool needs_train) const;
 
   Cluster& cluster_;

@@ -94,6 +94,7 @@ struct DataRequest {
   // not fail over one either.
   bool skips_bad_examples = false;
   std::string resumed_run = {};  // Its folder, if `resumes`.
+  Names augment = {};            // For training images: "crop" and "flip".
 };
 
 // An example as the report shows it among a classifier's mistakes.

@@ -42,6 +42,31 @@ std::vector<int64_t> rows_of_node(Cluster& cluster, const std::vector<Range>& mi
   return rows;
 }
 
+// The boxes around what the node's ranks need, or whole examples where the data has only those.
+ExampleParts parts_of_node(DataSource& source, const ExampleParts& mine) {
+  Cluster& cluster = source.cluster();
+  ExampleParts whole = whole_example(source.fields());
+  const bool reads_whole = mine.empty() || (cluster.local_rank() == 0 && !source.reads_parts());
+  Box ranges;
+  for (const Box& box : reads_whole ? whole : mine)
+    ranges.insert(ranges.end(), box.begin(), box.end());
+  const Names all = cluster.all_gather(bytes_of(ranges));
+  std::vector<Range> around(ranges.size());
+  for (const int rank : cluster.nodes()[cluster.node()].ranks) {
+    all[rank].copy(reinterpret_cast<char*>(ranges.data()), all[rank].size());
+    for (size_t i = 0; i < ranges.size(); ++i) around[i] = enclose(around[i], ranges[i]);
+  }
+  auto next = around.begin();
+  for (Box& box : whole) {
+    for (Range& range : box) {
+      // A field that nobody reads is still checked.
+      if (!next->empty()) range = *next;
+      ++next;
+    }
+  }
+  return whole;
+}
+
 int choose_threads(const DataInfo& data, int64_t rows, int64_t slot_bytes) {
   const int64_t cores = std::clamp<int64_t>(std::thread::hardware_concurrency(), 1, kMaxThreads);
   return static_cast<int>(
@@ -81,8 +106,12 @@ std::span<const std::byte> LoadedBatch::values(size_t field, Range rows) const {
   return fields_[field].subspan(place * width, rows.size() * width);
 }
 
-Loader::Loader(DataSource& source, const Batches& batches, const std::vector<Range>& rows)
-    : source_(source), batches_(batches), examples_(source.examples_in(batches.split)) {
+Loader::Loader(DataSource& source, const Batches& batches, const std::vector<Range>& rows,
+               const ExampleParts& parts)
+    : source_(source),
+      batches_(batches),
+      examples_(source.examples_in(batches.split)),
+      parts_(source.fields(), parts_of_node(source, parts)) {
   if (batches.limit > 0) examples_ = std::min(examples_, batches.limit);
   if (batches.batch < 1) refuse("a batch needs at least one example, not {}", batches.batch);
   if (examples_ == 0 && batches.steps > 0) {
@@ -91,7 +120,7 @@ Loader::Loader(DataSource& source, const Batches& batches, const std::vector<Ran
   Cluster& cluster = source.cluster();
   node_rows_ = rows_of_node(cluster, rows, batches.batch);
   int64_t row_bytes = 0;
-  for (const Field& field : source.fields()) row_bytes += bytes_in(field);
+  for (const Field& field : parts_.fields) row_bytes += bytes_in(field);
   slot_bytes_ = ceil_div(std::max<int64_t>(std::ssize(node_rows_) * row_bytes, 1), 64) * 64;
   slots_ = std::clamp<int64_t>(kRingBytes / slot_bytes_, 3, 8);
 
@@ -138,7 +167,8 @@ LoadedBatch Loader::view(int64_t number) const {
   LoadedBatch batch;
   batch.real_examples = std::min(batches_.batch, examples_ - step * batches_.batch);
   batch.rows_ = node_rows_;
-  for (const Field& field : source_.fields()) {
+  batch.parts_ = &parts_.boxes;
+  for (const Field& field : parts_.fields) {
     at += batch.fields_.emplace_back(at, node_rows_.size() * bytes_in(field)).size();
   }
   return batch;
@@ -148,7 +178,7 @@ bool Loader::read_stand_in(int64_t index, int64_t epoch, std::span<std::byte* co
   const int64_t all = source_.examples_in(batches_.split);
   for (int64_t n = 0; n < std::min(kMostStandIns, all); ++n) {
     const int64_t other = (index + 1 + n * std::max<int64_t>(all / kMostStandIns, 1)) % all;
-    if (!source_.try_read(batches_.split, other, epoch, places)) return true;
+    if (!source_.try_read(batches_.split, other, epoch, parts_, places)) return true;
   }
   return false;
 }
@@ -163,22 +193,22 @@ void Loader::fill(int64_t number, int thread) {
   std::vector<std::byte*> places(batch.fields_.size());
   for (int64_t i = rows * thread / thread_count_; i < rows * (thread + 1) / thread_count_; ++i) {
     for (size_t field = 0; field < places.size(); ++field)
-      places[field] = &batch.fields_[field][i * bytes_in(source_.fields()[field])];
+      places[field] = &batch.fields_[field][i * bytes_in(parts_.fields[field])];
     const bool real = node_rows_[i] < batch.real_examples;
     const bool zeros_serve = source_.info().pads_with_zeros;
     if (!real && zeros_serve) {
-      source_.clear(places);
+      DataSource::clear(parts_, places);
       continue;
     }
     const int64_t place = first + (real ? node_rows_[i] : 0);
     const int64_t index = batches_.shuffle ? shuffled(place) : place;
-    const auto why_not = source_.try_read(batches_.split, index, epoch, places);
+    const auto why_not = source_.try_read(batches_.split, index, epoch, parts_, places);
     if (!why_not) continue;
     // Its weight is 0, but the model must still be able to compute with what stands in for it.
     if (!read_stand_in(index, epoch, places)) {
       refuse("{}. Nor can others from all over the data be read, so none is skipped", *why_not);
     }
-    if (zeros_serve) source_.clear(places);
+    if (zeros_serve) DataSource::clear(parts_, places);
     const std::lock_guard lock(bad_mutex_);
     if (real) bad_[number].push_back({node_rows_[i], index, *why_not});
   }

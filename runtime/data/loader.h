@@ -41,7 +41,9 @@ class LoadedBatch {
   std::vector<BadExample> bad;        // Among this node's rows. Only its first rank knows them.
   std::vector<int64_t> skipped_rows;  // Those of all nodes, ascending, once they have agreed.
 
-  // The values of a field, by its number. The rows follow each other densely.
+  // The box of each example that the node has of a field.
+  const Box& part_of(size_t field) const { return (*parts_)[field]; }
+  // The values of a field, by its number. The rows' parts follow each other densely.
   std::span<const std::byte> values(size_t field, Range rows) const;
 
  private:
@@ -49,13 +51,16 @@ class LoadedBatch {
 
   std::vector<std::span<std::byte>> fields_;
   std::span<const int64_t> rows_;  // The node's, ascending.
+  const ExampleParts* parts_ = nullptr;
 };
 
 class Loader {
  public:
   // Collective. `rows` are the rows of the global batch that this rank needs; they may overlap, or
-  // be none. `source` must outlive the loader.
-  Loader(DataSource& source, const Batches& batches, const std::vector<Range>& rows);
+  // be none. `parts`, if given, are all that it needs of each; an empty box is nothing. `source`
+  // must outlive the loader.
+  Loader(DataSource& source, const Batches& batches, const std::vector<Range>& rows,
+         const ExampleParts& parts = {});
   // Not collective, and allowed at any time.
   ~Loader();
   Loader(const Loader&) = delete;
@@ -83,6 +88,7 @@ class Loader {
   DataSource& source_;
   Batches batches_;
   int64_t examples_;
+  FieldParts parts_;
   std::vector<int64_t> node_rows_;
   int thread_count_ = 1;
   int64_t slots_ = 0;

@@ -39,7 +39,7 @@ class Permutation {
 };
 
 // Each use of the seed has its own stream of random numbers.
-enum class SeedUse : uint8_t { shuffle = 1, hold_out, masks, mixture };
+enum class SeedUse : uint8_t { shuffle = 1, hold_out, masks, mixture, augment };
 
 inline uint64_t key_for(uint64_t seed, SeedUse use, int64_t epoch = 0) {
   constexpr uint64_t kData = uint64_t{0xDA7A} << 48;

@@ -1,5 +1,6 @@
 #include "runtime/engine/boxes.h"
 
+#include <Eigen/Core>
 #include <cstring>
 
 #include "runtime/graph/lowering.h"
@@ -28,6 +29,16 @@ void copy_box(const void* tensor, const Box& held, const Box& box, std::byte* ou
     std::memcpy(out, static_cast<const std::byte*>(tensor) + offset * kElement, count * kElement);
     out += count * kElement;
   });
+}
+
+std::span<const std::byte> round_in_place(std::vector<float>& values, DType type) {
+  const std::span<std::byte> bytes = std::as_writable_bytes(std::span(values));
+  if (type == DType::f32) return bytes;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Eigen::bfloat16 rounded(values[i]);
+    std::memcpy(&bytes[i * sizeof rounded], &rounded, sizeof rounded);
+  }
+  return bytes.first(bytes.size() / 2);
 }
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "kernels/call.h"
 #include "layouts/box.h"
@@ -12,6 +13,9 @@ namespace weft {
 void for_each_run(kernels::View view, const std::function<void(int64_t, int64_t)>& visit);
 // Copies `box` of a dense tensor of four-byte elements that holds the box `held`.
 void copy_box(const void* tensor, const Box& held, const Box& box, std::byte* out);
+
+// Gives the bytes of `values` as f32 or bf16. The latter take the place of the values.
+std::span<const std::byte> round_in_place(std::vector<float>& values, DType type);
 
 template <class T>
 void write_scalar(T value, std::byte* out) {

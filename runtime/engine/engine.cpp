@@ -51,6 +51,13 @@ Engine::Engine(Cluster& cluster, Device& device, Programs programs, bool profile
     executables_.push_back(device.load(programs_[p].program, profile && p == 0));
   }
   run(programs_.size() - 1, 0, nullptr);
+  for (const StateLayout::Entry& entry : programs_.state().entries()) {
+    if (!entry.variable.first_values || volume(entry.stored.box) == 0) continue;
+    std::vector<float> part(volume(entry.stored.box));
+    copy_box(entry.variable.first_values().data(), whole_box(entry.variable.shape),
+             entry.stored.box, reinterpret_cast<std::byte*>(part.data()));
+    device.write_state(entry.stored.offset, round_in_place(part, entry.stored.type));
+  }
 }
 
 void Engine::launch(int program, int64_t step, const Feeder& feeder) {

@@ -71,6 +71,7 @@ class SnapshotFetcher {
     if (!has("config.json") && which != HubFiles::tokenizer) refuse_missing("config.json");
     const bool has_tokenizer = fetch_tokenizer();
     if (!has_tokenizer && which == HubFiles::tokenizer) refuse_missing("tokenizer.json");
+    if (!has_tokenizer) has("preprocessor_config.json");
     if (check) check(folder_);
     if (which == HubFiles::weights) fetch_weights();
     // This comes last, so that an older snapshot with weights stays in use until this one has them.

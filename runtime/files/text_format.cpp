@@ -4,6 +4,7 @@
 #include <google/protobuf/text_format.h>
 
 #include <memory>
+#include <sstream>
 
 #include "layouts/messages.h"
 #include "layouts/shape.h"
@@ -44,7 +45,8 @@ std::string_view line_at(std::string_view text, int number) {
 
 }  // namespace
 
-LineOf parse_text_format(std::string_view saved, std::string_view name, pb::Message& message) {
+LineOf parse_text_format(std::string_view saved, std::string_view name, pb::Message& message,
+                         UnknownFields unknown) {
   // To Protobuf, a comment goes on until LF.
   const std::string text = with_plain_line_ends(saved);
   FirstError error;
@@ -52,6 +54,7 @@ LineOf parse_text_format(std::string_view saved, std::string_view name, pb::Mess
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.WriteLocationsTo(places.get());
+  parser.AllowUnknownField(unknown == UnknownFields::skip);
   parser.SetRecursionLimit(16);
   if (!parser.ParseFromString(text, &message)) {
     constexpr std::string_view kUnknown = "has no field named \"";
@@ -66,12 +69,24 @@ LineOf parse_text_format(std::string_view saved, std::string_view name, pb::Mess
     }
     refuse("{}, line {}: {}\n  {}", name, error.line, error.message, line_at(text, error.line));
   }
-  return [places, type = message.GetDescriptor()](const std::string& field, int index) {
+  return [places, outermost = message.GetDescriptor()](const std::string& path, int index) {
+    const pb::TextFormat::ParseInfoTree* tree = places.get();
+    const pb::Descriptor* type = outermost;
+    int line = 0;
+    std::istringstream names(path);
+    for (std::string part; std::getline(names, part, '.');) {
+      if (tree == nullptr) return 0;
+      const pb::FieldDescriptor* field = type->FindFieldByName(part);
+      const int which = field->is_repeated() ? index : -1;
 // The newest Protobuf prefers a function that no earlier one has.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-    return places->GetLocation(type->FindFieldByName(field), index).line + 1;
+      line = tree->GetLocation(field, which).line + 1;
 #pragma GCC diagnostic pop
+      tree = tree->GetTreeForNested(field, which);
+      type = field->message_type();
+    }
+    return line;
   };
 }
 

@@ -70,6 +70,8 @@ struct Variable {
   bool trainable = false;
   bool out_major = false;   // See Linear.
   DType type = DType::f32;  // A parameter that nothing will update is held in the compute type.
+  // Where Init cannot say how it starts: gives all its values, row-major.
+  std::function<std::vector<float>()> first_values = {};
 };
 
 struct GraphOptions {

@@ -68,6 +68,7 @@ void Catalog::choose_optimizer(const std::string& name, Optimizer& optimizer) co
     optimizer.update = own->second;
     return;
   }
+  if (name == "caffe") return;  // The job has it.
   Names names = {"sgd", "adamw", "adafactor", "muon"};
   for (const auto& own : own_optimizers) names.push_back(own.first);
   optimizer.kind = OptionValue{"--optimizer", name}.choice<Optimizer::Kind>(names);

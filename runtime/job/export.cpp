@@ -10,6 +10,7 @@
 #include "runtime/job/hugging_face.h"
 #include "runtime/job/provenance.h"
 #include "runtime/job/special_tokens.h"
+#include "runtime/job/vision_config.h"
 #include "runtime/job/weights.h"
 #include "runtime/weights/names.h"
 #include "runtime/weights/write.h"
@@ -165,6 +166,10 @@ Names write_merged(const Job& job, const Exporting& how, WeightSource& source) {
                                   [&](const std::string& key) { return sizes.real(key) == 0; })) {
     write_config(how.folder / "config.json", *form, sizes, config_fields_of(job, *form), how.type);
     names.emplace_back("config.json");
+  }
+  if (form && values.contains("fit_filter") && values.contains("rows")) {
+    write_preprocessor(how.folder, sizes);
+    names.emplace_back(kPreprocessorConfig);
   }
   return names;
 }

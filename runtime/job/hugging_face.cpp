@@ -10,6 +10,7 @@
 #include "runtime/job/class_config.h"
 #include "runtime/job/rotary_config.h"
 #include "runtime/job/t5_config.h"
+#include "runtime/job/vision_config.h"
 #include "runtime/weights/names.h"
 
 namespace weft {
@@ -83,6 +84,7 @@ Options read_config(const std::filesystem::path& config, const std::vector<Model
   const bool rotary = form.fields.contains("rope_theta");
   if (rotary) flatten_rotary_config(json, config.string());
   if (form.fields.contains("scaled_head")) flatten_t5_config(json, config.string());
+  if (form.fields.contains("channels")) flatten_vision_config(json, config.string());
   for (const auto& [field, value] : form.fixed) {
     if (json.contains(field) && json[field] != Json::parse(value)) {
       refuse("{} has {} = {}, and weft's {} supports only {}", config.string(), field,
@@ -96,7 +98,8 @@ Options read_config(const std::filesystem::path& config, const std::vector<Model
                                       config.string() + " has " + fields.front());
       continue;
     }
-    const Json value = field_or_alias(json, fields.front(), base->sizes.at(key));
+    const double usual = (base->sizes.contains(key) ? base->sizes : base->without_data).at(key);
+    const Json value = field_or_alias(json, fields.front(), usual);
     if (!value.is_null() && !value.is_number()) {
       refuse("{} has {} = {}, which is not a number", config.string(), fields.front(),
              printable(value.dump()));
@@ -108,6 +111,8 @@ Options read_config(const std::filesystem::path& config, const std::vector<Model
     options.values["task"] = "classify";
     options.sizes["classes"] = static_cast<double>(read_classes(json, config.string()).count);
   }
+  if (base->sizes.contains("fit_filter"))
+    read_preprocessor(config.parent_path(), form.model_type, options.sizes);
   // Such a model may have 100,000 positions, far more than most machines can train on at once.
   if (rotary)
     options.sizes["context"] = std::min(options.sizes["positions"], base->sizes.at("context"));
@@ -136,6 +141,7 @@ void write_config(const std::filesystem::path& config, const HuggingFaceForm& fo
   }
   if (form.fields.contains("rope_theta")) unflatten_rotary_config(json);
   if (form.fields.contains("scaled_head")) unflatten_t5_config(json);
+  if (form.fields.contains("channels")) unflatten_vision_config(json);
   write_whole_file(config, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 

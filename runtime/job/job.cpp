@@ -32,6 +32,7 @@ Options described_by(const Catalog& catalog, const fs::path& path, const Options
     const Options saved = read_options(*run / kSettingsName);
     if (wanted == nullptr || wanted->name == saved.get("model")) {
       options.sizes = saved.sizes;
+      if (saved.has("caffe")) options.values["caffe"] = saved.get("caffe");
       // A run of another program may have a task that this one lacks.
       if (saved.has("task") && catalog.has_task(saved.get("task")))
         options.values["task"] = saved.get("task");
@@ -78,6 +79,7 @@ Job Job::for_training(const Catalog& catalog, Options given) {
   if (resumes && out.empty()) refuse("--resume needs --out, the folder of the run");
   // Without a checkpoint the run starts afresh, unless the options given are too few for that.
   bool has_settings = false;
+  Options inherited;
   if (resumes) patiently([&] { has_settings = fs::exists(out / kSettingsName); });
   if (has_settings && (!list_checkpoints(out).empty() || !given.has("data"))) {
     Options saved;
@@ -93,10 +95,13 @@ Job Job::for_training(const Catalog& catalog, Options given) {
     }
     given.fill_from(saved);
   } else if (given.has("init")) {
-    const Options inherited = described_by(catalog, given.get("init"), given, {});
-    return {catalog, std::move(given), inherited};
+    inherited = described_by(catalog, given.get("init"), given, {});
   }
-  return {catalog, std::move(given), {}};
+  Job job(catalog, std::move(given), inherited);
+  if (job.described_ && job.described_->needs_gpu &&
+      job.settings_.device == DeviceChoice::automatic)
+    job.set("device", "cuda");
+  return job;
 }
 
 Job Job::from_weights(const Catalog& catalog, const std::string& from, Options given) {
@@ -120,13 +125,21 @@ Job::Job(const Catalog& catalog, Options options, const Options& inherited)
   const std::map<std::string, double> given_sizes = options_.sizes;
   options_.fill_from({inherited.values});
   model_ = &catalog.model(options_.get("model"));
+  describe_model();
   Options defaults{model_->options, model_->sizes};
   if (!defaults.has("steps")) defaults.values.emplace("epochs", "1");
   defaults.values.emplace("optimizer", "sgd");
-  if (catalog.takes_own_task(*model_)) defaults.values.emplace("task", catalog.own_tasks[0].name);
+  if (!described_ && catalog.takes_own_task(*model_))
+    defaults.values.emplace("task", catalog.own_tasks[0].name);
   options_.fill_from({defaults.values});
-  task_ = catalog.task(options_.get("task"), *model_);
+  const std::string task = options_.get("task");
+  task_ = described_ && (task.empty() || task == described_->task.name)
+              ? described_->task
+              : catalog.task(task, *model_);
 
+  for (auto& [key, value] : task_.sizes) {
+    if (model_->without_data.contains(key)) value = model_->without_data.at(key);
+  }
   for (const auto& entry : task_.sizes) defaults.sizes.emplace(entry.first, 0);
   for (const auto& entry : given_sizes) Sizes(defaults.sizes).real(entry.first);
   // The keys of the task that the weights were trained on need not be this task's.
@@ -139,15 +152,35 @@ Job::Job(const Catalog& catalog, Options options, const Options& inherited)
   options_ = with_defaults(options_);
   read_settings();
   shape_rows(settings_.pack);
+  if (!settings_.augment.empty() && std::ranges::count(fields(), "images", &Field::name) == 0)
+    refuse("--augment is for images, and the task '{}' has none", task_.name);
   if (settings_.micro_batches > settings_.batch) {
     refuse("--micro-batches {} is more than the {} examples of a batch", settings_.micro_batches,
            settings_.batch);
   }
 }
 
+void Job::describe_model() {
+  if (model_->name != "caffe" || model_->predict) {
+    if (options_.has("caffe")) refuse("a Caffe solver has its own net, so leave out --model");
+    return;
+  }
+  if (!options_.has("caffe"))
+    refuse("the model caffe comes from a solver. Give --config SOLVER.prototxt");
+  const bool resumes =
+      options_.get("resume") == "true" && !list_checkpoints(options_.get("out")).empty();
+  const bool has_weights = resumes || (options_.has("init") && run_folder_of(options_.get("init")));
+  described_ = std::make_shared<Described>(catalog_->describe(options_.get("caffe"), has_weights));
+  model_ = &described_->model;
+}
+
 void Job::read_settings() {
   settings_ = make_settings(options_);
   catalog_->choose_optimizer(options_.get("optimizer"), settings_.optimizer);
+  if (options_.get("optimizer") == "caffe" && !settings_.optimizer.update) {
+    if (!described_) refuse("--optimizer caffe is that of a solver. Give --config SOLVER.prototxt");
+    settings_.optimizer.update = described_->update(settings_.optimizer.momentum);
+  }
   const Schedule& schedule = settings_.schedule;
   if (schedule.least_rate > schedule.rate)
     refuse("--min-lr {} is above --lr {}", schedule.least_rate, schedule.rate);
@@ -236,7 +269,8 @@ DataRequest Job::data_request() const {
           .document_masks = settings_.document_masks,
           .shuffles = settings_.shuffle,
           .skips_bad_examples = settings_.skip_bad_examples,
-          .resumed_run = resumes ? settings_.out : ""};
+          .resumed_run = resumes ? settings_.out : "",
+          .augment = settings_.augment};
 }
 
 void Job::take_sizes_from(const DataInfo& data) {

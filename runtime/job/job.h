@@ -56,10 +56,12 @@ class Job {
 
  private:
   Job(const Catalog& catalog, Options options, const Options& inherited);
+  void describe_model();
   void read_settings();
   void shape_rows(bool skips_labels);
 
   const Catalog* catalog_;
+  std::shared_ptr<const Described> described_;
   const Model* model_;
   Task task_;
   std::map<std::string, double> former_sizes_;

@@ -12,7 +12,7 @@ namespace weft {
 // computed from. One that `y` does not depend on gets zeros.
 //
 // A loss may depend on the results, as a gradient penalty does. That is refused if they pass
-// through layer norm, attention, convolution, pooling, `gather` or a classifier's fused loss.
+// through layer norm, attention, pooling, `gather` or a classifier's fused loss.
 std::vector<Tensor> gradients(Tensor y, const std::vector<Tensor>& xs, Where where = {});
 
 // From a function's operands, its result and the result's gradient, gives each operand's gradient,

@@ -1,5 +1,6 @@
 #include "runtime/optimizers/schedule.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -18,8 +19,13 @@ double Schedule::rate_at(int64_t step, int64_t total) const {
               : (1 + std::cos(std::numbers::pi * (done - warmup) / (total - warmup))) / 2;
       return least_rate + (rate - least_rate) * left;
     }
-    case Kind::step:
-      return ramp * rate * std::pow(gamma, std::floor(static_cast<double>(done) / step_size));
+    case Kind::step: {
+      const int64_t drops =
+          milestones.empty()
+              ? done / step_size
+              : std::ranges::count_if(milestones, [&](int64_t at) { return at <= done; });
+      return ramp * rate * std::pow(gamma, static_cast<double>(drops));
+    }
     case Kind::inverse: return ramp * rate * std::pow(1 + gamma * done, -power);
     case Kind::constant: break;
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 namespace weft {
 
@@ -13,7 +14,8 @@ struct Schedule {
   double gamma = 0;
   int64_t step_size = 1;
   double power = 0;
-  double least_rate = 0;  // Where cosine and linear end.
+  double least_rate = 0;                 // Where cosine and linear end.
+  std::vector<int64_t> milestones = {};  // If given, they take the place of `step_size`.
 
   // For `step` of `total`, counting from 1.
   double rate_at(int64_t step, int64_t total) const;

@@ -1,6 +1,7 @@
 #include "runtime/settings/option_table.h"
 
 #include <algorithm>
+#include <sstream>
 #include <vector>
 
 #include "layouts/messages.h"
@@ -22,6 +23,25 @@ void read_rate_factor(Settings& settings, const OptionValue& value) {
   const std::string scope = value.text.substr(0, equals);
   settings.optimizer.rate_factors[scope] =
       parse_real(value.text.substr(equals + 1), value.option + " " + scope, 0, 1e6);
+}
+
+Names between_commas(const std::string& text) {
+  Names parts;
+  std::istringstream list(text);
+  for (std::string part; std::getline(list >> std::ws, part, ',');) parts.push_back(part);
+  return parts;
+}
+
+void read_augmentations(Settings& settings, const OptionValue& value) {
+  for (const std::string& kind : between_commas(value.text)) {
+    if (OptionValue{value.option, kind}.place_among({"none", "crop", "flip"}) > 0)
+      settings.augment.push_back(kind);
+  }
+}
+
+void read_milestones(Settings& settings, const OptionValue& value) {
+  for (const std::string& step : between_commas(value.text))
+    settings.schedule.milestones.push_back(parse_count(step, value.option, 0, INT64_MAX));
 }
 
 void read_checkpoint_interval(Settings& settings, const OptionValue& value) {
@@ -79,6 +99,9 @@ std::span<const OptionSpec> option_specs() {
       {"task", "NAME", "", step,
        "What it learns: classify, next-token, masked-tokens or text-to-text (default: the model's)",
        read_by_job, 2},
+      {"caffe", "TEXT", "", step,
+       "For the model caffe: a solver with its net inside, as --config of a solver's file sets it",
+       read_by_job, 6},
       {"data", "PATH", "", training,
        "A file or folder; its format is found from its content. For a mixture, repeat it as "
        "PATH=WEIGHT",
@@ -97,6 +120,8 @@ std::span<const OptionSpec> option_specs() {
          s.token_type = v.text;
        },
        2},
+      {"augment", "crop,flip", "", training,
+       "Shift or mirror each training image at random; or none", read_augmentations, 6},
       {"skip-bad-examples", "", "", training,
        "Give an example that cannot be read the weight 0, and name it",
        [](S s, V v) { s.skip_bad_examples = v.flag(); }, 5},
@@ -182,6 +207,8 @@ std::span<const OptionSpec> option_specs() {
        [](S s, V v) { s.schedule.gamma = v.real(0, 1e6); }},
       {"step-size", "N", "1000", step, "step: the rate is multiplied by gamma every N steps",
        [](S s, V v) { s.schedule.step_size = v.count(1); }},
+      {"step-at", "N,N,...", "", step, "step: or else after each of these steps", read_milestones,
+       6},
       {"power", "X", "0.75", step, "inverse: the rate is lr * (1 + gamma * step)^-power",
        [](S s, V v) { s.schedule.power = v.real(0, 100); }},
       {"seed", "N", "0", machine, "Of weights, shuffling, dropout and sampling",

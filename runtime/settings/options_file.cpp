@@ -20,7 +20,7 @@ using FieldProto = pb::FieldDescriptorProto;
 
 // A file has the lowest version that holds its options, so that earlier releases read what they
 // can.
-constexpr int kNewestVersion = 5;
+constexpr int kNewestVersion = 6;
 constexpr int kVersionOfMixtures = 3;  // Before it, `data` could not repeat.
 constexpr int kVersionOfTimes = 5;     // Before it, `checkpoint_every` could only count steps.
 

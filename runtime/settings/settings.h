@@ -23,6 +23,7 @@ struct Settings {
   bool document_masks = false;
   std::string token_type;
   bool skip_bad_examples = false;
+  Names augment;
   std::optional<Mesh> mesh;
   std::string layout;
   std::string cluster;

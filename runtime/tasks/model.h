@@ -31,7 +31,7 @@ struct HuggingFaceForm {
   // Tensors that files may hold under a second name, the head's. Where the two differ, the key
   // `tied` is 0.
   std::map<std::string, std::string> ties = {};
-  // The architecture of a model of texts with the task classify.
+  // The architecture with the task classify.
   std::string classifier = {};
   // A dimension along which files hold a tensor for each index. With "experts", the parameter
   // "a.experts.b" is "a.experts.0.b", "a.experts.1.b" and so on.
@@ -75,6 +75,8 @@ struct Model {
   // the head's work in masked training. The logits are [batch, masked, vocab].
   std::function<Prediction(const Scope& scope, Tensor tokens, Tensor places, const Sizes& sizes)>
       predict_at = {};
+  // For keys that the task leaves to the data: their values where there is none, as in `plan`.
+  std::map<std::string, double> without_data = {};
 };
 
 }  // namespace weft

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "layouts/status.h"
-#include "runtime/data/loader.h"
+#include "runtime/train/feeding.h"
 
 namespace weft {
 
@@ -20,8 +20,10 @@ void soundly(Cluster& cluster, const std::function<void()>& work);
 
 class AgreedBatches {
  public:
-  AgreedBatches(DataSource& source, const Batches& batches, const std::vector<Range>& rows)
-      : source_(source), split_(batches.split), loader_(source, batches, rows) {}
+  AgreedBatches(DataSource& source, const Batches& batches, const Compiled& program)
+      : source_(source),
+        split_(batches.split),
+        loader_(source, batches, rows_needed(program), parts_needed(program, source.fields())) {}
 
   // Waits for this node's part of the next batch.
   void load();

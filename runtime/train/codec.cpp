@@ -17,7 +17,8 @@ namespace weft {
 namespace {
 
 std::string with_spaces_cleaned_up(std::string text) {
-  for (const std::string spaced : {" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"})
+  for (const std::string spaced :
+       {" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"})
     text = with_replaced(text, spaced, with_replaced(spaced, " ", ""));
   return text;
 }
@@ -59,7 +60,8 @@ std::vector<int32_t> Codec::encode_source(const std::string& prompt) {
   skips_specials_ = true;
   if (tokenizer_) {
     const auto folder = tokenizer_file(job_.settings().tokenizer).parent_path();
-    cleans_up_spaces_ = json_if_there(folder / "tokenizer_config.json")["clean_up_tokenization_spaces"] == true;
+    cleans_up_spaces_ =
+        json_if_there(folder / "tokenizer_config.json")["clean_up_tokenization_spaces"] == true;
   }
   const RecordEncoder encoder = encoder_for(job_, RecordKind::pair);
   return encoder.frame(TwoTexts::of(encoder.encode({prompt})).first, std::nullopt, INT64_MAX).ids;
@@ -89,7 +91,8 @@ std::string Codec::decode(int32_t token) {
   waiting_.push_back(token);
   if (cleans_up_spaces_) return "";
   std::string text = waiting_text();
-  if (text.ends_with("\uFFFD") && waiting_.size() < kMostWaiting) return "";
+  // After a token without text, the next would count as the first and lose its space.
+  if ((text.empty() || text.ends_with("\uFFFD")) && waiting_.size() < kMostWaiting) return "";
   last_shown_ = std::exchange(waiting_, {});
   return text;
 }

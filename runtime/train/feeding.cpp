@@ -30,6 +30,19 @@ std::vector<Range> rows_needed(const Compiled& compiled) {
   return rows;
 }
 
+ExampleParts parts_needed(const Compiled& compiled, const Fields& fields) {
+  ExampleParts parts;
+  for (const Field& field : fields) {
+    Box& part = parts.emplace_back(field.shape.rank());
+    for (const Feed& feed : compiled.feeds) {
+      if (feed.name != field.name || feed.box.size() != part.size() + 1 || volume(feed.box) == 0)
+        continue;
+      for (size_t d = 0; d < part.size(); ++d) part[d] = enclose(part[d], feed.box[d + 1]);
+    }
+  }
+  return parts;
+}
+
 bool feed_counts(int64_t real_examples, const Feed& feed, std::byte* out,
                  std::span<const int64_t> skipped_rows) {
   if (feed.name == kExampleShare) {
@@ -52,9 +65,9 @@ void feed_batch(const LoadedBatch& batch, const Fields& fields, int64_t step, co
                 std::byte* out) {
   if (feed_counts(batch.real_examples, feed, out, batch.skipped_rows)) return;
   if (asks_for_step(feed)) return write_scalar(static_cast<int32_t>(step), out);
-  Box held = whole_box(feed.shape);
   const size_t field = field_of(feed, fields);
-  held[0] = feed.box[0];
+  Box held = batch.part_of(field);
+  held.insert(held.begin(), feed.box[0]);
   copy_box(batch.values(field, held[0]).data(), held, feed.box, out);
 }
 

@@ -8,6 +8,8 @@ namespace weft {
 
 // The rows of the global batch of which a program needs any field.
 std::vector<Range> rows_needed(const Compiled& compiled);
+// And the box around what it needs of each of those.
+ExampleParts parts_needed(const Compiled& compiled, const Fields& fields);
 
 // Writes the inputs that depend only on how many of the batch's examples are real. False for
 // others.

@@ -33,7 +33,7 @@ int64_t for_each_test_batch(Engine& engine, int program, DataSource& data, const
   if (steps == 0) return 0;
   AgreedBatches batches(
       data, {.split = Split::test, .batch = settings.batch, .steps = steps, .limit = examples},
-      rows_needed(engine.programs()[program]));
+      engine.programs()[program]);
   for (int64_t step = 0; step < steps; ++step) {
     batches.load();
     bool alert = false;

@@ -142,7 +142,7 @@ class Trainer {
     AgreedBatches batches(data_,
                           {Split::train, settings_.batch, settings_.shuffle, settings_.seed, step_,
                            last_step_ - step_},
-                          rows_needed(engine_.programs()[kTrainingProgram]));
+                          engine_.programs()[kTrainingProgram]);
     stepper_.skip_time();
     while (has_steps_left()) {
       Stopwatch waited;

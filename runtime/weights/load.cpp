@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "runtime/optimizers/update.h"
-#include "runtime/weights/order.h"
 
 namespace weft {
 namespace {
@@ -35,6 +34,8 @@ Names load_variables(WeightSource& source, const std::vector<Variable>& variable
   }
   for (const Variable& variable : variables) {
     if (any_covers(anew, variable.name)) continue;
+    const bool is_table = variable.first_values && !variable.trainable;
+    if (is_table && source.match(variable) == WeightSource::Match::missing) continue;
     const StoredTensor& stored = engine.programs().state().at(variable.name).stored;
     std::vector<float> values = source.read(variable, stored.box);
     if (!values.empty())

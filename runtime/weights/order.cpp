@@ -1,8 +1,5 @@
 #include "runtime/weights/order.h"
 
-#include <Eigen/Core>
-#include <cstring>
-
 #include "runtime/graph/lowering.h"
 
 namespace weft {
@@ -24,16 +21,6 @@ std::vector<float> transposed(const std::vector<float>& values, int64_t rows, in
 }
 
 }  // namespace
-
-std::span<const std::byte> round_in_place(std::vector<float>& values, DType type) {
-  const std::span<std::byte> bytes = std::as_writable_bytes(std::span(values));
-  if (type == DType::f32) return bytes;
-  for (size_t i = 0; i < values.size(); ++i) {
-    const Eigen::bfloat16 rounded(values[i]);
-    std::memcpy(&bytes[i * sizeof rounded], &rounded, sizeof rounded);
-  }
-  return bytes.first(bytes.size() / 2);
-}
 
 std::vector<float> reordered(std::vector<float> values, const Shape& shape, const Names& order) {
   if (order == shape.names() || values.empty()) return values;

@@ -13,7 +13,4 @@ namespace weft {
 // The same elements with their dimensions in `order`.
 std::vector<float> reordered(std::vector<float> values, const Shape& shape, const Names& order);
 
-// Gives the bytes of `values` as f32 or bf16. The latter take the place of the values.
-std::span<const std::byte> round_in_place(std::vector<float>& values, DType type);
-
 }  // namespace weft

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/checkpoint/manifest.h"
+#include "runtime/engine/boxes.h"
 #include "runtime/files/safetensors.h"
 #include "runtime/weights/order.h"
 

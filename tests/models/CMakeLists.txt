@@ -10,10 +10,11 @@ endfunction()
 weft_test(models SOURCES runs.cpp reference_test.cpp same_answer_test.cpp commands_test.cpp
                          plan_test.cpp tasks_test.cpp released_test.cpp folders_test.cpp
                          llama_test.cpp lora_test.cpp pipeline_test.cpp scaling_test.cpp
-                         t5_test.cpp text_classes_test.cpp
+                         t5_test.cpp text_classes_test.cpp pictures_test.cpp volumes_test.cpp
+                         caffe_test.cpp
                  LIBRARIES weft_test_samples weft_device weft_checkpoint)
 add_dependencies(models_test weft_command)
-foreach(example own_model own_loop own_task)
+foreach(example own_model own_loop own_task unet)
   weft_users_program(${example} ${weft_SOURCE_DIR}/models/examples/${example}/${example}.cpp)
 endforeach()
 foreach(example own_model own_loop)

@@ -204,6 +204,7 @@ Loops make_loops() {
   add_matrix_vector(loops);
   add_sparse_tiles(loops);
   add_layers(loops);
+  add_transforms(loops);
   add_attention(loops);
   return loops;
 }

@@ -187,6 +187,7 @@ void add_tiles(Loops& loops);
 void add_matrix_vector(Loops& loops);
 void add_sparse_tiles(Loops& loops);
 void add_layers(Loops& loops);
+void add_transforms(Loops& loops);
 void add_attention(Loops& loops);
 
 }  // namespace weft::kernels::cpu::WEFT_ISA

@@ -7,6 +7,7 @@
 
 #include "layouts/messages.h"
 #include "runtime/data/arrays/npy.h"
+#include "runtime/data/example_parts.h"
 #include "runtime/data/hold_out.h"
 #include "runtime/data/passed_over.h"
 #include "runtime/data/split_names.h"
@@ -80,7 +81,7 @@ class ArrayFinder {
   const Fields& fields_;
 };
 
-class Arrays final : public Dataset {
+class Arrays final : public Dataset, public ReadsParts {
  public:
   Arrays(const DataRequest& request, const Fields& fields, const Names& optional)
       : request_(request), fields_(fields) {
@@ -111,22 +112,51 @@ class Arrays final : public Dataset {
     info_.train_examples = examples_in(train_);
     info_.test_examples = examples_in(test_);
     if (!has_test) split_training_files();
+    fingerprint_large_examples();
   }
 
   DataInfo info() const override { return info_; }
 
   void read(Split split, int64_t index, int64_t /*epoch*/, const Example& example) const override {
+    Fields fields = fields_;
+    for (Field& field : fields) {
+      if (shapes_.contains(field.name)) field.shape = shapes_.at(field.name);
+    }
+    read_parts(split, index, whole_example(fields), example);
+  }
+
+  void read_parts(Split split, int64_t index, const ExampleParts& parts,
+                  const Example& example) const override {
     const int64_t row = row_of(split, index);
     const Files& files = split == Split::train ? train_ : test_;
-    for (const Field& field : fields_) {
-      const auto file = files.find(field.name);
-      if (file == files.end()) continue;
-      field.type == DType::i32 ? file->second->read(row, example.integers(field.name))
-                               : file->second->read(row, example.floats(field.name));
+    for (size_t f = 0; f < fields_.size(); ++f) {
+      const std::string& name = fields_[f].name;
+      if (!files.contains(name)) continue;
+      const NpyFile& file = *files.at(name);
+      fields_[f].type == DType::i32
+          ? read_box(file, row, shapes_.at(name), parts[f], example.integers(name))
+          : read_box(file, row, shapes_.at(name), parts[f], example.floats(name));
     }
   }
 
  private:
+  // Stretch by stretch, each as long as the box's elements are neighbours.
+  template <class Value>
+  static void read_box(const NpyFile& file, int64_t row, const Shape& shape, const Box& box,
+                       std::span<Value> out) {
+    int64_t length = 1;
+    for (int d = shape.rank() - 1; d >= 0; --d) {
+      length *= box[d].size();
+      if (box[d].size() < shape[d].size) break;
+    }
+    for (int64_t at = 0; at < std::ssize(out); at += length) {
+      int64_t first = 0, rest = at, stride = 1;
+      for (int d = shape.rank() - 1; d >= 0; rest /= box[d].size(), stride *= shape[d--].size)
+        first += (box[d].begin + rest % box[d].size()) * stride;
+      file.read(row, out.subspan(at, length), first);
+    }
+  }
+
   using Files = std::map<std::string, std::shared_ptr<const NpyFile>>;
 
   static int64_t examples_in(const Files& files) {
@@ -183,6 +213,7 @@ class Arrays final : public Dataset {
       if (open) info_.sizes.emplace(dim.name, found[wanted.rank()]);
       wanted.push_back({dim.name, open ? static_cast<int64_t>(info_.sizes[dim.name]) : dim.size});
     }
+    shapes_[field.name] = wanted;
     std::vector<int64_t> sizes = wanted.sizes();
     std::erase(sizes, 1);
     std::erase(found, 1);
@@ -216,6 +247,21 @@ class Arrays final : public Dataset {
     info_.notes.push_back(held.note);
   }
 
+  // weft would otherwise hash some whole examples on every node, as it did for runs without the
+  // mark.
+  void fingerprint_large_examples() {
+    constexpr int64_t kLarge = 1 << 18;
+    constexpr const char* kMark = "fingerprint of stretches";
+    const bool large = std::ranges::any_of(
+        shapes_, [](const auto& entry) { return entry.second.elements() >= kLarge; });
+    if (!large || (request_.resumes && !request_.former.saved.contains(kMark))) return;
+    info_.saved[kMark] = "true";
+    info_.fingerprint = hash_bytes(bytes_of(held_));
+    for (const Files* files : {&train_, &test_}) {
+      for (const auto& entry : *files) info_.fingerprint = entry.second->digest(info_.fingerprint);
+    }
+  }
+
   // Of the start of each file, which has its shape and first values.
   std::string digest() const {
     uint64_t hash = 0;
@@ -231,6 +277,7 @@ class Arrays final : public Dataset {
 
   DataRequest request_;
   Fields fields_;
+  std::map<std::string, Shape> shapes_;  // Of the fields, with the sizes that the files decide.
   DataInfo info_;
   Files train_, test_;
   std::vector<int64_t> held_;  // The rows that are held out for testing, ascending.

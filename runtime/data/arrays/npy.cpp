@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <regex>
 
 #include "layouts/messages.h"
@@ -86,6 +87,19 @@ NpyFile::NpyFile(const std::filesystem::path& path)
   }
 }
 
+int64_t NpyFile::example_elements() const {
+  return std::accumulate(header_.shape.begin() + 1, header_.shape.end(), int64_t{1},
+                         std::multiplies());
+}
+
+uint64_t NpyFile::digest(uint64_t seed) const {
+  constexpr size_t kStretches = 61, kBytes = 4096;
+  const std::string_view all = file_.bytes();
+  for (size_t i = 0; i < kStretches; ++i)
+    seed = hash_bytes(all.substr(all.size() / kStretches * i, kBytes), seed);
+  return seed;
+}
+
 double NpyFile::value_at(std::string_view values, int64_t example, int64_t element,
                          int64_t elements) const {
   int64_t place = example * elements + element;
@@ -105,24 +119,26 @@ double NpyFile::value_at(std::string_view values, int64_t example, int64_t eleme
   return static_cast<float>(Eigen::numext::bit_cast<Eigen::half>(static_cast<uint16_t>(bits)));
 }
 
-void NpyFile::read(int64_t example, std::span<float> out) const {
+void NpyFile::read(int64_t example, std::span<float> out, int64_t first) const {
   const std::string_view all = values();
+  const int64_t elements = example_elements();
   if (header_.kind == 'f' && header_.width == 4 && !header_.big_endian && !header_.fortran_order) {
-    std::memcpy(out.data(), &all[example * out.size_bytes()], out.size_bytes());
+    std::memcpy(out.data(), &all[(example * elements + first) * sizeof(float)], out.size_bytes());
     return;
   }
   for (int64_t i = 0; i < std::ssize(out); ++i) {
-    const double value = value_at(all, example, i, std::ssize(out));
+    const double value = value_at(all, example, first + i, elements);
     if (std::isfinite(value) && std::abs(value) > std::numeric_limits<float>::max())
       refuse("{} has {} in row {}, which is too large for fp32", name_, value, example);
     out[i] = static_cast<float>(value);
   }
 }
 
-void NpyFile::read(int64_t example, std::span<int32_t> out) const {
+void NpyFile::read(int64_t example, std::span<int32_t> out, int64_t first) const {
   const std::string_view all = values();
+  const int64_t elements = example_elements();
   for (int64_t i = 0; i < std::ssize(out); ++i) {
-    const double value = value_at(all, example, i, std::ssize(out));
+    const double value = value_at(all, example, first + i, elements);
     if (!(value >= INT32_MIN && value <= INT32_MAX) || value != std::floor(value))
       refuse("{} has {} in row {}, but its field takes whole numbers of 32 bits", name_, value,
              example);

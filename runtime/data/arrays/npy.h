@@ -37,12 +37,16 @@ class NpyFile {
     return {header_.shape.begin() + 1, header_.shape.end()};
   }
 
-  // One example, row-major. Both refuse a value that the type cannot hold.
-  void read(int64_t example, std::span<float> out) const;
-  void read(int64_t example, std::span<int32_t> out) const;
+  // One example's elements from `first` on, row-major. Both refuse a value that the type cannot
+  // hold.
+  void read(int64_t example, std::span<float> out, int64_t first = 0) const;
+  void read(int64_t example, std::span<int32_t> out, int64_t first = 0) const;
+  // A hash of stretches from all over the file.
+  uint64_t digest(uint64_t seed) const;
 
  private:
   std::string_view values() const { return file_.bytes().substr(header_.values_at); }
+  int64_t example_elements() const;
   double value_at(std::string_view values, int64_t example, int64_t element,
                   int64_t elements) const;
 

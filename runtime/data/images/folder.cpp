@@ -86,7 +86,7 @@ class FolderTable : public ImageTable {
   std::optional<PictureList> list() const override { return PictureList{paths_, samples_, digest}; }
 
   void read(int64_t index, std::span<float> pixels) const override {
-    decode_to_shape(content(index), where(index), shape, pixels);
+    decode_to_shape(content(index), where(index), shape, fitting, pixels);
   }
 
   std::string where(int64_t index) const override { return root_ + &paths_[starts_[index]]; }

@@ -1,4 +1,5 @@
-// The data set for classifying images, made of the tables that the readers give.
+#include "runtime/data/images/image_dataset.h"
+
 #include <array>
 #include <utility>
 
@@ -7,8 +8,10 @@
 #include "runtime/data/field_places.h"
 #include "runtime/data/folders.h"
 #include "runtime/data/hold_out.h"
+#include "runtime/data/images/augment.h"
 #include "runtime/data/images/readers.h"
 #include "runtime/data/images/sources.h"
+#include "runtime/data/permutation.h"
 #include "runtime/data/pictures/drawing.h"
 #include "runtime/data/pictures/thumbnail.h"
 #include "runtime/files/files.h"
@@ -29,13 +32,22 @@ std::shared_ptr<ImageTable> read_table(const ImageSource& source, const TableHin
 
 class ImageData final : public Dataset, public ListsPictures {
  public:
-  explicit ImageData(const DataRequest& request)
+  ImageData(const DataRequest& request, const ImageReading& how)
       : request_(request),
+        how_(how),
+        fitting_(Fitting::of(request.sizes)),
         path_(locate_data(request.path)),
         shape_{wanted("rows"), wanted("cols"), wanted("channels")},
         // A trained head is kept if it has room for the data's classes.
         classes_(std::max<int64_t>(wanted("classes"), 2)) {
-    open_splits(find_image_sources(path_));
+    ImageSources sources = find_image_sources(path_);
+    if (!how.test_path.empty()) {
+      if (!sources.train) sources.train = sources.tests[0];
+      const ImageSources named = find_image_sources(how.test_path);
+      sources.tests = {named.train.value_or(named.tests.empty() ? ImageSource() : named.tests[0])};
+    }
+    open_splits(std::move(sources));
+    if (starts_new_head()) classes_ = 2;
     for (const Subset* part : {&train_, &test_}) {
       if (part->table) take_in(*part->table, part == &train_ || !train_.table);
     }
@@ -46,14 +58,14 @@ class ImageData final : public Dataset, public ListsPictures {
     add_notes(describe_classes(first.labels, first.class_names));
     const Framing framing = framing_of(shape_, first.size(), [&](int64_t i, std::span<float> to) {
       try {
-        first.read(i, to);
+        read_image(first, i, to);
       } catch (const InputError&) {  // The picture before it then counts twice.
         if (!request.skips_bad_examples) throw;
       }
     });
     info_.saved = {{"dark_background", framing.dark_background ? "true" : "false"},
                    {"figure_share", fmt::format("{}", framing.figure_share)}};
-    info_.slow = first.decodes;
+    info_.slow = first.decodes || first.shape != shape_;
     if (!test_.table) split_training_table();
 
     info_.train_examples = train_.size();
@@ -70,10 +82,15 @@ class ImageData final : public Dataset, public ListsPictures {
 
   DataInfo info() const override { return info_; }
 
-  void read(Split split, int64_t index, int64_t /*epoch*/, const Example& example) const override {
+  void read(Split split, int64_t index, int64_t epoch, const Example& example) const override {
     const Subset& part = split == Split::train ? train_ : test_;
     std::vector<float> spare;
-    part.table->read(part.record(index), place_of(example, "images", values_in(shape_), spare));
+    const std::span<float> pixels = place_of(example, "images", values_in(shape_), spare);
+    read_image(*part.table, part.record(index), pixels);
+    if (split == Split::train && !request_.augment.empty()) {
+      augment(pixels, shape_, request_.augment,
+              kernels::random_bits(key_for(request_.seed, SeedUse::augment, epoch), index));
+    }
     if (example.has("labels"))
       example.integers("labels")[0] = part.table->labels[part.record(index)];
   }
@@ -81,7 +98,7 @@ class ImageData final : public Dataset, public ListsPictures {
   Preview preview(Split split, int64_t index) const override {
     const Subset& part = split == Split::train ? train_ : test_;
     std::vector<float> pixels(values_in(shape_));
-    part.table->read(part.record(index), pixels);
+    read_image(*part.table, part.record(index), pixels);
     return {.png = thumbnail(shape_, pixels)};
   }
 
@@ -102,6 +119,23 @@ class ImageData final : public Dataset, public ListsPictures {
       return !records.empty() ? std::ssize(records) : table ? table->size() : 0;
     }
   };
+
+  void read_image(const ImageTable& table, int64_t record, std::span<float> pixels) const {
+    if (table.decodes || !fitting_) return table.read(record, pixels);
+    Picture stored{table.shape, std::vector<float>(values_in(table.shape))};
+    table.read(record, stored.values);
+    std::ranges::copy(fit(std::move(stored), shape_, fitting_).values, pixels.begin());
+  }
+
+  // A published model that names its classes has a head for those alone. A run's head is kept if it
+  // has room.
+  bool starts_new_head() const {
+    const DataInfo& former = request_.former;
+    if (!request_.needs_train || given("classes") > 0 || former.fingerprint != 0) return false;
+    const Names& names = train_.table->class_names;
+    if (names.empty()) return !former.class_names.empty();
+    return names != former.class_names;
+  }
 
   // Zero leaves the key to the data.
   int64_t given(const char* key) const {
@@ -177,11 +211,16 @@ class ImageData final : public Dataset, public ListsPictures {
     table.renumber(former, "");
   }
 
-  void take_in(const ImageTable& table, bool first) {
+  void take_in(ImageTable& table, bool first) {
+    table.fitting = fitting_;
+    if (how_.needs_bytes && table.divisor != 255)
+      refuse("{} holds pixels that are scaled already, and this model takes them from 0 to 255",
+             path_.string());
     for (const auto size : {&ImageShape::rows, &ImageShape::cols, &ImageShape::channels}) {
       if (shape_.*size == 0) shape_.*size = table.shape.*size;
     }
-    if (shape_ != table.shape) {
+    const bool is_picture = table.shape.channels == 1 || table.shape.channels == 3;
+    if (shape_ != table.shape && !(fitting_ && is_picture)) {
       refuse("{}: the {}images are {} (rows, columns, channels), but {} {}", path_.string(),
              first ? "" : "test ", to_string(table.shape),
              first ? "the model takes" : "the training images are", to_string(shape_));
@@ -227,6 +266,8 @@ class ImageData final : public Dataset, public ListsPictures {
   }
 
   DataRequest request_;
+  ImageReading how_;
+  Fitting fitting_;
   std::filesystem::path path_;
   ImageShape shape_;
   int64_t classes_;
@@ -238,7 +279,11 @@ class ImageData final : public Dataset, public ListsPictures {
 }  // namespace
 
 std::unique_ptr<Dataset> open_images(const DataRequest& request) {
-  return std::make_unique<ImageData>(request);
+  return open_images_as(request, {});
+}
+
+std::unique_ptr<Dataset> open_images_as(const DataRequest& request, const ImageReading& how) {
+  return std::make_unique<ImageData>(request, how);
 }
 
 }  // namespace weft

@@ -129,15 +129,15 @@ void MemoryTable::finish(const std::string& name, const StoredShape& stored) {
   shape = stored.shape;
   PixelRange range;
   for (const float value : floats_) range.add(value);
-  divisor_ = range.divisor(name, notes);
+  divisor = range.divisor(name, notes);
   digest = hash_bytes(floats_.empty() ? bytes_of(bytes_) : bytes_of(floats_));
 }
 
 void MemoryTable::read(int64_t index, std::span<float> pixels) const {
   if (floats_.empty()) {
-    scale_pixels(&bytes_[index * pixels.size()], stored_, divisor_, pixels);
+    scale_pixels(&bytes_[index * pixels.size()], stored_, divisor, pixels);
   } else {
-    scale_pixels(&floats_[index * pixels.size()], stored_, divisor_, pixels);
+    scale_pixels(&floats_[index * pixels.size()], stored_, divisor, pixels);
   }
 }
 

@@ -12,7 +12,7 @@
 
 #include "layouts/shape.h"
 #include "runtime/data/images/picture_list.h"
-#include "runtime/data/pictures/decode.h"
+#include "runtime/data/pictures/fitting.h"
 
 namespace weft {
 
@@ -44,6 +44,8 @@ class ImageTable {
   std::vector<std::string> class_names;  // Empty where classes are just numbers.
   uint64_t digest = 0;                   // Of the content, whatever its path.
   bool decodes = false;
+  Fitting fitting;      // Of what it decodes.
+  float divisor = 255;  // Of the stored pixels.
   std::vector<std::string> notes;
 };
 
@@ -130,7 +132,6 @@ class MemoryTable : public ImageTable {
 
  private:
   StoredShape stored_;
-  float divisor_ = 255;
 };
 
 }  // namespace weft

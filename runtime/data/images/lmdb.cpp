@@ -37,7 +37,7 @@ class LmdbTable : public ImageTable {
       digest = hash_bytes(entry.value, digest);
     });
     if (labels.empty()) refuse("{} is empty: it has no records", file_.name());
-    divisor_ = range.divisor(file_.name(), notes);
+    divisor = range.divisor(file_.name(), notes);
     if (!decodes) return;
     const auto picture = [&](int64_t index) {
       return blaming(index, [&] { return decode_picture(record_at(index).bytes, "the picture"); });
@@ -48,12 +48,13 @@ class LmdbTable : public ImageTable {
   void read(int64_t index, std::span<float> pixels) const override {
     blaming(index, [&] {
       const CaffeRecord record = record_at(index);
-      if (record.encoded) return decode_to_shape(record.bytes, "the picture", shape, pixels);
+      if (record.encoded)
+        return decode_to_shape(record.bytes, "the picture", shape, fitting, pixels);
       if (record.stored.shape != shape)
         refuse("the record has changed since the database was opened");
       if (record.bytes.empty())
-        return scale_pixels(record.floats.data(), record.stored, divisor_, pixels);
-      scale_pixels(reinterpret_cast<const uint8_t*>(record.bytes.data()), record.stored, divisor_,
+        return scale_pixels(record.floats.data(), record.stored, divisor, pixels);
+      scale_pixels(reinterpret_cast<const uint8_t*>(record.bytes.data()), record.stored, divisor,
                    pixels);
     });
   }
@@ -95,7 +96,6 @@ class LmdbTable : public ImageTable {
   WatchedFile file_;
   ImageShape hint_;
   std::vector<Place> places_;
-  float divisor_ = 255;
 };
 
 }  // namespace

@@ -34,11 +34,11 @@ Framing framing_of(const ImageShape& shape, int64_t count,
 }
 
 std::vector<float> load_picture(const std::filesystem::path& path, const ImageShape& shape,
-                                bool dark_background, double figure_share) {
+                                bool dark_background, double figure_share, const Fitting& fitting) {
   const std::string bytes = read_whole_file(path, kMaxPictureBytes);
-  if (!dark_background || shape.channels != 1) {
+  if (fitting || !dark_background || shape.channels != 1) {
     std::vector<float> pixels(shape.rows * shape.cols * shape.channels);
-    decode_to_shape(bytes, path.string(), shape, pixels);
+    decode_to_shape(bytes, path.string(), shape, fitting, pixels);
     return pixels;
   }
   Picture picture = decode_picture(bytes, path.string(), kWorkingSide);

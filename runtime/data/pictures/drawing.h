@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/data/pictures/decode.h"
+#include "runtime/data/pictures/fitting.h"
 
 namespace weft {
 
@@ -22,10 +22,12 @@ Framing framing_of(const ImageShape& shape, int64_t count,
 
 // Gives [rows, cols, channels] in [0, 1], from a picture of any kind and size.
 //
-// The last two arguments are the training data's Framing. With a dark background the figure
+// The two after the shape are the training data's Framing. With a dark background the figure
 // is found on its paper, made light on black, scaled and centred, as MNIST's digits were. Otherwise
-// the picture is stretched to `shape`, like those of a training folder.
+// the picture is stretched to `shape`, like those of a training folder. A fitting comes
+// before either.
 std::vector<float> load_picture(const std::filesystem::path& path, const ImageShape& shape,
-                                bool dark_background, double figure_share = 20.0 / 28);
+                                bool dark_background, double figure_share = 20.0 / 28,
+                                const Fitting& fitting = {});
 
 }  // namespace weft

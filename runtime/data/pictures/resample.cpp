@@ -87,11 +87,25 @@ float contrasting_background(const Picture& picture) {
 Picture resize(Picture picture, int64_t rows, int64_t cols) {
   const ImageShape from = picture.shape;
   if (from.rows == rows && from.cols == cols) return picture;
+  picture = resize_region(std::move(picture),
+                          {0, 0, static_cast<double>(from.rows), static_cast<double>(from.cols)},
+                          rows, cols, ResizeFilter::bilinear);
+  for (float& value : picture.values) value = std::max(value, 0.0F);
+  return picture;
+}
+
+Picture resize_region(Picture picture, const Region& region, int64_t rows, int64_t cols,
+                      ResizeFilter filter) {
+  const ImageShape from = picture.shape;
   Plane source(from.rows, from.cols);
+  source.format.active_region = {region.left, region.top, region.width, region.height};
   Plane target(rows, cols);
   zimg_graph_builder_params options;
   zimg_graph_builder_params_default(&options, ZIMG_API_VERSION);
-  options.resample_filter = ZIMG_RESIZE_BILINEAR;
+  options.resample_filter =
+      filter == ResizeFilter::bicubic ? ZIMG_RESIZE_BICUBIC : ZIMG_RESIZE_BILINEAR;
+  options.filter_param_a = 0;  // The cubic is Catmull and Rom's, as in Pillow.
+  options.filter_param_b = 0.5;
   const std::unique_ptr<zimg_filter_graph, void (*)(zimg_filter_graph*)> graph(
       zimg_filter_graph_build(&source.format, &target.format, &options), zimg_filter_graph_free);
   size_t scratch_bytes = 0;
@@ -110,17 +124,24 @@ Picture resize(Picture picture, int64_t rows, int64_t cols) {
                                          nullptr, nullptr) == 0);
     for (int64_t row = 0, at = c; row < rows; ++row) {
       for (int64_t col = 0; col < cols; ++col, at += from.channels)
-        result.values[at] = std::max(target.at(row, col), 0.0F);
+        result.values[at] = target.at(row, col);
     }
   }
   return result;
 }
 
 void decode_to_shape(std::string_view bytes, const std::string& name, const ImageShape& shape,
-                     std::span<float> pixels) {
-  Picture picture = decode_picture(bytes, name, 2 * std::max(shape.rows, shape.cols));
-  const float background = contrasting_background(picture);
-  picture = resize(flatten(std::move(picture), background, shape.channels), shape.rows, shape.cols);
+                     const Fitting& fitting, std::span<float> pixels) {
+  // Shrinking while decoding is quick, but a processor's result should be its own to the pixel.
+  Picture picture =
+      decode_picture(bytes, name, (fitting ? 8 : 2) * std::max(shape.rows, shape.cols));
+  if (fitting) {
+    picture = fit(std::move(picture), shape, fitting);
+  } else {
+    const float background = contrasting_background(picture);
+    picture =
+        resize(flatten(std::move(picture), background, shape.channels), shape.rows, shape.cols);
+  }
   std::copy(picture.values.begin(), picture.values.end(), pixels.begin());
 }
 

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "runtime/data/pictures/decode.h"
+#include "runtime/data/pictures/fitting.h"
 
 namespace weft {
 
@@ -16,9 +16,17 @@ float contrasting_background(const Picture& picture);
 // A bilinear filter that widens as it shrinks, so that thin lines survive.
 Picture resize(Picture picture, int64_t rows, int64_t cols);
 
-// Decodes one picture of a data set into `pixels`, stretching it to `shape`.
+// In pixels, from the picture's corner.
+struct Region {
+  double top, left, height, width;
+};
+// Pixels around the region count too, as far as the filter reaches.
+Picture resize_region(Picture picture, const Region& region, int64_t rows, int64_t cols,
+                      ResizeFilter filter);
+
+// Decodes one picture of a data set into `pixels`. Without a fitting it is stretched to `shape`.
 void decode_to_shape(std::string_view bytes, const std::string& name, const ImageShape& shape,
-                     std::span<float> pixels);
+                     const Fitting& fitting, std::span<float> pixels);
 
 // Whether any pixel is not a grey.
 bool has_colour(const Picture& picture);

@@ -19,6 +19,8 @@ DEFAULT_BATCH = {
     "gpt2": 16,
     "llama-mini": 16,
     "llama3-1b": 2,
+    "resnet18": 16,
+    "resnet50": 128,
 }
 
 
@@ -41,6 +43,36 @@ GPTS = {
     "llama-mini": GptSizes(4, 256, 8, 704, 128, 256, kv_heads=4, tied=False),
     "llama3-1b": GptSizes(16, 2048, 32, 8192, 8192, 128256, kv_heads=8),
 }
+
+
+@dataclass(frozen=True)
+class Convolution:
+    channels: int
+    filters: int
+    window: int
+    stride: int
+
+
+RESNETS = {"resnet18": (2, 2, 2, 2), "resnet50": (3, 4, 6, 3)}
+STEM = Convolution(3, 64, 7, 2)
+
+
+def residual_blocks(model: str) -> list[tuple[list[Convolution], Convolution | None]]:
+    """Each block's convolutions, and that of its shortcut if it has one."""
+    blocks = []
+    channels = STEM.filters
+    for stage, count in enumerate(RESNETS[model]):
+        for block in range(count):
+            inner, stride = 64 << stage, 2 if stage > 0 and block == 0 else 1
+            if model == "resnet18":
+                layers = [Convolution(channels, inner, 3, stride), Convolution(inner, inner, 3, 1)]
+            else:
+                layers = [Convolution(channels, inner, 1, 1), Convolution(inner, inner, 3, stride), Convolution(inner, 4 * inner, 1, 1)]
+            filters = layers[-1].filters
+            shortcut = Convolution(channels, filters, 1, stride)
+            blocks.append((layers, shortcut if channels != filters else None))
+            channels = filters
+    return blocks
 
 
 def rotary_angles(sizes: GptSizes) -> list[list[float]]:

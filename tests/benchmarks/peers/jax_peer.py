@@ -59,7 +59,19 @@ def initial_weights(model: str) -> dict[str, np.ndarray]:
             np.zeros(GPT.width),
         )
 
-    if model == "lenet":
+    def add_normed(name: str, layer: common.Convolution) -> None:
+        add(name, layer.window, layer.window, layer.channels, layer.filters)
+        weights[f"{name}.gain"] = np.ones(layer.filters)
+
+    if model in common.RESNETS:
+        add_normed("stem", common.STEM)
+        for i, (layers, shortcut) in enumerate(common.residual_blocks(model)):
+            for j, layer in enumerate(layers):
+                add_normed(f"{i}/{j}", layer)
+            if shortcut:
+                add_normed(f"{i}/shortcut", shortcut)
+        add("head", layers[-1].filters, 1000)
+    elif model == "lenet":
         add("conv1", 5, 5, 1, 20)
         add("conv2", 5, 5, 20, 50)
         add("up", 800, 500)
@@ -115,6 +127,31 @@ def lenet(p: Params, x: Array) -> Array:
         n, h, w, c = x.shape
         x = x.reshape(n, h // 2, 2, w // 2, 2, c).max((2, 4)) + p[f"{name}.b"]
     return dense(p, "down", jax.nn.relu(dense(p, "up", x.reshape(len(x), -1))))
+
+
+def resnet(p: Params, x: Array) -> Array:
+    """It keeps no running statistics, which would only add to its time."""
+
+    def normed(name: str, layer: common.Convolution, x: Array) -> Array:
+        y = jax.lax.conv_general_dilated(
+            x,
+            p[f"{name}.w"],
+            (layer.stride, layer.stride),
+            2 * [(layer.window // 2, layer.window // 2)],
+            dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        )
+        unit = jax.nn.standardize(y.astype(jnp.float32), (0, 1, 2), epsilon=1e-5)
+        return unit.astype(y.dtype) * p[f"{name}.gain"] + p[f"{name}.b"]
+
+    x = jax.nn.relu(normed("stem", common.STEM, x))
+    padding = ((0, 0), (1, 1), (1, 1), (0, 0))
+    x = jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), padding)
+    for i, (layers, shortcut) in enumerate(common.residual_blocks(ARGS.model)):
+        y = x
+        for j, layer in enumerate(layers):
+            y = normed(f"{i}/{j}", layer, jax.nn.relu(y) if j > 0 else y)
+        x = jax.nn.relu(y + (normed(f"{i}/shortcut", shortcut, x) if shortcut else x))
+    return dense(p, "head", x.mean((1, 2)))
 
 
 def mlp(p: Params, x: Array) -> Array:
@@ -193,7 +230,7 @@ def loss_of(p: Params, x: Array, y: Array) -> Array:
     if ARGS.model in common.GPTS:
         logits = (llama if GPT.kv_heads else gpt)(p, x)
     else:
-        logits = (lenet if ARGS.model == "lenet" else mlp)(p, x.astype(COMPUTE))
+        logits = {"lenet": lenet, "mlp": mlp}.get(ARGS.model, resnet)(p, x.astype(COMPUTE))
     logits = logits.astype(jnp.float32)
     return -jnp.take_along_axis(jax.nn.log_softmax(logits), y.reshape(-1, 1), 1).mean()
 
@@ -220,6 +257,9 @@ def make_batch(model: str, size: int) -> tuple[np.ndarray, np.ndarray]:
     if model in common.GPTS:
         x, y = RNG.integers(GPT.vocab, size=(2, size, GPT.context), dtype=np.int32)
         return x, y
+    if model in common.RESNETS:
+        images = RNG.random((size, 224, 224, 3), np.float32)
+        return images, RNG.integers(1000, size=size, dtype=np.int32)
     shape = (size, 28, 28, 1) if model == "lenet" else (size, 784)
     return RNG.random(shape, np.float32), RNG.integers(10, size=size, dtype=np.int32)
 

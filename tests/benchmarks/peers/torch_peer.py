@@ -51,6 +51,39 @@ class Mlp(nn.Module):
         return self.head(F.relu(self.down(F.relu(self.up(x)))))
 
 
+def normed(layer: common.Convolution) -> nn.Module:
+    sizes = layer.channels, layer.filters, layer.window, layer.stride
+    convolution = nn.Conv2d(*sizes, padding=layer.window // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(layer.filters))
+
+
+class Residual(nn.Module):
+    def __init__(self, layers: list[common.Convolution], shortcut: common.Convolution | None) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(map(normed, layers))
+        self.shortcut = normed(shortcut) if shortcut else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = x
+        for i, layer in enumerate(self.layers):
+            y = layer(y.relu_() if i > 0 else y)
+        return y.add_(self.shortcut(x)).relu_()
+
+
+def resnet(model: str) -> nn.Module:
+    blocks = common.residual_blocks(model)
+    net = nn.Sequential(
+        normed(common.STEM),
+        nn.ReLU(inplace=True),
+        nn.MaxPool2d(3, 2, 1),
+        *(Residual(*block) for block in blocks),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(blocks[-1][0][-1].filters, 1000),
+    )
+    return net.to(memory_format=torch.channels_last)  # type: ignore
+
+
 class Block(nn.Module):
     def __init__(self, sizes: common.GptSizes) -> None:
         super().__init__()
@@ -134,6 +167,8 @@ class Llama(nn.Module):
 def make_net(model: str) -> nn.Module:
     if sizes := common.GPTS.get(model):
         return Llama(sizes) if sizes.kv_heads else Gpt(sizes)
+    if model in common.RESNETS:
+        return resnet(model)
     return LeNet() if model == "lenet" else Mlp()
 
 
@@ -141,6 +176,9 @@ def make_batch(model: str, size: int) -> tuple[Tensor, Tensor]:
     if gpt := common.GPTS.get(model):
         x, y = torch.randint(gpt.vocab, (2, size, gpt.context))
         return x, y
+    if model in common.RESNETS:
+        images = torch.rand(size, 224, 224, 3).permute(0, 3, 1, 2)
+        return images, torch.randint(1000, (size,))
     shape = (size, 1, 28, 28) if model == "lenet" else (size, 784)
     return torch.rand(shape), torch.randint(10, (size,))
 

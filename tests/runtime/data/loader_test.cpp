@@ -3,7 +3,9 @@
 #include <set>
 
 #include "layouts/messages.h"
+#include "runtime/data/arrays/arrays.h"
 #include "runtime/data/permutation.h"
+#include "runtime/files/files.h"
 #include "tests/runtime/data/image_source.h"
 #include "tests/runtime/data/samples.h"
 #include "tests/support/ranks.h"
@@ -128,6 +130,24 @@ TEST_F(Loading, TheNextExampleStandsInForOneThatIsSkipped) {
   ASSERT_EQ(batch.bad.size(), 1);
   EXPECT_EQ(std::pair(batch.bad[0].row, batch.bad[0].index), std::pair(0L, 3L));
   EXPECT_THAT(batch.bad[0].reason, HasSubstr("training example 3: odd"));
+}
+
+TEST_F(Loading, ANodeReadsOnlyItsPartOfAnArray) {
+  // Two examples of 3 x 4. What lies outside the part could not be read as whole numbers.
+  std::vector<double> values(24, 0.5);
+  for (const int at : {5, 6, 9, 10, 17, 18, 21, 22}) values[at] = at;
+  for (const char* split : {"train", "test"})
+    write_file(folder / "arrays" / split / "x.npy", npy("<f8", {2, 3, 4}, bytes_of(values)));
+  const Fields fields = {{"x", {{"a", 3}, {"b", 4}}, DType::i32}};
+  DataSource source(
+      cluster, [&] { return open_arrays({.path = folder / "arrays"}, fields, {}); },
+      [&](const DataInfo&) { return Fields(fields); }, /*needs_train=*/true, /*skips_bad_examples=*/true);
+  Loader loader(source, {.batch = 2, .steps = 1}, {{0, 2}}, {{{1, 3}, {1, 3}}});
+  const LoadedBatch batch = loader.next();
+  EXPECT_TRUE(batch.bad.empty());
+  const std::span<const std::byte> bytes = batch.values(0, {0, 2});
+  EXPECT_THAT(std::span(reinterpret_cast<const int32_t*>(bytes.data()), bytes.size() / 4),
+              ElementsAre(5, 6, 9, 10, 17, 18, 21, 22));
 }
 
 TEST_F(Loading, RanksSeeTheExamplesOfOne) {

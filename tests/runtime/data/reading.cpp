@@ -18,6 +18,8 @@ ExampleValues values_of(const Dataset& dataset, const Fields& fields, Split spli
       add(field.name == "images" ? values.images : values.weights, field);
     if (field.name == "positions") {
       add(values.positions, field);
+    } else if (field.name == "places") {
+      add(values.places, field);
     } else if (field.type == DType::i32) {
       add(field.name == "tokens" ? values.tokens : values.labels, field);
     }

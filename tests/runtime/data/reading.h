@@ -22,6 +22,7 @@ struct ExampleValues {
   std::vector<int32_t> labels;
   std::vector<float> weights;
   std::vector<int32_t> positions;
+  std::vector<int32_t> places;
   bool operator==(const ExampleValues&) const = default;
 };
 ExampleValues example_of(const Dataset& dataset, Split split, int64_t index, int64_t epoch = 0);

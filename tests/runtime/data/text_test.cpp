@@ -164,6 +164,8 @@ TEST_F(Text, MasksFollowBert) {
     const ExampleValues example = example_of(*dataset, Split::train, index);
     ASSERT_EQ(std::pair(example.tokens.front(), example.tokens.back()), std::pair(1, 2));
     ASSERT_EQ(std::accumulate(example.weights.begin(), example.weights.end(), 0.0F), 6);
+    for (const int32_t place : std::span(example.places).first(6))
+      ASSERT_EQ(example.weights.at(place), 1);
     for (int at = 1; at <= 40; ++at) {
       ASSERT_EQ(example.labels[at], 9 + 40 * index + at);
       const bool same = example.tokens[at] == example.labels[at];

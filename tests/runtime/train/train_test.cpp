@@ -128,6 +128,16 @@ TEST(Options, Version5HoldsATimeBetweenCheckpoints) {
   }
 }
 
+TEST(Options, Version6HoldsAugmentationsAndMilestones) {
+  const Options options = read_options(source_path("tests/released/version6.txtpb"));
+  EXPECT_THAT(to_text(options), StartsWith("version: 6\n"));
+  EXPECT_EQ(parse_options(to_text(options), "text").values, options.values);
+  const Settings settings = make_settings(options);
+  EXPECT_EQ(settings.augment, (Names{"crop", "flip"}));
+  for (const auto& [step, rate] : {std::pair{30, 0.01}, {31, 0.001}, {60, 0.001}, {61, 0.0001}})
+    EXPECT_DOUBLE_EQ(settings.schedule.rate_at(step, 90), rate);
+}
+
 TEST(Bottleneck, NamesTheCause) {
   const std::vector<Node> two_hosts = {{"a", {0, 1}}, {"b", {2}}};
   const auto sentence = [&](const std::vector<RankTime>& ranks) {
