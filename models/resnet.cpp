@@ -47,8 +47,8 @@ Prediction predict_resnet(const Scope& root, Tensor image, const Sizes& sizes) {
   x = max_pool(relu(x), {.size = 3, .stride = 2, .padding = 1});
   for (int stage = 0; stage < 4; ++stage) {
     const int64_t blocks = sizes.count(fmt::format("blocks{}", stage + 1), 0);
-    if (blocks > Blocks::kMostLayers)
-      refuse("a stage has {} blocks, and the limit is {}", blocks, Blocks::kMostLayers);
+    if (blocks > BlockSizes::kMostLayers)
+      refuse("a stage has {} blocks, and the limit is {}", blocks, BlockSizes::kMostLayers);
     // The stage's number is part of a name, so that a block is a layer and a stage is not.
     const Scope layers = root / "resnet" / "encoder" / fmt::format("stages.{}", stage) / "layers";
     const bool halves = stage > 0 || sizes.count("first_halves", 0) > 0;

@@ -39,10 +39,10 @@ inline Model resized(Model model, const std::string& name, const std::string& su
 }
 
 // Those of a stack of attention and feed-forward layers.
-struct Blocks {
+struct BlockSizes {
   static constexpr int64_t kMostLayers = 4096;
 
-  explicit Blocks(const Sizes& sizes)
+  explicit BlockSizes(const Sizes& sizes)
       : layers(sizes.count("layers")),
         embed(sizes.dim("embed")),
         heads(sizes.dim("heads")),
@@ -78,9 +78,9 @@ struct Blocks {
 };
 
 // And those of a model of texts.
-struct Transformer : Blocks {
+struct Transformer : BlockSizes {
   explicit Transformer(const Sizes& sizes)
-      : Blocks(sizes),
+      : BlockSizes(sizes),
         context(sizes.count("context")),
         positions(count_if_any(sizes, "positions") == 0 ? context : sizes.count("positions")),
         vocab(sizes.dim("vocab")),

@@ -8,9 +8,9 @@
 namespace weft {
 namespace {
 
-struct Vit : Blocks {
+struct Vit : BlockSizes {
   explicit Vit(const Sizes& sizes)
-      : Blocks(sizes),
+      : BlockSizes(sizes),
         patch(sizes.count("patch")),
         attention_bias(sizes.count("attention_bias", 0) > 0) {}
 

@@ -146,11 +146,25 @@ Names write_variables(const std::vector<Variable>& variables, const std::string&
   return write_model(how.folder, in_files, read, how.type, how.shard_bytes);
 }
 
+// PyTorch's batch norms count their steps, and transformers misses the counts. They have the widest
+// type, and so come first, where they are aligned.
+std::vector<Variable> with_batch_counts(const std::vector<Variable>& variables) {
+  std::vector<Variable> all;
+  for (const Variable& variable : variables) {
+    if (variable.name.ends_with(".running_var"))
+      all.push_back({.name = dotted(variable.scope) + ".num_batches_tracked", .type = DType::i32});
+  }
+  all.insert(all.end(), variables.begin(), variables.end());
+  return all;
+}
+
 Names write_merged(const Job& job, const Exporting& how, WeightSource& source) {
   std::vector<Variable> variables = weights_of(job);
   if (job.settings().lora > 0)
     std::erase_if(variables, [](const Variable& v) { return is_adapter(v.name); });
-  Names names = write_variables(variables, naming_for(job).unstacked, how, source);
+  const std::optional<HuggingFaceForm>& form = job.model().hugging_face;
+  Names names = write_variables(form ? with_batch_counts(variables) : variables,
+                                naming_for(job).unstacked, how, source);
 
   // A key left at 0 for the model to work out has the size of the dimension of that name.
   std::map<std::string, double> values = job.sizes().values();
@@ -161,7 +175,6 @@ Names write_merged(const Job& job, const Exporting& how, WeightSource& source) {
     }
   }
   const Sizes sizes(values);
-  const std::optional<HuggingFaceForm>& form = job.model().hugging_face;
   if (form && std::ranges::all_of(form->extensions,
                                   [&](const std::string& key) { return sizes.real(key) == 0; })) {
     write_config(how.folder / "config.json", *form, sizes, config_fields_of(job, *form), how.type);

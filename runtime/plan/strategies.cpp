@@ -16,7 +16,7 @@ std::string name_rule(const Rule& rule, const Names& earlier) {
   if (dim == "batch") return "data parallel";
   if (is_within(rule.scope, kOptimizerScope)) return "ZeRO-1";
   if (dim == "experts") return "expert parallel";
-  if (dim == "rows" || dim == "cols") return "spatial parallel";
+  if (dim == "rows" || dim == "cols" || dim == "depth") return "spatial parallel";
   if (dim.ends_with("position"))
     return has("tensor parallel") ? "sequence parallel" : "context parallel";
   // Activations keep the earlier rule's split, so weights are gathered for them.

@@ -203,6 +203,8 @@ std::optional<RunState> with_weights(Cluster& cluster, const std::string& path,
       unused = weights.unused();
     });
   }
+  std::erase_if(unused,
+                [](const std::string& name) { return name.ends_with(".num_batches_tracked"); });
   if (!unused.empty() && cluster.rank() == 0) {
     fmt::print(stderr, "note: the model does not use {} of the tensors in {}, such as '{}'\n",
                unused.size(), path, printable(unused[0], 100));

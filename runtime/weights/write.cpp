@@ -27,10 +27,15 @@ void write_weights(const std::filesystem::path& file, const std::vector<Variable
   std::vector<TensorEntry> entries;
   entries.reserve(variables.size());
   for (const Variable& variable : variables)
-    entries.push_back(
-        {prefix + variable.name, safetensors_name(type), variable.storage.file_shape});
+    entries.push_back({prefix + variable.name,
+                       variable.type == DType::i32 ? "I64" : safetensors_name(type),
+                       variable.storage.file_shape});
   SafetensorsWriter writer(file, entries, {{"format", "pt"}});
   for (const Variable& variable : variables) {
+    if (variable.type == DType::i32) {
+      writer.append(std::array<std::byte, sizeof(int64_t)>{});
+      continue;
+    }
     std::vector<float> values =
         reordered(read(variable), variable.shape, variable.storage.file_order);
     writer.append(round_in_place(values, type));

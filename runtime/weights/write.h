@@ -12,7 +12,7 @@ namespace weft {
 // Gives all of a variable, in the order of its dimensions in memory.
 using ReadWhole = std::function<std::vector<float>(const Variable&)>;
 
-// In the file, each name follows `prefix`.
+// In the file, each name follows `prefix`. An i32 variable is not read: it is a count of 0, in I64.
 void write_weights(const std::filesystem::path& file, const std::vector<Variable>& variables,
                    const ReadWhole& read, DType type = DType::f32, const std::string& prefix = "");
 

@@ -16,7 +16,9 @@ class Pictures : public Runs {
 
   // A copy of the ResNet's folder with this preprocessor_config.json.
   std::string with_processor(const std::string& fields) {
-    copy(resnet, scratch / "copy", std::filesystem::copy_options::overwrite_existing | std::filesystem::copy_options::recursive);
+    copy(resnet, scratch / "copy",
+         std::filesystem::copy_options::overwrite_existing |
+             std::filesystem::copy_options::recursive);
     write_file(scratch / "copy/preprocessor_config.json", fields);
     return quote(scratch / "copy");
   }
@@ -38,18 +40,24 @@ TEST_F(Pictures, AreResizedAndCroppedAsPillowDoes) {
   for (const std::string name : {"wide", "tall", "tiny"}) {
     std::filesystem::create_directories(scratch / name / "test/0");
     std::filesystem::create_directories(scratch / name / "test/1");
-    for (const char* label : {"test/0", "test/1"}) copy(processors / (name + ".png"), scratch / name / label);
+    for (const char* label : {"test/0", "test/1"})
+      copy(processors / (name + ".png"), scratch / name / label);
     for (const bool crops : {false, true}) {
-      const Sizes sizes({{"rows", 10}, {"cols", 10}, {"channels", 3}, {"fit_filter", crops ? 3 : 2},
-                         {"fit_crop", crops ? 0.7 : 1}, {"fit_stretch", crops ? 0 : 1}});
+      const Sizes sizes({{"rows", 10},
+                         {"cols", 10},
+                         {"channels", 3},
+                         {"fit_filter", crops ? 3 : 2},
+                         {"fit_crop", crops ? 0.7 : 1},
+                         {"fit_stretch", crops ? 0 : 1}});
       const auto data = open_images({.path = scratch / name, .sizes = sizes, .needs_train = false});
       const std::vector<float> actual = example_of(*data, Split::test, 0).images;
       const Json& bytes = expected.at(crops ? "cropped" : "stretched").at(name);
-      // Pillow cuts its filter off at the picture's edge, where zimg mirrors the picture.
+      // Pillow cuts its filter off at the picture's edge, where zimg mirrors the picture. Elsewhere
+      // each of the two directions may round the other way.
       for (size_t i = 0; i < actual.size(); ++i) {
         const size_t row = i / 30, col = i / 3 % 10;
         if (std::min(row, col) == 0 || std::max(row, col) == 9) continue;
-        ASSERT_NEAR(actual[i] * 255, bytes.at(i), 1.01) << name << " " << crops << " " << i;
+        ASSERT_NEAR(actual[i] * 255, bytes.at(i), 2.01) << name << " " << crops << " " << i;
       }
     }
   }
@@ -57,8 +65,9 @@ TEST_F(Pictures, AreResizedAndCroppedAsPillowDoes) {
 
 TEST_F(Pictures, WithoutAProcessorKeepTheirSize) {
   const Json cases = Json::parse(read_file(resnet.parent_path() / "predicted.json"));
-  std::istringstream lines(output_of(weft() + "predict --json --device cpu --from " + quote(resnet) + " " +
-                                     quote(processors / "wide.png") + " " + quote(processors / "tall.png")));
+  std::istringstream lines(output_of(weft() + "predict --json --device cpu --from " +
+                                     quote(resnet) + " " + quote(processors / "wide.png") + " " +
+                                     quote(processors / "tall.png")));
   for (const Json& expected : cases) {
     Json actual;
     lines >> actual;
@@ -68,11 +77,14 @@ TEST_F(Pictures, WithoutAProcessorKeepTheirSize) {
 }
 
 TEST_F(Pictures, AnExportIsTheModelAgainWithItsProcessor) {
-  const std::string cropping = with_processor(R"({"size": 12, "crop_pct": 0.8, "image_mean": [0.3]})");
+  const std::string cropping =
+      with_processor(R"({"size": 12, "crop_pct": 0.8, "image_mean": [0.3]})");
   for (const std::string& init : {cropping, quote(vit)}) {
-    const Trained trained = train(weft() + "train --device cpu --steps 2 --batch 8 --init " + init + images);
+    const Trained trained =
+        train(weft() + "train --device cpu --steps 2 --batch 8 --init " + init + images);
     output_of(weft() + "export --from " + trained.folder + " --to " + quote(scratch / "out"));
-    EXPECT_NEAR(eval(quote(scratch / "out"), images).at("loss"), trained.summary.at("test_loss"), 1e-6);
+    EXPECT_NEAR(eval(quote(scratch / "out"), images).at("loss"), trained.summary.at("test_loss"),
+                1e-6);
     const std::string picture = " " + quote(processors / "tall.png");
     EXPECT_EQ(output_of(weft() + "predict --device cpu --from " + quote(scratch / "out") + picture),
               output_of(weft() + "predict --device cpu --from " + trained.folder + picture));
@@ -83,13 +95,15 @@ TEST_F(Pictures, OtherClassesGetANewHead) {
   write_class_folders(scratch / "pets", random_images(24, {30, 22, 3}, 2, 1));
   std::filesystem::rename(scratch / "pets/0", scratch / "pets/cat");
   std::filesystem::rename(scratch / "pets/1", scratch / "pets/dog");
-  const std::string command = weft() + "train --device cpu --steps 3 --batch 8 --freeze vit --augment crop,flip --init " +
-                              quote(vit) + " --data " + quote(scratch / "pets");
+  const std::string command =
+      weft() + "train --device cpu --steps 3 --batch 8 --freeze vit --augment crop,flip --init " +
+      quote(vit) + " --data " + quote(scratch / "pets");
   const Trained trained = train(command);
   expect_same(train(command + " --mesh all:3"), trained);
   EXPECT_NE(train(command + " --augment none").losses, trained.losses);
   output_of(weft() + "export --from " + trained.folder + " --to " + quote(scratch / "out"));
-  EXPECT_EQ(Json::parse(read_file(scratch / "out/config.json")).at("id2label"), Json({{"0", "cat"}, {"1", "dog"}}));
+  EXPECT_EQ(Json::parse(read_file(scratch / "out/config.json")).at("id2label"),
+            Json({{"0", "cat"}, {"1", "dog"}}));
 }
 
 TEST_F(Pictures, AugmentingShiftsAndMirrorsOnlyTrainingImages) {
@@ -102,12 +116,14 @@ TEST_F(Pictures, AugmentingShiftsAndMirrorsOnlyTrainingImages) {
   for (int way = 0; way < 50; ++way) {
     std::vector<float> image(whole.size());
     for (int at = 0; at < 360; ++at) {
-      const int row = at / 18 + way % 5 - 2, col = (way < 25 ? at % 18 : 17 - at % 18) + way / 5 % 5 - 2;
+      const int row = at / 18 + way % 5 - 2,
+                col = (way < 25 ? at % 18 : 17 - at % 18) + way / 5 % 5 - 2;
       if (row >= 0 && row < 20 && col >= 0 && col < 18) image[at] = whole[row * 18 + col];
     }
     possible.insert(image);
   }
-  for (int epoch = 0; epoch < 500; ++epoch) seen.insert(example_of(*varied, Split::train, 3, epoch).images);
+  for (int epoch = 0; epoch < 500; ++epoch)
+    seen.insert(example_of(*varied, Split::train, 3, epoch).images);
   EXPECT_TRUE(seen == possible);
 }
 
@@ -123,11 +139,19 @@ TEST_F(Pictures, RefuseWhatWouldDiffer) {
   expect_refusal(weft() + "train --model gpt-mini --augment flip" + text, {"is for images"});
 }
 
-// On one GPU in bf16, counted. Before, between and after its sums it stores nothing of its own.
+// Together with its ReLU, a norm reads or writes its tensor 4 times forward and 8 times backward. A
+// residual adds one to each.
 TEST_F(Pictures, BatchNormIsFused) {
   const Json planned = plan("--model resnet18 --cluster h100:1 --precision bf16 --batch 64");
   const double normalized = 64 * 2'483'712.0 * 2;
-  EXPECT_LT(total(planned, {"other"}, "bytes"), 18 * normalized);
+  double bytes = 0;
+  for (const Json& launch : planned.at("launches")) {
+    const std::string origin = launch.at("origin");
+    if (origin.find("normalization") != origin.npos && origin.find("pool") == origin.npos)
+      bytes += launch.at("count").get<double>() * launch.at("bytes").get<double>();
+  }
+  EXPECT_GT(bytes, 11 * normalized);
+  EXPECT_LT(bytes, 14 * normalized);
 }
 
 }  // namespace

@@ -270,8 +270,9 @@ TEST_F(Reference, ResnetsSplitInEveryWay) {
   for (const char* name : {"resnet", "resnet-basic"}) {
     if (!exists(find_case(name))) continue;
     expect_match(find_case(name), "", "--device cpu", true);
-    for (const char* options : {"all:3", "all:4 --layout fsdp --recompute", "all:3 --layout filters:all,classes:all",
-                                "x:2,y:3 --layout rows:x,cols:y", "x:2,y:2 --layout batch:x,channels:y"}) {
+    for (const char* options :
+         {"all:3", "all:4 --layout fsdp --recompute", "all:3 --layout filters:all,classes:all",
+          "x:2,y:3 --layout rows:x,cols:y", "x:2,y:2 --layout batch:x,channels:y"}) {
       expect_match(find_case(name), "", std::string("--device cpu --mesh ") + options);
     }
   }
@@ -279,8 +280,9 @@ TEST_F(Reference, ResnetsSplitInEveryWay) {
 
 TEST_F(Reference, VitUnderEveryStrategy) {
   const std::filesystem::path vit = find_case("vit");
-  for (const char* options : {"all:1", "all:3 --layout fsdp --recompute", "x:2,y:2 --layout fsdp+sequence",
-                              "all:3 --layout tensor", "x:2,y:2 --layout rows:x,position:y,classes:y"}) {
+  for (const char* options :
+       {"all:1", "all:3 --layout fsdp --recompute", "x:2,y:2 --layout fsdp+tensor",
+        "all:3 --layout tensor", "x:2,y:2 --layout rows:x,position:y,classes:y"}) {
     expect_match(vit, "", std::string("--device cpu --mesh ") + options, true);
   }
   expect_pipelines(vit, true);
@@ -291,7 +293,8 @@ TEST_F(Reference, ResnetsAndVitOnGpus) {
   expect_on_gpus(find_case("vit"));
   for (const char* name : {"resnet", "resnet-basic"}) {
     for (const char* options : {"all:1", "all:2", "all:2 --layout rows:all"}) {
-      if (exists(find_case(name))) expect_match(find_case(name), on_gpus(2), std::string("--device cuda --mesh ") + options);
+      if (exists(find_case(name)))
+        expect_match(find_case(name), on_gpus(2), std::string("--device cuda --mesh ") + options);
     }
   }
 }

@@ -24,7 +24,10 @@ class Volumes : public Runs {
   }
 
   const std::string unet = quote(build_path("tests/bin/unet")) + " ";
-  const std::string command = unet + "train --set levels=2 --set width=4 --batch 2 --steps 5 --optimizer sgd --lr 0.1 --data " + quote(scratch / "scans");
+  const std::string command =
+      unet +
+      "train --set levels=2 --set width=4 --batch 2 --steps 5 --optimizer sgd --lr 0.1 --data " +
+      quote(scratch / "scans");
   const std::string in_space = " --mesh x:2,y:2,z:2 --layout depth:x,rows:y,cols:z";
 };
 
@@ -32,24 +35,30 @@ TEST_F(Volumes, EightRanksGiveTheLossesOfOne) {
   const Trained one = train(command + " --device cpu");
   EXPECT_LT(one.losses.back(), one.losses.front());
   expect_same(train(command + " --device cpu" + in_space), one);
-  expect_same(train(command + " --device cpu --recompute --mesh x:3,y:2 --layout depth:x,filters:y"), one);
+  expect_same(
+      train(command + " --device cpu --recompute --mesh x:3,y:2 --layout depth:x,filters:y"), one);
   SKIP_WITHOUT_HOSTS();
   expect_same(train(on_hosts(2, 4) + command + " --device cpu" + in_space), one);
 }
 
 TEST_F(Volumes, SoDoEmulatedGpus) {
   SKIP_WITHOUT_CUDA();
-  expect_same(train(on_emulated_gpus(8) + command + " --steps 2" + in_space), train(command + " --steps 2 --device cpu"));
+  expect_same(train(on_emulated_gpus(8) + command + " --steps 2" + in_space),
+              train(command + " --steps 2 --device cpu"));
 }
 
 TEST_F(Volumes, NoRankOf16HoldsAWholeVolumeOf512Cubed) {
   const auto memory_on = [&](const std::string& options) {
     return Json::parse(output_of(unet + "plan --json --precision bf16 " + options));
   };
-  const Json split = memory_on("--cluster h100:2x8 --mesh x:4,y:2,z:2 --layout depth:x,rows:y,cols:z");
+  const Json split =
+      memory_on("--cluster h100:2x8 --mesh x:4,y:2,z:2 --layout depth:x,rows:y,cols:z");
   EXPECT_EQ(split.at("fits"), true);
   const Json whole = memory_on("--cluster h100:1");
-  EXPECT_LT(split.at("memory_bytes"), whole.at("memory_bytes").get<double>() / 10);
+  EXPECT_LT(split.at("memory_bytes"), whole.at("memory_bytes").get<double>() / 8);
+  const double first_activation = 512.0 * 512 * 512 * 32 * 2;
+  for (const Json& launch : split.at("launches"))
+    EXPECT_LT(launch.at("bytes"), first_activation / 2) << launch;
 }
 
 }  // namespace

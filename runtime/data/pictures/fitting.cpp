@@ -40,7 +40,7 @@ Picture fit(Picture picture, const ImageShape& shape, const Fitting& fitting) {
   // beyond them stays as it is.
   const auto [least, most] = std::ranges::minmax(picture.values);
   const bool has_bytes = least >= 0 && most <= 1;
-  const auto pass = [&](const Region& region, int64_t to_rows, int64_t to_cols) {
+  const auto pass = [&](const PictureRegion& region, int64_t to_rows, int64_t to_cols) {
     picture = resize_region(std::move(picture), region, to_rows, to_cols, fitting.filter);
     for (float& value : picture.values) {
       if (has_bytes) value = std::round(std::clamp(value, 0.0F, 1.0F) * 255) / 255;

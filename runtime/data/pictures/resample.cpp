@@ -94,7 +94,7 @@ Picture resize(Picture picture, int64_t rows, int64_t cols) {
   return picture;
 }
 
-Picture resize_region(Picture picture, const Region& region, int64_t rows, int64_t cols,
+Picture resize_region(Picture picture, const PictureRegion& region, int64_t rows, int64_t cols,
                       ResizeFilter filter) {
   const ImageShape from = picture.shape;
   Plane source(from.rows, from.cols);

@@ -17,11 +17,11 @@ float contrasting_background(const Picture& picture);
 Picture resize(Picture picture, int64_t rows, int64_t cols);
 
 // In pixels, from the picture's corner.
-struct Region {
+struct PictureRegion {
   double top, left, height, width;
 };
 // Pixels around the region count too, as far as the filter reaches.
-Picture resize_region(Picture picture, const Region& region, int64_t rows, int64_t cols,
+Picture resize_region(Picture picture, const PictureRegion& region, int64_t rows, int64_t cols,
                       ResizeFilter filter);
 
 // Decodes one picture of a data set into `pixels`. Without a fitting it is stretched to `shape`.

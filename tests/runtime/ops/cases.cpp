@@ -52,37 +52,42 @@ OpCase pooling(const char* name, Tensor (*op)(Tensor, Pooling, Where)) {
 // [e, one to three of a, b and g, c], each axis at least `least` long.
 Tensor volume(Draw& x, int axes, int64_t least, const Dim& channels) {
   Shape shape = {{"e", x.number(1, 2)}};
-  for (int axis = 0; axis < axes; ++axis) shape.push_back({std::string(1, "abg"[axis]), least + x.number(0, 4)});
+  for (int axis = 0; axis < axes; ++axis)
+    shape.push_back({std::string(1, "abg"[axis]), least + x.number(0, 4)});
   return x.ordered_operand(shape + Shape{channels});
 }
 
 // With 0 `groups` there are several, of one channel and one filter each.
 OpCase convolving(const char* name, int axes, int64_t dilation, int64_t groups, bool transposed) {
-  return in_bf16_too({name, [=](Draw& x) {
-    Sliding how{{}, {}, {}, groups > 0 ? groups : x.number(2, 5)};
-    std::vector<int64_t> extra;
-    Shape window;
-    for (int axis = 0; axis < axes; ++axis) {
-      window.push_back({std::string(1, "uvw"[axis]), x.number(1, 3)});
-      how.stride.push_back(x.number(1, 3));
-      how.padding.push_back(x.number(0, 1));
-      how.dilation.push_back(x.number(1, dilation));
-      extra.push_back(x.number(0, how.stride.back() - 1));
-    }
-    const Dim channels{"c", groups > 0 ? x.number(1, 3) : 1};
-    const Dim filters{"d", how.groups * (groups > 0 ? x.number(1, 3) : 1)};
-    const Tensor filter = x.ordered_operand(window + Shape{channels, filters});
-    if (transposed) return convolve_transposed(volume(x, axes, 3, filters), filter, how, extra);
-    return convolve_nd(volume(x, axes, 2 * dilation + 1, {"c", channels.size * how.groups}), filter, how);
-  }});
+  return in_bf16_too(
+      {name, [=](Draw& x) {
+         Sliding how{{}, {}, {}, groups > 0 ? groups : x.number(2, 5)};
+         std::vector<int64_t> extra;
+         Shape window;
+         for (int axis = 0; axis < axes; ++axis) {
+           window.push_back({std::string(1, "uvw"[axis]), x.number(1, 3)});
+           how.stride.push_back(x.number(1, 3));
+           how.padding.push_back(x.number(0, 1));
+           how.dilation.push_back(x.number(1, dilation));
+           extra.push_back(x.number(0, how.stride.back() - 1));
+         }
+         const Dim channels{"c", groups > 0 ? x.number(1, 3) : 1};
+         const Dim filters{"d", how.groups * (groups > 0 ? x.number(1, 3) : 1)};
+         const Tensor filter = x.ordered_operand(window + Shape{channels, filters});
+         if (transposed)
+           return convolve_transposed(volume(x, axes, 3, filters), filter, how, extra);
+         return convolve_nd(volume(x, axes, 2 * dilation + 1, {"c", channels.size * how.groups}),
+                            filter, how);
+       }});
 }
 
 OpCase pooling_volumes(const char* name, decltype(&max_pool_nd) op) {
   return in_bf16_too({name, [op](Draw& x) {
-    const int64_t size = x.number(1, 3);
-    const PoolWindow window{{size}, {x.number(0, 3)}, {x.number(0, size / 2)}, x.number(0, 1) == 1};
-    return op(volume(x, x.number(0, 2) == 0 ? 1 : 3, size, x.c), window, {});
-  }});
+                        const int64_t size = x.number(1, 3);
+                        const PoolWindow window{
+                            {size}, {x.number(0, 3)}, {x.number(0, size / 2)}, x.number(0, 1) == 1};
+                        return op(volume(x, x.number(0, 2) == 0 ? 1 : 3, size, x.c), window, {});
+                      }});
 }
 
 // What reaches x through the gradient of a layer.
@@ -161,9 +166,9 @@ Tensor Draw::ordered_operand(const Shape& shape) {
   const Scope own = scope_ / ("x" + std::to_string(parameters.size()));
   parameters.push_back(parameter(own, "value", shape, {Init::uniform(1)}));
   directions.push_back(random_uniform(own, shape) * 2 - 1);
-  Tensor value = parameters.back() + directions.back() * nudge_;
-  if (rounds_) value = cast(cast(value, DType::bf16), scope_.graph().options().compute_type);
-  return enter(scope(), value);
+  if (rounds_)
+    return enter(scope(), cast(cast(parameters.back(), DType::bf16), parameters.back().type()));
+  return enter(scope(), parameters.back() + directions.back() * nudge_);
 }
 
 Tensor Draw::indices(const Shape& shape, int64_t limit) {
@@ -345,15 +350,27 @@ std::vector<OpCase> op_cases() {
       convolving("transposed", 2, 1, 1, true),
       convolving("transposed in a volume", 3, 2, 1, true),
       convolving("transposed in groups", 1, 2, 2, true),
-      {"convolve's second derivative", [](Draw& x) {
+      {"convolve's second derivative",
+       [](Draw& x) {
          const T in = volume(x, 2, 2, x.c);
-         return slopes_through(x, in, convolve(in, x.ordered_operand({{"u", 2}, {"v", 2}, x.c, x.d})));
+         return slopes_through(x, in,
+                               convolve(in, x.ordered_operand({{"u", 2}, {"v", 2}, x.c, x.d})));
        }},
       pooling_volumes("max_pool_nd", max_pool_nd),
       pooling_volumes("average_pool_nd", average_pool_nd),
-      in_bf16_too(of_three_dimensions("upsample", [](Draw& x, T t) { return upsample(t, {"a", "c"}, x.number(1, 3)); })),
-      in_bf16_too(of_three_dimensions("interpolate", [](Draw& x, T t) { return upsample(t, {"b", "a"}, x.number(1, 3), Interpolation::linear); })),
-      in_bf16_too(of_three_dimensions("flip", [](Draw&, T t) { return flip(t, {"a", "c"}) + t / 2; })),
+      in_bf16_too(of_three_dimensions("upsample",
+                                      [](Draw& x, T t) {
+                                        return upsample(t, {"a", "c"}, x.number(1, 3));
+                                      })),
+      in_bf16_too(of_three_dimensions(
+          "interpolate",
+          [](Draw& x, T t) {
+            return upsample(t, {"b", "a"}, x.number(1, 3), Interpolation::linear);
+          })),
+      in_bf16_too(of_three_dimensions("flip",
+                                      [](Draw&, T t) {
+                                        return flip(t, {"a", "c"}) + t / 2;
+                                      })),
       pooling("max_pool", max_pool),
       pooling("average_pool", average_pool),
       of_three_dimensions("layer_norm",
@@ -379,10 +396,11 @@ std::vector<OpCase> op_cases() {
       of_three_dimensions("rms_norm",
                           [](Draw& x, T t) { return rms_norm(t, x.operand({x.b}), 0.1F); }),
       in_bf16_too({"batch_norm",
+                   [](Draw& x) {
+                     return batch_norm(x.scope(), x.operand({{"a", 4 + x.a.size}, x.b, x.c}), x.c);
+                   }}),
+      {"batch_norm's second derivative",
        [](Draw& x) {
-         return batch_norm(x.scope(), x.operand({{"a", 4 + x.a.size}, x.b, x.c}), x.c);
-       }}),
-      {"batch_norm's second derivative", [](Draw& x) {
          const T in = x.operand({{"a", 8 + x.a.size}, x.c});
          return slopes_through(x, in, batch_norm(x.scope(), in, x.c));
        }},

@@ -12,7 +12,8 @@ namespace weft::test {
 // Gives a case its sizes and operands. The same seed gives the same ones.
 class Draw {
  public:
-  // With `rounds`, operands have only values that bf16 has, and the graph's compute type.
+  // With `rounds`, operands have only values that bf16 has, and the graph's compute type, and no
+  // nudge.
   Draw(Scope scope, unsigned seed, Tensor nudge, bool rounds)
       : scope_(std::move(scope)), random_(seed), nudge_(nudge), rounds_(rounds) {}
 
