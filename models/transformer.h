@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "layouts/messages.h"
+#include "runtime/data/optional_key.h"
 #include "runtime/ops/ops.h"
 #include "runtime/tasks/model.h"
 
@@ -21,11 +22,6 @@ inline std::map<std::string, std::vector<Names>> transformer_words() {
             {R"("relu")"},
             {R"("silu")", R"("swish")"}}},
           {"tied", {{"false"}, {"true"}}}};
-}
-
-// A key that only some models have.
-inline int64_t count_if_any(const Sizes& sizes, const std::string& key) {
-  return sizes.values().contains(key) ? sizes.count(key, 0) : 0;
 }
 
 // `model` under another name, and with other values for some keys.

@@ -156,9 +156,7 @@ void predict_pictures(Cluster& cluster, const Invocation& invocation, Job job) {
   cluster.require_same("numbers of pictures", std::to_string(files.size()));
   const std::unique_ptr<Device> device = open_and_show(cluster, job.settings(), stderr);
   const bool as_json = invocation.has("--json");
-  const DataRequest request = job.data_request();
-  if (!job.model().hugging_face || request.sizes.real("rows") > 0 ||
-      request.former.sizes.contains("rows"))
+  if (!job.takes_any_picture_size())
     return predict_at_one_size(cluster, *device, job, files, as_json);
   // A folder that names no size takes each picture as it is. Neighbours of one size share a
   // program.

@@ -25,7 +25,8 @@ Json nested(std::span<const float> values, std::span<const int64_t> sizes) {
   return list;
 }
 
-int predict_examples(Cluster& cluster, const Job& job) {
+int predict_examples(Cluster& cluster, Job job) {
+  take_picture_size(cluster, job);
   const std::unique_ptr<Device> device = open_and_show(cluster, job.settings(), stderr);
   Engine engine(cluster, *device, compile_alone(cluster, *device, job, predicting_graph));
   Names unread;
@@ -56,6 +57,8 @@ int predict_examples(Cluster& cluster, const Job& job) {
 
 int run_predict(Cluster& cluster, const Invocation& invocation) {
   const Job job = job_from_weights(cluster, invocation);
+  if (job.options().has("caffe") && !job.model().predict)
+    refuse("the net has no SoftmaxWithLoss layer, and so predicts no classes");
   if (invocation.has("--text-pair") && !invocation.has("--text"))
     refuse("--text-pair needs --text");
   if (invocation.has("IMAGE") && invocation.has("--text"))

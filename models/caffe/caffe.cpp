@@ -195,7 +195,8 @@ Described describe_caffe(const std::string& text, bool has_weights) {
   described.task.open = [solver](const DataRequest& request) {
     const std::string& train = data_layer_of(*solver, prototxt::TRAIN).data_param().source();
     const std::string& test = data_layer_of(*solver, prototxt::TEST).data_param().source();
-    const bool is_own = request.needs_train && request.path == train && test != train;
+    const bool is_own = request.needs_train && request.path == train &&
+                        (test != train || !solver->test_iter().empty());
     return open_images_as(request, {.test_path = is_own ? test : "", .needs_bytes = true});
   };
   return described;

@@ -61,7 +61,7 @@ void check_layer(const prototxt::Layer& layer, const std::string& place) {
   if ((convolves || layer.type() == "InnerProduct") && map.num_output() == 0)
     refuse("{} needs a num_output", about);
   if ((convolves || layer.type() == "Pooling") && map.kernel_size().empty() &&
-      map.kernel_h() == 0 && !map.global_pooling())
+      (map.kernel_h() == 0 || map.kernel_w() == 0) && !map.global_pooling())
     refuse("{} needs a kernel_size", about);
   if (type.bottoms > 0) return;
   const prototxt::Layer::Data& data = layer.data_param();

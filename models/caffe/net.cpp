@@ -1,6 +1,7 @@
 #include "models/caffe/net.h"
 
 #include <cmath>
+#include <regex>
 
 #include "layouts/messages.h"
 #include "models/caffe/weights.h"
@@ -54,6 +55,9 @@ Tensor convolution_layer(const Scope& scope, Tensor x, const Layer& layer) {
   const std::vector<int64_t> window = by_axis(how.kernel_size(), how.kernel_h(), how.kernel_w(), 0);
   const Dim filters{scope_of(layer), how.num_output()};
   const Dim channels{channels_of(x).name, channels_of(x).size / std::max(how.group(), 1U)};
+  if (channels.size * how.group() != channels_of(x).size || filters.size % how.group() != 0)
+    refuse("{} channels and {} outputs make no {} groups", channels_of(x).size, filters.size,
+           how.group());
   const Shape taps = {{"window_rows", window.front()}, {"window_cols", window.back()}};
   const Tensor filter =
       layer_weight(scope, layer, how, taps + Shape{channels}, Shape{channels} + taps, filters);
@@ -267,7 +271,9 @@ NetResults run_net(const Scope& root, const NetLayers& layers, const NetInputs& 
         return {as_logits(first)};
       }
     } catch (const InputError& error) {
-      refuse("the {} layer '{}': {}", layer->type(), printable(layer->name()), error.what());
+      // An op names the line that called it, which here is weft's own.
+      refuse("the {} layer '{}': {}", layer->type(), printable(layer->name()),
+             std::regex_replace(error.what(), std::regex(R"(^.*\.cpp:\d+: \w+: )"), ""));
     }
   }
   return results;

@@ -184,6 +184,11 @@ class Graph {
 Tensor add_op(std::shared_ptr<const Op> op, const Tensors& inputs, TensorType output,
               const Check& check);
 
+// That of the op that made `x`, for the ranges and constants that go with it.
+inline Scope scope_beside(Tensor x) {
+  return Scope(x.graph(), x.graph().producer(x.id()).scope->path);
+}
+
 // One line for each node.
 std::string to_string(const Graph& graph);
 

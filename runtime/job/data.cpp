@@ -60,7 +60,20 @@ DataSource open_for_training(Cluster& cluster, Job& job) {
           /*needs_train=*/true, job.settings().skip_bad_examples};
 }
 
+void take_picture_size(Cluster& cluster, Job& job) {
+  if (!job.takes_any_picture_size()) return;
+  DataRequest request = request_after(job, find_provenance(job.settings()));
+  request.needs_train = request.holds_out = false;
+  const DataSource data(
+      cluster, [&] { return open_dataset(job, request); }, [](const DataInfo&) { return Fields(); },
+      /*needs_train=*/false);
+  for (const auto& [key, value] : data.info().sizes) {
+    if (key == "rows" || key == "cols") job.set_size(key, value);
+  }
+}
+
 DataSource open_for_testing(Cluster& cluster, Job& job) {
+  take_picture_size(cluster, job);
   return open_test_split(cluster, job, request_after(job, find_provenance(job.settings())), {},
                          [&](const DataInfo& info) { job.take_rows_from(info); });
 }

@@ -14,6 +14,9 @@ std::unique_ptr<Dataset> open_dataset(const Job& job, const DataRequest& request
 // Also gives the job the sizes and the rows that the data decides. Collective.
 DataSource open_for_training(Cluster& cluster, Job& job);
 
+// Where the weights leave the size of pictures open, gives the job that of its --data. Collective.
+void take_picture_size(Cluster& cluster, Job& job);
+
 // These two are for a model whose sizes are settled, and refuse data without test examples. Testing
 // gives the job its rows. For predicting, nothing is held out and the `unread` fields may be
 // missing. Collective.

@@ -8,6 +8,7 @@
 #include "runtime/job/class_config.h"
 #include "runtime/job/graphs.h"
 #include "runtime/job/hugging_face.h"
+#include "runtime/job/kept_files.h"
 #include "runtime/job/provenance.h"
 #include "runtime/job/special_tokens.h"
 #include "runtime/job/vision_config.h"
@@ -181,7 +182,7 @@ Names write_merged(const Job& job, const Exporting& how, WeightSource& source) {
     names.emplace_back("config.json");
   }
   if (form && values.contains("fit_filter") && values.contains("rows")) {
-    write_preprocessor(how.folder, sizes);
+    write_preprocessor(how.folder, sizes, !job.takes_any_picture_size());
     names.emplace_back(kPreprocessorConfig);
   }
   return names;

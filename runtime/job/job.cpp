@@ -172,6 +172,11 @@ void Job::describe_model() {
   const bool has_weights = resumes || (options_.has("init") && run_folder_of(options_.get("init")));
   described_ = std::make_shared<Described>(catalog_->describe(options_.get("caffe"), has_weights));
   model_ = &described_->model;
+  if (options_.sizes.contains("classes") && model_->sizes.contains("classes") &&
+      options_.sizes.at("classes") != model_->sizes.at("classes")) {
+    refuse("a Caffe net has as many classes as its last layer's num_output says, here {}",
+           model_->sizes.at("classes"));
+  }
 }
 
 void Job::read_settings() {
@@ -179,6 +184,9 @@ void Job::read_settings() {
   catalog_->choose_optimizer(options_.get("optimizer"), settings_.optimizer);
   if (options_.get("optimizer") == "caffe" && !settings_.optimizer.update) {
     if (!described_) refuse("--optimizer caffe is that of a solver. Give --config SOLVER.prototxt");
+    if (options_.has("beta1") || options_.has("beta2") || options_.has("epsilon"))
+      refuse(
+          "--beta1, --beta2 and --epsilon are AdamW's. A solver has momentum, momentum2 and delta");
     settings_.optimizer.update = described_->update(settings_.optimizer.momentum);
   }
   const Schedule& schedule = settings_.schedule;
@@ -220,6 +228,11 @@ Sizes Job::sizes() const {
     }
   }
   return Sizes(values);
+}
+
+bool Job::takes_any_picture_size() const {
+  return model_->hugging_face && task_.sizes.contains("rows") && options_.sizes.at("rows") == 0 &&
+         !former_sizes_.contains("rows");
 }
 
 Fields Job::fields() const {

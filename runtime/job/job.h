@@ -36,6 +36,8 @@ class Job {
   // task's, until the data gives one.
   Sizes sizes() const;
   Fields fields() const;
+  // Whether it is from a Hugging Face folder that says nothing of the size of its pictures.
+  bool takes_any_picture_size() const;
   Items items() const;
 
   // An empty value takes the option away.

@@ -141,8 +141,9 @@ void flatten_vision_config(nlohmann::json& config, const std::string& name) {
   for (size_t i = 0; i < 2; ++i)
     config[element_of("image_size", i)] = size.is_array() && size.size() == 2 ? size[i] : size;
   const nlohmann::json patch = config.value("patch_size", nlohmann::json());
-  if (patch.is_array() && patch.size() == 2 && patch[0] == patch[1])
-    config["patch_size"] = patch[0];
+  if (patch.is_array() && (patch.size() != 2 || patch[0] != patch[1]))
+    refuse("{} has patch_size = {}, and weft's patches are square", name, printable(patch.dump()));
+  if (patch.is_array()) config["patch_size"] = patch[0];
 }
 
 void unflatten_vision_config(nlohmann::json& config) {

@@ -21,6 +21,6 @@ void unflatten_vision_config(nlohmann::json& config);
 // one.
 void read_preprocessor(const std::filesystem::path& folder, const std::string& model_type,
                        std::map<std::string, double>& sizes);
-void write_preprocessor(const std::filesystem::path& folder, const Sizes& sizes);
+void write_preprocessor(const std::filesystem::path& folder, const Sizes& sizes, bool resizes);
 
 }  // namespace weft

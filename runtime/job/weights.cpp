@@ -47,7 +47,8 @@ WeightNames naming_for(const Job& job) {
 DataInfo load_weights(Cluster& cluster, const Job& job, Engine& engine, bool may_renew_head) {
   std::vector<Variable> variables = weights_of(job);
   Names heads;
-  if (may_renew_head && job.settings().lora == 0) {  // Under --lora a new head would stay random.
+  // Otherwise the head is looked at only to say what is wrong with it.
+  if (may_renew_head || (job.model().hugging_face && job.is_builtin_task(classify_task().name))) {
     heads = job.model().head;
     if (const std::optional<std::string> last = last_layer_of(variables)) heads.push_back(*last);
   }
@@ -62,6 +63,11 @@ DataInfo load_weights(Cluster& cluster, const Job& job, Engine& engine, bool may
       with_weights(cluster, job.settings().init, naming_for(job), [&](WeightSource& source) {
         choose_adapters(job, source.adapters(), variables);
         notes = load_variables(source, variables, heads, engine);
+        if (notes.empty() || (may_renew_head && job.settings().lora == 0)) return;
+        refuse("{} has no head for this task and these classes. {}", job.settings().init,
+               may_renew_head ? "--lora would leave a new one random, so train that first, with "
+                                "--freeze for the rest, and give that run to --init"
+                              : "Train one, with train --init");
       });
   if (!notes.empty() && cluster.rank() == 0)
     fmt::print(stderr, "note: {}\n", join(notes, "\nnote: "));

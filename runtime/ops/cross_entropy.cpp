@@ -72,7 +72,7 @@ Tensor softmax_cross_entropy(Tensor logits, Tensor labels, const std::string& cl
   const size_t first_node = graph.nodes().size();
   const Tensor normalizer = log_sum_exp(logits, classes, where);
   const Tensor loss = normalizer - gather(logits, labels, classes, where);
-  const Tensor indices = range(Scope(graph, graph.producer(loss.id()).scope->path), dim, where);
+  const Tensor indices = range(scope_beside(loss), dim, where);
   Tensors operands = {loss, logits, normalizer, labels, indices};
   const std::optional<Head> head = head_of(logits, classes);
   if (head) operands.insert(operands.end(), {head->x, head->weight});

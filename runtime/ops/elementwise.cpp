@@ -97,7 +97,7 @@ Tensor cast(Tensor x, DType type) {
 
 Tensor one_hot(Tensor index, const Dim& dim, Where where) {
   Check{"one_hot", where}.valid(index.shape() + Shape{dim});
-  const Scope scope(index.graph(), index.graph().producer(index.id()).scope->path);
+  const Scope scope = scope_beside(index);
   return equal(index, range(scope, dim, where));
 }
 

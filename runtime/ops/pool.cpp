@@ -62,7 +62,7 @@ Tensor with_short_windows_mended(Tensor y, const Dim& axis, const kernels::Sweep
   const Dim outputs = y.dim(axis);
   const int64_t last = axis.size + 2 * sweep.padding - (outputs.size - 1) * sweep.stride;
   if (last >= sweep.size) return y;
-  const Scope scope(y.graph(), y.graph().producer(y.id()).scope->path);
+  const Scope scope = scope_beside(y);
   return y * where(equal(range(scope, outputs), static_cast<double>(outputs.size - 1)),
                    static_cast<double>(sweep.size) / static_cast<double>(last), 1);
 }

@@ -54,7 +54,7 @@ Tensor reduce(Tensor x, const Names& over, Reduction reduction, const Check& che
 }
 
 Tensor range_beside(Tensor x, const std::string& over, const Check& check) {
-  const Scope scope(x.graph(), x.graph().producer(x.id()).scope->path);
+  const Scope scope = scope_beside(x);
   return range(scope, check.dim(x.shape(), over), check.where);
 }
 

@@ -42,7 +42,7 @@ class FlipOp final : public Op {
 
 // Each copy of an element leans towards the neighbour on its side. The edges have none.
 Tensor interpolate(Tensor x, const Dim& axis, const Dim& copies) {
-  const Scope scope(x.graph(), x.graph().producer(x.id()).scope->path);
+  const Scope scope = scope_beside(x);
   const Tensor index = range(scope, axis);
   const Tensor lean = (range(scope, copies) + 0.5) / static_cast<double>(copies.size) - 0.5;
   const Tensor before = where(equal(index, 0), x, shift(x, axis, 1));

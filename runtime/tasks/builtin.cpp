@@ -16,4 +16,12 @@ Prediction checked(const Prediction& prediction, const Model& model, const Shape
   return prediction;
 }
 
+Loss class_loss(const Prediction& prediction, Tensor labels, const Model& model,
+                const Sizes& sizes) {
+  Loss loss = cross_entropy_loss(checked(prediction, model, labels.shape(), sizes.count("classes")),
+                                 labels);
+  loss.weight = {};  // Every label counts, and knowing that saves an all-reduce.
+  return loss;
+}
+
 }  // namespace weft

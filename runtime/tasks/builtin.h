@@ -15,8 +15,8 @@ Task classify_task();
 Task next_token_task(RowForm form = {});
 Task masked_tokens_task();
 Task text_to_text_task();
-Task classify_texts_task();  // It has the name of classify_task(), and the model chooses between
-                             // them.
+// It has the name of classify_task(), and the model chooses between them.
+Task classify_texts_task();
 
 // In the order of Objective.
 inline std::vector<Task> builtin_tasks() {
@@ -26,5 +26,8 @@ inline std::vector<Task> builtin_tasks() {
 // Refuses logits that are not `labelled` and then a dimension of the size `classes`.
 Prediction checked(const Prediction& prediction, const Model& model, const Shape& labelled,
                    int64_t classes);
+// Of one label for each example.
+Loss class_loss(const Prediction& prediction, Tensor labels, const Model& model,
+                const Sizes& sizes);
 
 }  // namespace weft

@@ -10,12 +10,7 @@ Fields classify_fields(const Sizes& sizes) {
 }
 
 Loss classify_loss(const Scope& scope, const Batch& batch, const Model& model, const Sizes& sizes) {
-  const Tensor labels = batch["labels"];
-  Loss loss = cross_entropy_loss(checked(model.predict(scope, batch["images"], sizes), model,
-                                         labels.shape(), sizes.count("classes")),
-                                 labels);
-  loss.weight = {};  // Every label counts, and knowing that saves an all-reduce.
-  return loss;
+  return class_loss(model.predict(scope, batch["images"], sizes), batch["labels"], model, sizes);
 }
 
 }  // namespace

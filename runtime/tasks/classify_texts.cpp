@@ -14,13 +14,8 @@ Fields classify_texts_fields(const Sizes& sizes) {
 
 Loss classify_texts_loss(const Scope& scope, const Batch& batch, const Model& model,
                          const Sizes& sizes) {
-  const Tensor labels = batch["labels"];
-  const Prediction prediction =
-      model.classify_text(scope, {batch["tokens"], batch["lengths"], batch["segments"]}, sizes);
-  Loss loss = cross_entropy_loss(checked(prediction, model, labels.shape(), sizes.count("classes")),
-                                 labels);
-  loss.weight = {};  // Every label counts, and knowing that saves an all-reduce.
-  return loss;
+  const Model::Text text{batch["tokens"], batch["lengths"], batch["segments"]};
+  return class_loss(model.classify_text(scope, text, sizes), batch["labels"], model, sizes);
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // Predicting each token of a target from a source and the tokens before it, as T5 does.
+#include "runtime/data/optional_key.h"
 #include "runtime/tasks/builtin.h"
 
 namespace weft {
@@ -6,8 +7,7 @@ namespace {
 
 Fields text_to_text_fields(const Sizes& sizes) {
   const int64_t context = sizes.count("context"), vocab = sizes.count("vocab");
-  const int64_t own =
-      sizes.values().contains("target_context") ? sizes.count("target_context", 0) : 0;
+  const int64_t own = count_if_any(sizes, "target_context");
   const Shape target = {{"position", own > 0 ? own : context}};
   return {{"tokens", {{"position", context}}, DType::i32, vocab},
           {"lengths", {}, DType::i32, context + 1},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/data/optional_key.h"
 #include "runtime/job/graphs.h"
 #include "runtime/ops/ops.h"
 
@@ -30,8 +31,7 @@ Generator::Generator(const Job& job, std::vector<int32_t> prompt, int64_t most_n
       readings_(1) {
   if (job.model().objective == Objective::text_to_text) {
     const Sizes sizes = job.sizes();
-    const int64_t start =
-        sizes.values().contains("start_token") ? sizes.count("start_token", 0) : 0;
+    const int64_t start = count_if_any(sizes, "start_token");
     source_ = std::move(prompt);
     rows_.assign(rows, {static_cast<int32_t>(start)});
     context_ = end_ = most_new_tokens + 1;

@@ -15,17 +15,22 @@ class Caffe : public Runs {
   }
 
   // The command for a solver with these fields, whose net has `from` replaced.
-  std::string solving(const std::string& fields, const std::string& from = "", const std::string& to = "") {
+  std::string solving(const std::string& fields, const std::string& from = "",
+                      const std::string& to = "") {
     std::string net = read_file(tiny / "net.prototxt");
     write_file(scratch / "net.prototxt", net.replace(net.find(from), from.size(), to));
     write_file(scratch / "solver.prototxt", "net: \"net.prototxt\"\n" + fields);
     return weft() + "train --config " + quote(scratch / "solver.prototxt") + " ";
   }
 
-  void expect_formulas(const Json& expected, const std::string& launcher, const std::string& options) {
+  void expect_formulas(const Json& expected, const std::string& launcher,
+                       const std::string& options) {
     SCOPED_TRACE(expected.at("solver").dump() + options);
-    const Trained trained = train(launcher + solving(expected.at("solver")) + "--init " + quote(tiny / "model.safetensors") + options);
-    EXPECT_THAT(trained.losses, testing::Pointwise(testing::DoubleNear(2e-5), expected.at("losses").get<std::vector<double>>()));
+    const Trained trained = train(launcher + solving(expected.at("solver")) + "--init " +
+                                  quote(tiny / "model.safetensors") + options);
+    EXPECT_THAT(trained.losses,
+                testing::Pointwise(testing::DoubleNear(2e-5),
+                                   expected.at("losses").get<std::vector<double>>()));
     for (const char* field : {"test_loss", "test_accuracy", "test_top_3_accuracy", "test_examples"})
       EXPECT_NEAR(trained.summary.at(field), expected.at(field), 2e-5) << field;
   }
@@ -45,17 +50,27 @@ TEST_F(Caffe, FollowsTheFormulasOfEverySolver) {
 }
 
 TEST_F(Caffe, ARunNeedsNoneOfTheFilesAgain) {
-  const std::string command = solving(plain + "solver_mode: CPU snapshot: 2 test_iter: 2 test_interval: 2");
+  const std::string command =
+      solving(plain + "solver_mode: CPU snapshot: 2 test_iter: 2 test_interval: 2");
   const Trained whole = train(command);
   EXPECT_EQ(whole.summary.at("test_examples"), 8);
   const Trained half = train(command + "--steps 2");
-  for (const char* name : {"net.prototxt", "solver.prototxt", "mean.binaryproto"}) std::filesystem::remove(scratch / name);
+  for (const char* name : {"net.prototxt", "solver.prototxt", "mean.binaryproto"})
+    std::filesystem::remove(scratch / name);
   output_of(weft() + "train --resume --device cpu --steps 4 --out " + half.folder);
-  const Json tested = Json::parse(output_of(weft() + "eval --json --device cpu --test-limit 8 --from " + half.folder + " --data " + quote(scratch / "held/back_lmdb")));
+  const Json tested =
+      Json::parse(output_of(weft() + "eval --json --device cpu --test-limit 8 --from " +
+                            half.folder + " --data " + quote(scratch / "held/back_lmdb")));
   EXPECT_NEAR(tested.at("loss"), whole.summary.at("test_loss"), 1e-6);
   const std::string picture = " " + quote(source_path("tests/reference/processors/tall.png"));
   EXPECT_EQ(output_of(weft() + "predict --device cpu --from " + half.folder + picture),
             output_of(weft() + "predict --device cpu --from " + whole.folder + picture));
+}
+
+TEST_F(Caffe, TestsOnTheDatabaseThatTheNetNames) {
+  copy(scratch / "held/back_lmdb", scratch / "test_lmdb");
+  const std::string command = solving(plain + "test_iter: 100", "held/back_lmdb", "train_lmdb");
+  EXPECT_EQ(train(command + "--device cpu").summary.at("test_examples"), 32);
 }
 
 TEST_F(Caffe, TheModeGpuTakesACpuOnlyWhenItIsTold) {
@@ -82,14 +97,16 @@ TEST_F(Caffe, TrainsAnAutoencoderFromOneFile) {
       layer { name: "pixels" type: "Sigmoid" bottom: "back" top: "pixels" }
       layer { name: "l2" type: "EuclideanLoss" bottom: "pixels" bottom: "flat" top: "l2" loss_weight: 0 }
     })");
-  const std::string command = weft() + "train --device cpu --config " + quote(scratch / "solver.prototxt");
+  const std::string command =
+      weft() + "train --device cpu --config " + quote(scratch / "solver.prototxt");
   const Trained trained = train(command);
   // The last layer starts as zeros, and so gives a half for every pixel.
   EXPECT_NEAR(trained.losses[0], 400 * std::log(2), 1e-3);
   EXPECT_LT(trained.losses.back(), trained.losses[0] - 1);
   expect_same(train(command + " --mesh all:2 --layout code:all"), trained, 1e-3);
   double squares = 0;
-  const Images held = images_of(*open_image_data(source_path("tests/reference/lenet/images")), Split::test);
+  const Images held =
+      images_of(*open_image_data(source_path("tests/reference/lenet/images")), Split::test);
   for (const std::string& image : held.pixels) {
     for (const unsigned char pixel : image) squares += std::pow(pixel / 256.0 - 0.5, 2);
   }
@@ -100,18 +117,26 @@ TEST_F(Caffe, RefusesByNameAndLine) {
   const auto refused = [&](const std::string& command, const Names& words) {
     expect_refusal(command + "--device cpu --out " + quote(scratch / "never"), words);
   };
-  refused(solving(plain, R"(type: "Sigmoid")", "\ntype: \"Dropout\" dropout_param { dropout_ratio: 0.5 }"),
+  refused(solving(plain, R"(type: "Sigmoid")",
+                  "\ntype: \"Dropout\" dropout_param { dropout_ratio: 0.5 }"),
           {"net.prototxt, line 40", "'sigmoid2', which starts on line 39", "'Dropout'"});
-  refused(solving(plain, "pad: 2", "padding: 2"), {"net.prototxt, line 19", "no setting 'padding'"});
-  refused(solving(plain, R"(bottom: "norm1")", R"(bottom: "norm")"), {"line 30", "'norm', which no earlier"});
+  refused(solving(plain, "pad: 2", "padding: 2"),
+          {"net.prototxt, line 19", "no setting 'padding'"});
+  refused(solving(plain, R"(bottom: "norm1")", R"(bottom: "norm")"),
+          {"line 30", "'norm', which no earlier"});
   refused(solving(plain, "\"xavier\"", "\"bilinear\""), {"line 15", "no filler 'bilinear'"});
   refused(solving(plain, "backend: LMDB", "backend: LEVELDB"), {"line 3", "LEVELDB"});
   refused(solving(plain, "kernel_size: 5", "kernel_size: 50"), {"the Convolution layer 'conv1'"});
   refused(solving(plain, "mean.binaryproto", "net.prototxt"), {"is no mean_file"});
-  refused(solving("base_lr: 1 max_iter: 1\nlr_policy: \"sigmoid\""), {"solver.prototxt, line 3", "'sigmoid'"});
+  refused(solving("base_lr: 1 max_iter: 1\nlr_policy: \"sigmoid\""),
+          {"solver.prototxt, line 3", "'sigmoid'"});
   refused(solving("lr_policy: \"fixed\" max_iter: 1"), {"has no base_lr"});
+  refused(solving(plain) + "--set classes=12 ", {"num_output"});
+  refused(solving(plain) + "--beta1 0.5 ", {"A solver has momentum"});
+  refused(solving(plain, "group: 2", "group: 3"), {"'conv2': 4 channels and 6 outputs make no 3"});
   refused(solving(plain) + "--model lenet ", {"leave out --model"});
-  refused(weft() + "train --config " + quote(scratch / "net.prototxt") + " ", {"Give --config the solver"});
+  refused(weft() + "train --config " + quote(scratch / "net.prototxt") + " ",
+          {"Give --config the solver"});
 }
 
 }  // namespace

@@ -76,6 +76,15 @@ TEST_F(Pictures, WithoutAProcessorKeepTheirSize) {
   }
 }
 
+TEST_F(Pictures, WithoutAProcessorTheDataGivesTheSize) {
+  write_class_folders(scratch / "photos/test", random_images(4, {30, 22, 1}, 2, 1));
+  const std::string data = " --data " + quote(scratch / "photos");
+  const Json expected = eval(quote(resnet), data + " --set rows=30 --set cols=22");
+  EXPECT_EQ(eval(quote(resnet), data), expected);
+  output_of(weft() + "export --from " + quote(resnet) + " --to " + quote(scratch / "out"));
+  EXPECT_EQ(eval(quote(scratch / "out"), data), expected);
+}
+
 TEST_F(Pictures, AnExportIsTheModelAgainWithItsProcessor) {
   const std::string cropping =
       with_processor(R"({"size": 12, "crop_pct": 0.8, "image_mean": [0.3]})");

@@ -57,7 +57,7 @@ TEST_F(TextClasses, RefusesWhatIsNoClassifierOfTexts) {
   write_file(scratch / "two.csv", "text,label\nloom,yes\nreed,no\nyarn,no\n");
   expect_refusal(weft() + "train --device cpu --lora 2 --init " + init + " --data " +
                      quote(scratch / "two.csv"),
-                 {"classifier."});
+                 {"has no head", "--lora would leave"});
 }
 
 TEST_F(TextClasses, TheMaskedHeadWorksOnlyOnMaskedPositions) {

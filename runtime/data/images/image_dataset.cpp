@@ -11,6 +11,7 @@
 #include "runtime/data/images/augment.h"
 #include "runtime/data/images/readers.h"
 #include "runtime/data/images/sources.h"
+#include "runtime/data/optional_key.h"
 #include "runtime/data/permutation.h"
 #include "runtime/data/pictures/drawing.h"
 #include "runtime/data/pictures/thumbnail.h"
@@ -138,9 +139,7 @@ class ImageData final : public Dataset, public ListsPictures {
   }
 
   // Zero leaves the key to the data.
-  int64_t given(const char* key) const {
-    return request_.sizes.values().contains(key) ? request_.sizes.count(key, 0) : 0;
-  }
+  int64_t given(const char* key) const { return count_if_any(request_.sizes, key); }
   // The same, unless the weights were trained with a value.
   int64_t wanted(const char* key) const {
     const auto former = request_.former.sizes.find(key);

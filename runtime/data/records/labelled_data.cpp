@@ -4,6 +4,7 @@
 #include "layouts/messages.h"
 #include "runtime/data/class_names.h"
 #include "runtime/data/field_places.h"
+#include "runtime/data/optional_key.h"
 #include "runtime/data/passed_over.h"
 #include "runtime/data/records/record_labels.h"
 #include "runtime/data/records/record_selection.h"
@@ -118,7 +119,7 @@ class LabelledData final : public Dataset {
     const int first = records_.train.stored ? 0 : 1;
     const LabelNumbering numbering(labels[first], request, info_.notes);
     const bool has_key = request.sizes.values().contains("classes");
-    const int64_t given = has_key ? request.sizes.count("classes", 0) : 0;
+    const int64_t given = count_if_any(request.sizes, "classes");
     int64_t classes = std::max<int64_t>(given, 2);
     for (const int split : {0, 1}) {
       classes_[split] = numbering.classes_of(labels[split], given);

@@ -4,17 +4,16 @@
 #include <array>
 
 #include "layouts/messages.h"
+#include "runtime/data/optional_key.h"
 
 namespace weft {
 
 TextToTextRow::TextToTextRow(const Sizes& sizes) : source_limit(sizes.count("context")) {
-  const auto optional = [&](const char* key) {
-    return sizes.values().contains(key) ? sizes.count(key, 0) : 0;
-  };
-  target_limit = optional("target_context") > 0 ? optional("target_context") : source_limit;
-  if (optional("start_token") >= sizes.count("vocab"))
-    refuse("start_token is {}, outside the vocabulary", optional("start_token"));
-  start_token = static_cast<int32_t>(optional("start_token"));
+  target_limit = count_if_any(sizes, "target_context") > 0 ? count_if_any(sizes, "target_context")
+                                                           : source_limit;
+  if (count_if_any(sizes, "start_token") >= sizes.count("vocab"))
+    refuse("start_token is {}, outside the vocabulary", count_if_any(sizes, "start_token"));
+  start_token = static_cast<int32_t>(count_if_any(sizes, "start_token"));
 }
 
 void TextToTextRow::write(std::span<const int32_t> source, std::span<const int32_t> target,

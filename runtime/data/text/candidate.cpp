@@ -43,7 +43,7 @@ void refuse_file(const Candidate& file, const TextSearch& search) {
   if (file.format == Format::records) {
     advice = "Save them as Parquet or JSON Lines.";
   } else if (holds_records(file.format)) {
-    advice = "Only the task next-token reads records, straight from --data.";
+    advice = "Records go straight to --data, for --task classify, next-token or text-to-text.";
   } else if (file.format == Format::unknown && !search.only_texts) {
     advice = "If it is raw tokens, give --token-type. If it is text, save it as UTF-8.";
   }
