@@ -172,14 +172,14 @@ void read_preprocessor(const std::filesystem::path& folder, const std::string& m
 }
 
 // Without a processor of its own, a model has had its pictures stretched.
-void write_preprocessor(const std::filesystem::path& folder, const Sizes& sizes) {
+void write_preprocessor(const std::filesystem::path& folder, const Sizes& sizes, bool resizes) {
   const Fitting fitting = Fitting::of(sizes);
   const int64_t rows = sizes.count("rows"), cols = sizes.count("cols");
   nlohmann::json fields = {
       {"image_processor_type", "ViTImageProcessor"},
       {"size", {{"height", fitting.before_crop(rows)}, {"width", fitting.before_crop(cols)}}},
       {"resample", fitting ? fitting.filter : ResizeFilter::bilinear},
-      {"do_resize", true},
+      {"do_resize", resizes},
       {"do_rescale", true},
       {"do_normalize", true}};
   if (!fitting.stretches && rows == cols && rows < kLeastUncropped) {
