@@ -26,12 +26,27 @@ SHAPES = {
 FACTORS = {"conv1.bias": (2.0, 0.0), "conv2.weight": (0.5, 3.0)}  # Of rate and decay.
 # The solver's text, and its rate after so many steps.
 SOLVERS: dict[str, tuple[str, Callable[[int], float]]] = {
-    "SGD": ('base_lr: 0.1 lr_policy: "inv" gamma: 0.5 power: 0.75', lambda t: 0.1 * (1 + t / 2) ** -0.75),
-    "Nesterov": ('base_lr: 0.1 lr_policy: "multistep" gamma: 0.5 stepvalue: 1 stepvalue: 4', lambda t: 0.1 / 2 ** ((t >= 1) + (t >= 4))),
-    "AdaGrad": ('base_lr: 0.02 lr_policy: "step" gamma: 0.5 stepsize: 2', lambda t: 0.02 / 2 ** (t // 2)),
-    "RMSProp": ('base_lr: 0.002 lr_policy: "exp" gamma: 0.9 rms_decay: 0.98', lambda t: 0.002 * 0.9**t),
+    "SGD": (
+        'base_lr: 0.1 lr_policy: "inv" gamma: 0.5 power: 0.75',
+        lambda t: 0.1 * (1 + t / 2) ** -0.75,
+    ),
+    "Nesterov": (
+        'base_lr: 0.1 lr_policy: "multistep" gamma: 0.5 stepvalue: 1 stepvalue: 4',
+        lambda t: 0.1 / 2 ** ((t >= 1) + (t >= 4)),
+    ),
+    "AdaGrad": (
+        'base_lr: 0.02 lr_policy: "step" gamma: 0.5 stepsize: 2',
+        lambda t: 0.02 / 2 ** (t // 2),
+    ),
+    "RMSProp": (
+        'base_lr: 0.002 lr_policy: "exp" gamma: 0.9 rms_decay: 0.98',
+        lambda t: 0.002 * 0.9**t,
+    ),
     "AdaDelta": ('base_lr: 1 lr_policy: "fixed"', lambda _: 1),
-    "Adam": ('base_lr: 0.01 lr_policy: "poly" power: 1 momentum2: 0.99', lambda t: 0.01 * (1 - t / 6)),
+    "Adam": (
+        'base_lr: 0.01 lr_policy: "poly" power: 1 momentum2: 0.99',
+        lambda t: 0.01 * (1 - t / 6),
+    ),
 }
 DELTA, DECAY, MOMENTUM = 1e-4, 0.05, 0.9
 
@@ -58,7 +73,9 @@ def change_by(kind: str, h: Tensor, g: Tensor, rate: float, step: int) -> Tensor
 
 def train(kind: str, first: dict[str, Tensor], mean: Tensor) -> dict[str, object]:
     w = {name: value.double().requires_grad_() for name, value in first.items()}
-    histories = {name: torch.zeros(2, *shape).double() for name, shape in SHAPES.items()}
+    histories = {
+        name: torch.zeros(2, *shape).double() for name, shape in SHAPES.items()
+    }
     statistics: list[Tensor] = []
     test = read_images("t10k")
     results: dict[str, object] = {}
@@ -71,7 +88,9 @@ def train(kind: str, first: dict[str, Tensor], mean: Tensor) -> dict[str, object
         x = x * (1 + 0.5 * functional.avg_pool2d(x**2, 3, 1, 1)) ** -0.75
         x = functional.conv2d(x, w["conv2.weight"], groups=2)
         if training:
-            statistics.append(torch.stack([x.mean((0, 2, 3)), x.var((0, 2, 3))]).detach())
+            statistics.append(
+                torch.stack([x.mean((0, 2, 3)), x.var((0, 2, 3))]).detach()
+            )
             x = functional.batch_norm(x, None, None, training=True)
         else:
             weights = 0.9 ** torch.arange(len(statistics)).flip(0).double()
@@ -92,7 +111,9 @@ def train(kind: str, first: dict[str, Tensor], mean: Tensor) -> dict[str, object
             of_rate, of_decay = FACTORS.get(name, (1.0, 1.0))
             assert value.grad is not None
             g = value.grad + DECAY * of_decay * value
-            value -= change_by(kind, histories[name], g, of_rate * SOLVERS[kind][1](step - 1), step)
+            value -= change_by(
+                kind, histories[name], g, of_rate * SOLVERS[kind][1](step - 1), step
+            )
             value.grad = None
 
     results |= follow(logits_of, update, three_epochs(), test)

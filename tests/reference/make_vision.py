@@ -111,7 +111,11 @@ def make_processors(folder: Path) -> None:
         ),
     }
     results: dict[str, dict[str, list[int]]] = {kind: {} for kind in processors}
-    for name, (rows, cols) in {"wide": (23, 41), "tall": (37, 18), "tiny": (7, 9)}.items():
+    for name, (rows, cols) in {
+        "wide": (23, 41),
+        "tall": (37, 18),
+        "tiny": (7, 9),
+    }.items():
         pixels = torch.randint(256, (rows * cols * 3,))
         picture = Image.frombytes("RGB", (cols, rows), bytes(pixels.tolist()))
         picture.save(folder / f"{name}.png")

@@ -14,7 +14,11 @@ from pathlib import Path
 import torch
 from compare import Comparison
 from PIL import Image
-from transformers import AutoModelForImageClassification, ConvNextImageProcessorPil, ViTImageProcessorPil
+from transformers import (
+    AutoModelForImageClassification,
+    ConvNextImageProcessorPil,
+    ViTImageProcessorPil,
+)
 
 MODELS = {
     "microsoft/resnet-50": ConvNextImageProcessorPil,
@@ -40,7 +44,9 @@ class Pictures(Comparison):
         def logits_of(source: str) -> torch.Tensor:
             processor = MODELS[name].from_pretrained(source)
             inputs = processor([Image.open(f) for f in files], return_tensors="pt")
-            model, loading = AutoModelForImageClassification.from_pretrained(source, output_loading_info=True)
+            model, loading = AutoModelForImageClassification.from_pretrained(
+                source, output_loading_info=True
+            )
             self.report("loads whole", not any(loading.values()), source)
             return model(**inputs).logits
 
@@ -48,23 +54,46 @@ class Pictures(Comparison):
         printed = self.weft("predict", "--json", "--from", name, *files)
         ours = [json.loads(line) for line in printed.splitlines()]
         same = [line["label"] for line in ours] == best.indices.tolist()
-        gap = (torch.tensor([line["probability"] for line in ours]) - best.values).abs().max()
-        self.report("top classes", same and bool(gap < 0.01), f"{len(files)} pictures, probabilities within {gap:.5f}")
+        gap = (
+            (torch.tensor([line["probability"] for line in ours]) - best.values)
+            .abs()
+            .max()
+        )
+        self.report(
+            "top classes",
+            same and bool(gap < 0.01),
+            f"{len(files)} pictures, probabilities within {gap:.5f}",
+        )
 
         run, exported = self.scratch / "run", self.scratch / "exported"
-        options = ["--data", self.scratch / "data", "--batch", 4, "--steps", 2, "--mesh", "all:2"]
+        options = [
+            "--data",
+            self.scratch / "data",
+            "--batch",
+            4,
+            "--steps",
+            2,
+            "--mesh",
+            "all:2",
+        ]
         self.weft("train", "--init", name, "--out", run, *options)
         self.weft("export", "--from", run, "--to", exported)
         labels = torch.tensor([int(file.parent.name == "odd") for file in files])
         theirs = torch.nn.functional.cross_entropy(logits_of(str(exported)), labels)
         loss = json.loads((run / "summary.json").read_text())["test_loss"]
-        self.report("tuned and exported", bool(abs(loss - theirs) < 1e-3), f"{loss:.6f} against {theirs:.6f}")
+        self.report(
+            "tuned and exported",
+            bool(abs(loss - theirs) < 1e-3),
+            f"{loss:.6f} against {theirs:.6f}",
+        )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pictures", type=Path, nargs="+")
-    parser.add_argument("--build", type=Path, default=Path(__file__).parents[2] / "build")
+    parser.add_argument(
+        "--build", type=Path, default=Path(__file__).parents[2] / "build"
+    )
     args = parser.parse_args()
     torch.set_grad_enabled(False)
     failed = False

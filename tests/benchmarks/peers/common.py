@@ -65,9 +65,16 @@ def residual_blocks(model: str) -> list[tuple[list[Convolution], Convolution | N
         for block in range(count):
             inner, stride = 64 << stage, 2 if stage > 0 and block == 0 else 1
             if model == "resnet18":
-                layers = [Convolution(channels, inner, 3, stride), Convolution(inner, inner, 3, 1)]
+                layers = [
+                    Convolution(channels, inner, 3, stride),
+                    Convolution(inner, inner, 3, 1),
+                ]
             else:
-                layers = [Convolution(channels, inner, 1, 1), Convolution(inner, inner, 3, stride), Convolution(inner, 4 * inner, 1, 1)]
+                layers = [
+                    Convolution(channels, inner, 1, 1),
+                    Convolution(inner, inner, 3, stride),
+                    Convolution(inner, 4 * inner, 1, 1),
+                ]
             filters = layers[-1].filters
             shortcut = Convolution(channels, filters, 1, stride)
             blocks.append((layers, shortcut if channels != filters else None))

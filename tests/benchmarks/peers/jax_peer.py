@@ -145,7 +145,9 @@ def resnet(p: Params, x: Array) -> Array:
 
     x = jax.nn.relu(normed("stem", common.STEM, x))
     padding = ((0, 0), (1, 1), (1, 1), (0, 0))
-    x = jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), padding)
+    x = jax.lax.reduce_window(
+        x, -np.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), padding
+    )
     for i, (layers, shortcut) in enumerate(common.residual_blocks(ARGS.model)):
         y = x
         for j, layer in enumerate(layers):
@@ -230,7 +232,9 @@ def loss_of(p: Params, x: Array, y: Array) -> Array:
     if ARGS.model in common.GPTS:
         logits = (llama if GPT.kv_heads else gpt)(p, x)
     else:
-        logits = {"lenet": lenet, "mlp": mlp}.get(ARGS.model, resnet)(p, x.astype(COMPUTE))
+        logits = {"lenet": lenet, "mlp": mlp}.get(ARGS.model, resnet)(
+            p, x.astype(COMPUTE)
+        )
     logits = logits.astype(jnp.float32)
     return -jnp.take_along_axis(jax.nn.log_softmax(logits), y.reshape(-1, 1), 1).mean()
 

@@ -58,7 +58,9 @@ def normed(layer: common.Convolution) -> nn.Module:
 
 
 class Residual(nn.Module):
-    def __init__(self, layers: list[common.Convolution], shortcut: common.Convolution | None) -> None:
+    def __init__(
+        self, layers: list[common.Convolution], shortcut: common.Convolution | None
+    ) -> None:
         super().__init__()
         self.layers = nn.ModuleList(map(normed, layers))
         self.shortcut = normed(shortcut) if shortcut else nn.Identity()

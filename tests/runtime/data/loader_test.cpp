@@ -141,7 +141,8 @@ TEST_F(Loading, ANodeReadsOnlyItsPartOfAnArray) {
   const Fields fields = {{"x", {{"a", 3}, {"b", 4}}, DType::i32}};
   DataSource source(
       cluster, [&] { return open_arrays({.path = folder / "arrays"}, fields, {}); },
-      [&](const DataInfo&) { return Fields(fields); }, /*needs_train=*/true, /*skips_bad_examples=*/true);
+      [&](const DataInfo&) { return Fields(fields); }, /*needs_train=*/true,
+      /*skips_bad_examples=*/true);
   Loader loader(source, {.batch = 2, .steps = 1}, {{0, 2}}, {{{1, 3}, {1, 3}}});
   const LoadedBatch batch = loader.next();
   EXPECT_TRUE(batch.bad.empty());
