@@ -118,7 +118,7 @@ std::shared_ptr<prototxt::Blob> read_mean(const Solver& solver, bool has_weights
   for (const prototxt::Phase phase : {prototxt::TRAIN, prototxt::TEST}) {
     const std::string& path = data_layer_of(solver, phase).transform_param().mean_file();
     if (path.empty() || has_weights) continue;
-    const auto mean = std::make_shared<prototxt::Blob>();
+    auto mean = std::make_shared<prototxt::Blob>();
     if (!mean->ParseFromString(read_whole_file(path, 100'000'000)) || mean->data().empty())
       refuse("{} is no mean_file, as Caffe's compute_image_mean writes one", path);
     return mean;
