@@ -42,6 +42,9 @@ Candidates::Candidates(const Graph& graph) {
     if (node.op->role == Op::Role::input && values.type == DType::i32 && sequence_.empty())
       sequence_ = values.shape.without({"batch"}).names();
   }
+  // A model may also make a sequence of its own, as ViT does of a picture's patches.
+  if (sequence_.empty() && std::ranges::count(graph.dimension_names(), "position") > 0)
+    sequence_ = {"position"};
   layers_ = std::ssize(numbered);
   has_own_layers_ = std::ranges::count(graph.dimension_names(), kLayers) > 0;
   // Of dimensions that always come together, such as heads and their depth, the outer one is first,

@@ -282,7 +282,8 @@ TEST_F(Reference, VitUnderEveryStrategy) {
   const std::filesystem::path vit = find_case("vit");
   for (const char* options :
        {"all:1", "all:3 --layout fsdp --recompute", "x:2,y:2 --layout fsdp+tensor",
-        "all:3 --layout tensor", "x:2,y:2 --layout rows:x,position:y,classes:y"}) {
+        "all:3 --layout tensor", "all:2 --layout sequence", "all:2 --layout context",
+        "all:4 --layout auto", "x:2,y:2 --layout rows:x,position:y,classes:y"}) {
     expect_match(vit, "", std::string("--device cpu --mesh ") + options, true);
   }
   expect_pipelines(vit, true);
