@@ -4,6 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "layouts/error.h"
 #include "runtime/data/tokenizers/chat.h"
 #include "runtime/data/tokenizers/tokenizer.h"
 #include "runtime/data/tokenizers/tokenizer_files.h"

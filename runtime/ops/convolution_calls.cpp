@@ -163,7 +163,7 @@ class Unfolding {
     if (is_unfolded(0)) extents[1] = band[1].size();
     const int tap_dim = axes_ + (grouped_ && !thin_ ? 2 : 1);
     extents.insert(extents.begin() + tap_dim, taps_);
-    const View all = lowering_.temporary(source_.type, extents);
+    View all = lowering_.temporary(source_.type, extents);
     std::vector<std::pair<View, View>> copies;
     int64_t copied = 0;
     for (int64_t tap = 0; tap < taps_; ++tap) {

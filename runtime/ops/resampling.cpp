@@ -58,7 +58,7 @@ Tensor upsample(Tensor x, const Names& axes, int64_t factor, Interpolation how, 
   if (factor < 1) check.fail("the factor is {}, and must be at least 1", factor);
   const Dim copies{"upsampled_copy", factor};
   for (const std::string& name : axes) {
-    const Dim axis = check.dim(x.shape(), name);
+    const Dim axis{name, check.dim(x.shape(), name).size};
     const Shape spread = x.shape().replace(name, {axis, copies});
     x = how == Interpolation::linear ? transpose(interpolate(x, axis, copies), spread.names())
                                      : broadcast(x, spread, where);

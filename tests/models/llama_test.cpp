@@ -1,4 +1,5 @@
 // Llama and its relatives: their folders, their plans, and the text that they generate.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "tests/models/plans.h"

@@ -1,4 +1,6 @@
 // BERT as a classifier, from the command line; and its head on masked tokens.
+#include <fmt/format.h>
+
 #include "tests/models/plans.h"
 
 namespace weft::test {
