@@ -5,6 +5,7 @@
 #include "models/cross_attention.h"
 #include "models/layers.h"
 #include "models/transformer.h"
+#include "runtime/data/row_lengths.h"
 #include "runtime/ops/decoder.h"
 
 namespace weft {
@@ -31,8 +32,7 @@ struct T5 : Transformer {
       : Transformer(sizes),
         buckets{"buckets", sizes.count("buckets", 4)},
         farthest(sizes.count("max_distance", buckets.size / 2 + 1)),
-        target_context(sizes.count("target_context", 0) > 0 ? sizes.count("target_context")
-                                                            : context),
+        target_context(target_context_of(sizes)),
         gated(sizes.count("gated", 0) > 0) {
     if (buckets.size > 1024) refuse("buckets is {}, and the limit is 1024", buckets.size);
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/kernels.h"
+
 namespace weft::kernels::cpu {
 namespace {
 
@@ -66,8 +68,7 @@ class Stager {
   // Sixteen for each channel and filter, of which either may be rounded up to whole panels.
   void add_room_for_factors() {
     const Extents& w = call_.inputs[1].extents;
-    const auto padded = [](int64_t n) { return (n + kPanel - 1) / kPanel * kPanel; };
-    call_.outputs.push_back(allocate({16, padded(w[2]) + 1, padded(w[3]) + 1}));
+    call_.outputs.push_back(allocate({16, round_up(w[2], kPanel) + 1, round_up(w[3], kPanel) + 1}));
   }
 
   // An output that is the very view of an input stays so.

@@ -141,10 +141,6 @@ bool classifies_pictures(const Job& job) {
          fields[0].name == "images" && fields[0].shape.names() == Names{"rows", "cols", "channels"};
 }
 
-bool classifies_texts(const Job& job) {
-  return job.model().classify_text && job.is_builtin_task(classify_texts_task().name);
-}
-
 void predict_pictures(Cluster& cluster, const Invocation& invocation, Job job) {
   const Names& files = invocation.arguments.at("IMAGE");
   if (!classifies_pictures(job)) {
@@ -175,7 +171,7 @@ void predict_texts(Cluster& cluster, const Invocation& invocation, Job job) {
   const Names& texts = invocation.arguments.at("--text");
   const Names seconds =
       invocation.has("--text-pair") ? invocation.arguments.at("--text-pair") : Names();
-  if (!classifies_texts(job)) {
+  if (!job.classifies_texts()) {
     refuse("{} learned the task {}, and classifies no texts. Train a BERT with --task classify",
            job.model().name, job.task().name);
   }

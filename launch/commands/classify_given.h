@@ -7,7 +7,6 @@
 namespace weft {
 
 bool classifies_pictures(const Job& job);
-bool classifies_texts(const Job& job);
 
 // Each prints a line for each picture or text. Collective.
 void predict_pictures(Cluster& cluster, const Invocation& invocation, Job job);

@@ -69,7 +69,7 @@ int run_predict(Cluster& cluster, const Invocation& invocation) {
     (invocation.has("IMAGE") ? predict_pictures : predict_texts)(cluster, invocation, job);
     return 0;
   }
-  if (job.settings().data.empty() && classifies_texts(job))
+  if (job.settings().data.empty() && job.classifies_texts())
     refuse("predict needs --text TEXT, or --data");
   if (job.settings().data.empty() && classifies_pictures(job))
     refuse("predict needs IMAGE, one or more pictures, or --data");

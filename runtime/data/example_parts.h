@@ -1,7 +1,7 @@
 // For data sets whose examples are large enough to be read in parts, such as volumes.
 #pragma once
 
-#include "layouts/box.h"
+#include "layouts/layout.h"
 #include "runtime/data/dataset.h"
 
 namespace weft {
@@ -20,9 +20,7 @@ class ReadsParts {
 
 inline ExampleParts whole_example(const Fields& fields) {
   ExampleParts parts(fields.size());
-  for (size_t f = 0; f < fields.size(); ++f) {
-    for (const Dim& dim : fields[f].shape) parts[f].push_back({0, dim.size});
-  }
+  for (size_t f = 0; f < fields.size(); ++f) parts[f] = whole_box(fields[f].shape);
   return parts;
 }
 

@@ -198,6 +198,10 @@ bool Job::is_builtin_task(const std::string& name) const {
   return task_.name == name && std::ranges::count(catalog_->own_tasks, name, &Task::name) == 0;
 }
 
+bool Job::classifies_texts() const {
+  return model_->classify_text && is_builtin_task(classify_texts_task().name);
+}
+
 // Only built-in tasks read records and mixtures, and the rows of next-token depend on them.
 void Job::shape_rows(bool skips_labels) {
   if (is_builtin_task(next_token_task().name)) {
@@ -211,7 +215,7 @@ void Job::shape_rows(bool skips_labels) {
   refuse_if(settings_.document_masks, "--document-masks", "task next-token");
   if (is_builtin_task(text_to_text_task().name)) return;
   refuse_if(!settings_.mixture.empty(), "a mixture of --data", "tasks next-token and text-to-text");
-  if (model_->classify_text && is_builtin_task(classify_texts_task().name)) return;
+  if (classifies_texts()) return;
   refuse_if(!settings_.fields.empty(), "--fields", "tasks that read records");
 }
 

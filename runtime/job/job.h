@@ -30,6 +30,7 @@ class Job {
   const Model& model() const { return *model_; }
   const Task& task() const { return task_; }
   bool is_builtin_task(const std::string& name) const;
+  bool classifies_texts() const;
   const Options& options() const { return options_; }
   const Settings& settings() const { return settings_; }
   // A key that is left to the data has the value that `--init` was trained with, or else the

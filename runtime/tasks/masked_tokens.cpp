@@ -1,6 +1,5 @@
 // Predicting the tokens that were masked in a text, as BERT does.
-#include <algorithm>
-
+#include "runtime/data/row_lengths.h"
 #include "runtime/ops/ops.h"
 #include "runtime/tasks/builtin.h"
 
@@ -10,7 +9,7 @@ namespace {
 Fields masked_tokens_fields(const Sizes& sizes) {
   const Shape row = {{"position", sizes.count("context")}};
   const int64_t vocab = sizes.count("vocab");
-  const Shape masked = {{"masked", std::max<int64_t>((row[0].size * 15 + 50) / 100, 1)}};
+  const Shape masked = {{"masked", masked_among(row[0].size)}};
   return {{"tokens", row, DType::i32, vocab},
           {"labels", row, DType::i32, vocab},
           {"weights", row},

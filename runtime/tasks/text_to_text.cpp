@@ -1,5 +1,5 @@
 // Predicting each token of a target from a source and the tokens before it, as T5 does.
-#include "runtime/data/optional_key.h"
+#include "runtime/data/row_lengths.h"
 #include "runtime/tasks/builtin.h"
 
 namespace weft {
@@ -7,8 +7,7 @@ namespace {
 
 Fields text_to_text_fields(const Sizes& sizes) {
   const int64_t context = sizes.count("context"), vocab = sizes.count("vocab");
-  const int64_t own = count_if_any(sizes, "target_context");
-  const Shape target = {{"position", own > 0 ? own : context}};
+  const Shape target = {{"position", target_context_of(sizes)}};
   return {{"tokens", {{"position", context}}, DType::i32, vocab},
           {"lengths", {}, DType::i32, context + 1},
           {"decoder_tokens", target, DType::i32, vocab},

@@ -73,7 +73,7 @@ class FileWeights final : public WeightSource {
         [&](const std::string& name) {  // Constants and copies are saved beside real weights.
           return used_.contains(name) || name.ends_with(".attn.bias") ||
                  name.ends_with("masked_bias") || name.ends_with("position_ids") ||
-                 name.ends_with("rotary_emb.inv_freq") ||
+                 name.ends_with("rotary_emb.inv_freq") || name.ends_with(".num_batches_tracked") ||
                  name.ends_with("coder.embed_tokens.weight") ||
                  name.ends_with("EncDecAttention.relative_attention_bias.weight");
         });
@@ -203,8 +203,6 @@ std::optional<RunState> with_weights(Cluster& cluster, const std::string& path,
       unused = weights.unused();
     });
   }
-  std::erase_if(unused,
-                [](const std::string& name) { return name.ends_with(".num_batches_tracked"); });
   if (!unused.empty() && cluster.rank() == 0) {
     fmt::print(stderr, "note: the model does not use {} of the tensors in {}, such as '{}'\n",
                unused.size(), path, printable(unused[0], 100));

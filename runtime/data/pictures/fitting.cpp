@@ -29,6 +29,7 @@ int64_t Fitting::before_crop(int64_t kept) const {
 Picture fit(Picture picture, const ImageShape& shape, const Fitting& fitting) {
   const float background = contrasting_background(picture);
   picture = flatten(std::move(picture), background, shape.channels);
+  if (!fitting) return resize(std::move(picture), shape.rows, shape.cols);
   const ImageShape from = picture.shape;
   int64_t rows = fitting.before_crop(shape.rows), cols = fitting.before_crop(shape.cols);
   if (!fitting.stretches && from.rows * cols > from.cols * rows) {

@@ -23,6 +23,7 @@ struct Fitting {
   int64_t before_crop(int64_t kept) const;
 };
 
+// Without a fitting, the picture is stretched to `shape`.
 Picture fit(Picture picture, const ImageShape& shape, const Fitting& fitting);
 
 }  // namespace weft

@@ -135,13 +135,7 @@ void decode_to_shape(std::string_view bytes, const std::string& name, const Imag
   // Shrinking while decoding is quick, but a processor's result should be its own to the pixel.
   Picture picture =
       decode_picture(bytes, name, (fitting ? 8 : 2) * std::max(shape.rows, shape.cols));
-  if (fitting) {
-    picture = fit(std::move(picture), shape, fitting);
-  } else {
-    const float background = contrasting_background(picture);
-    picture =
-        resize(flatten(std::move(picture), background, shape.channels), shape.rows, shape.cols);
-  }
+  picture = fit(std::move(picture), shape, fitting);
   std::copy(picture.values.begin(), picture.values.end(), pixels.begin());
 }
 

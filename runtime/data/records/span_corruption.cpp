@@ -7,6 +7,7 @@
 #include "runtime/data/permutation.h"
 #include "runtime/data/records/record_encoder.h"
 #include "runtime/data/records/text_to_text_row.h"
+#include "runtime/data/row_lengths.h"
 #include "runtime/data/tokenizers/tokenizer.h"
 
 namespace weft {
@@ -15,9 +16,7 @@ namespace {
 // Of a text, 15% of the tokens are hidden, in spans of 3 on average.
 struct SpanCounts {
   explicit SpanCounts(int64_t tokens)
-      : all(tokens),
-        hidden(std::max<int64_t>((all * 15 + 50) / 100, 1)),
-        spans(std::max<int64_t>((hidden + 1) / 3, 1)) {}
+      : all(tokens), hidden(masked_among(all)), spans(std::max<int64_t>((hidden + 1) / 3, 1)) {}
 
   int64_t in_source() const { return all - hidden + spans + 1; }
   int64_t in_target() const { return hidden + spans + 1; }

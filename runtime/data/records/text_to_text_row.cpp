@@ -4,16 +4,15 @@
 #include <array>
 
 #include "layouts/messages.h"
-#include "runtime/data/optional_key.h"
+#include "runtime/data/row_lengths.h"
 
 namespace weft {
 
-TextToTextRow::TextToTextRow(const Sizes& sizes) : source_limit(sizes.count("context")) {
-  target_limit = count_if_any(sizes, "target_context") > 0 ? count_if_any(sizes, "target_context")
-                                                           : source_limit;
-  if (count_if_any(sizes, "start_token") >= sizes.count("vocab"))
-    refuse("start_token is {}, outside the vocabulary", count_if_any(sizes, "start_token"));
-  start_token = static_cast<int32_t>(count_if_any(sizes, "start_token"));
+TextToTextRow::TextToTextRow(const Sizes& sizes)
+    : source_limit(sizes.count("context")), target_limit(target_context_of(sizes)) {
+  const int64_t start = count_if_any(sizes, "start_token");
+  if (start >= sizes.count("vocab")) refuse("start_token is {}, outside the vocabulary", start);
+  start_token = static_cast<int32_t>(start);
 }
 
 void TextToTextRow::write(std::span<const int32_t> source, std::span<const int32_t> target,

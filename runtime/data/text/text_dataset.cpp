@@ -6,6 +6,7 @@
 #include "runtime/data/field_places.h"
 #include "runtime/data/folders.h"
 #include "runtime/data/permutation.h"
+#include "runtime/data/row_lengths.h"
 #include "runtime/data/text/token_stream.h"
 
 namespace weft {
@@ -22,8 +23,6 @@ std::string name_of_format(Format format, bool has_tokenizer) {
     default: return has_tokenizer ? "text" : "text as bytes";
   }
 }
-
-int64_t masked_among(int64_t tokens) { return std::max<int64_t>((tokens * 15 + 50) / 100, 1); }
 
 void list_places(std::span<const float> weights, std::span<int32_t> places) {
   auto next = places.begin();
